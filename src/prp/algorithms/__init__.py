@@ -1,0 +1,1 @@
+"""Primality tests, written against the Engine protocol alone."""

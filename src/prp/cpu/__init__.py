@@ -1,0 +1,1 @@
+"""The Numba engine: the oracle that the OpenCL kernels mirror."""

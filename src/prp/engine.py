@@ -1,0 +1,45 @@
+"""The interface between the algorithms and the three kinds of arithmetic."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+# Opaque: only the engine that made a value may look inside it.
+Reg: TypeAlias = Any
+Prepared: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """What really runs, for messages and results."""
+
+    backend: str
+    device: str
+    ring: str
+    length: int
+    variant: str = ""
+
+
+class Engine(Protocol):
+    """Arithmetic mod 2^p - 1. Only x is ever written. Work may run behind the caller."""
+
+    p: int
+    info: EngineInfo
+    max_roundoff: float  # the worst that any `read` has seen
+
+    def load(self, value: int) -> Reg: ...
+
+    def read(self, y: Reg) -> int:
+        """Give y in [0, 2^p - 1). Raise RoundoffError if any work since the last read was unsafe."""
+
+    def copy(self, y: Reg) -> Reg: ...
+
+    def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+        """Repeat `count` times: shift <- 2 shift mod p, then x <- x^2 + plus 2^shift."""
+
+    def prepare(self, y: Reg) -> Prepared:
+        """Transform y once, for any number of multiplications."""
+
+    def mul(self, x: Reg, y: Prepared) -> None: ...
+
+    def wait(self) -> None:
+        """Return when all work asked for so far is done."""

@@ -1,0 +1,57 @@
+"""Every failure that prp explains to its user, with the exit status that goes with it."""
+
+
+class PrpError(Exception):
+    """A failure whose message names the cause and the cure."""
+
+    exit_status = 1
+
+
+class InputError(PrpError, ValueError):
+    """The request cannot be run as given."""
+
+    exit_status = 2
+
+
+class DeviceError(PrpError):
+    """No usable device, or errors that retries did not cure."""
+
+    exit_status = 3
+
+
+class StorageError(PrpError):
+    """A file could not be read or written, or another process is using it."""
+
+    exit_status = 4
+
+
+class ComputeError(PrpError):
+    """A check showed that the arithmetic went wrong. Redoing the work may cure it."""
+
+    kind = "compute"
+
+
+class RoundoffError(ComputeError):
+    """A convolution sum was too far from a whole number to be trusted."""
+
+    kind = "roundoff"
+
+
+class GerbiczError(ComputeError):
+    kind = "gerbicz"
+
+
+class JacobiError(ComputeError):
+    kind = "jacobi"
+
+
+class StuckError(ComputeError):
+    """The residue took a value that the sequence can never leave."""
+
+    kind = "stuck"
+
+
+class MismatchError(ComputeError):
+    """Two computations of the same residue disagreed."""
+
+    kind = "mismatch"

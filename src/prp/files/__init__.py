@@ -1,0 +1,1 @@
+"""What prp keeps on disk: one format to a module."""

@@ -1,0 +1,158 @@
+"""Find OpenCL devices, tell them apart, and choose one."""
+
+import ctypes
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyopencl as cl
+
+from prp.errors import DeviceError, InputError
+from prp.gpu.variant import Limits
+
+_UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
+_PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")
+_SEE_LIST = "`prp devices` lists what there is."
+NO_DRIVER = (
+    "No OpenCL device was found. Install your GPU's OpenCL driver (or the extra `pocl`), "
+    "or use --backend cpu."
+)
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str
+    platform: str
+    driver: str
+    is_gpu: bool
+    has_fp64: bool
+    memory: int
+    uuid: str | None
+    pci: str | None
+    limits: Limits
+    handle: Any = field(compare=False, repr=False)
+
+    @property
+    def identity(self) -> str:
+        return self.uuid or self.pci or self.name
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform}, driver {self.driver})"
+
+
+def _query_16_bytes(handle: Any, query: int) -> bytes | None:
+    """Call clGetDeviceInfo for what pyopencl does not wrap.
+
+    An installable driver's objects begin with a pointer to its table of functions.
+    """
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    table = ctypes.cast(handle.int_ptr, ctypes.POINTER(ctypes.POINTER(pointer)))[0]
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, pointer, ctypes.c_uint, size, pointer, pointer)
+    answer = ctypes.create_string_buffer(16)
+    return None if signature(table[3])(handle.int_ptr, query, 16, answer, None) else answer.raw
+
+
+def _pci_address(domain: int, bus: int, slot: int, function: int) -> str:
+    return f"{domain:04x}:{bus & 0xFF:02x}:{slot:02x}.{function:x}"
+
+
+def _identity(handle: Any, installable: bool) -> tuple[str | None, str | None]:
+    extensions, unique, pci = handle.extensions.split(), None, None
+    if installable and "cl_khr_device_uuid" in extensions:
+        raw = _query_16_bytes(handle, _UUID_QUERY)
+        unique = str(uuid.UUID(bytes=raw)) if raw and any(raw) else None
+    with suppress(cl.Error):
+        if installable and "cl_khr_pci_bus_info" in extensions:
+            raw = _query_16_bytes(handle, _PCI_QUERY)
+            pci = _pci_address(*memoryview(raw).cast("I")) if raw else None
+        elif "cl_nv_device_attribute_query" in extensions:
+            pci = _pci_address(0, handle.pci_bus_id_nv, *divmod(handle.pci_slot_id_nv, 8))
+        elif "cl_amd_device_attribute_query" in extensions:
+            place = handle.topology_amd
+            pci = _pci_address(0, place.bus, place.device, place.function)
+    return unique, pci
+
+
+def _describe(platform: Any, handle: Any) -> Device:
+    extensions = handle.extensions.split()
+    limits = Limits(
+        min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        handle.local_mem_size,
+        handle.max_compute_units,
+        "nvidia" if "cl_nv_compiler_options" in extensions else "portable",
+    )
+    return Device(
+        0,
+        handle.name.strip(),
+        platform.name.strip(),
+        handle.driver_version.strip(),
+        bool(handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)),
+        "cl_khr_fp64" in extensions,
+        handle.global_mem_size,
+        *_identity(handle, "cl_khr_icd" in platform.extensions.split()),
+        limits,
+        handle,
+    )
+
+
+def list_devices() -> list[Device]:
+    """List each device once, GPUs first, in an order that does not depend on the platforms'."""
+    found: list[Device] = []
+    with suppress(cl.Error):  # with no driver there is an error, not an empty list
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                found += [_describe(platform, handle) for handle in platform.get_devices()]
+    found.sort(key=lambda d: (not d.is_gpu, not d.has_fp64, d.pci or "~", d.identity, d.platform))
+    devices: list[Device] = []
+    for device in found:
+        if not any(_same_hardware(device, earlier) for earlier in devices):
+            devices.append(replace(device, index=len(devices)))
+    return devices
+
+
+def _same_hardware(a: Device, b: Device) -> bool:
+    if a.pci and b.pci and a.pci != b.pci:
+        return False
+    # One driver may split a card into parts that share its address.
+    same_address = bool(a.pci) and a.pci == b.pci and a.platform != b.platform
+    return same_address or (bool(a.uuid) and a.uuid == b.uuid) or a.handle == b.handle
+
+
+def find_device(selector: str) -> Device:
+    """Find a device by index, UUID or PCI address."""
+    devices, wanted = list_devices(), selector.strip().lower()
+    if re.fullmatch(r"[0-9]{1,9}", wanted):
+        matches = [device for device in devices if device.index == int(wanted)]
+    elif address := _PCI_PATTERN.fullmatch(wanted):
+        pci = _pci_address(*(int(part or "0", 16) for part in address.groups()))
+        matches = [device for device in devices if device.pci == pci]
+    else:
+        try:
+            unique = str(uuid.UUID(wanted.removeprefix("gpu-")))
+        except ValueError:
+            message = f"{selector!r} is not a device index, UUID or PCI address. {_SEE_LIST}"
+            raise InputError(message) from None
+        matches = [device for device in devices if device.uuid == unique]
+    if not matches:
+        raise InputError(f"There is no device {selector}. {_SEE_LIST}")
+    return matches[0]
+
+
+@contextmanager
+def explaining_errors(device: Device) -> Iterator[None]:
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise DeviceError(
+            f"{device} is out of memory ({error}). Close other programs that use it, "
+            "or use --backend cpu."
+        ) from error
+    except cl.Error as error:
+        raise DeviceError(
+            f"{device} failed ({error}). Undo any overclocking, update the driver or restart "
+            "the computer, then run the same command again."
+        ) from error

@@ -1,0 +1,184 @@
+"""The OpenCL engine: buffers, and the kernel launches that make up each pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from prp.engine import EngineInfo
+from prp.gpu import layout, program
+from prp.gpu.device import Device, explaining_errors
+from prp.gpu.queue import PatientQueue
+from prp.gpu.variant import LANES, TILE_PAIRS, Variant
+from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
+from prp.plan import Plan
+
+_BATCH_LAUNCHES = 256  # two batches must fit the driver's queue
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    kernel: cl.Kernel
+    size: tuple[int, int]
+    group: tuple[int, int]
+
+
+class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
+    def __init__(self, plan: Plan, device: Device, variant: Variant) -> None:
+        info = EngineInfo("gpu", device.name, "fp64", plan.length, str(variant))
+        super().__init__(plan, info, fused=variant.carry != "split")
+        self.device, self.variant = device, variant
+        tables = layout.build_tables(plan, variant)
+        self._layout = tables.dtype
+        with explaining_errors(device):
+            self._context = cl.Context([device.handle])
+            self.queue = PatientQueue(self._context)
+            source = program.assemble(plan, variant, self._layout)
+            self.build = program.build(self._context, device, variant, source)
+            self._matrix = self._allocate(16 * variant.tile_rows * 2 * TILE_PAIRS * variant.width)
+            self._tables = self._store(tables.view(np.uint8))
+            self.launches = self._column_launches() | self._row_launches()
+
+    def _launch(self, name: str, groups: int, threads: int, *args: Any, rows: int = 1) -> Launch:
+        """Set a kernel's arguments once. `run` fills in a first argument of None."""
+        kernel = cl.Kernel(self.build.program, name)
+        kernel.set_args(*(np.uint32(arg) if isinstance(arg, int) else arg for arg in args))
+        return Launch(name, kernel, (groups * threads, rows), (threads, 1))
+
+    def _column_launches(self) -> dict[Pass, list[Launch]]:
+        variant, buffers = self.variant, (self._matrix, self._tables)
+        threads, strips = variant.columns.threads, variant.strips
+
+        def columns(spans: int, owed: bool) -> Launch:
+            return self._launch("columns", spans, threads, None, *buffers, owed)
+
+        def carry(spans: int, stitch: bool) -> Launch:
+            return self._launch("carry", spans, threads, None, np.int64(0), 0, *buffers, stitch)
+
+        rounds = -(-self.plan.carry_reach // LANES)
+        groups = -(-strips * variant.height // threads)
+        settle = [
+            self._launch("settle", groups, threads, None, self._tables, done, done == rounds - 1)
+            for done in range(rounds)
+        ]
+        stitch = [] if variant.carry == "relay" else [columns(variant.spans, owed=True)]
+        return {
+            Pass.COLUMNS: [columns(strips, owed=False)],
+            Pass.CARRY: [carry(strips, stitch=False), *settle],
+            Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
+        }
+
+    def _row_launches(self) -> dict[Pass, list[Launch]]:
+        variant, buffers = self.variant, (self._matrix, self._tables)
+        size = (variant.lines, variant.rows.threads)
+
+        def middle(stage: int, inverse: bool) -> Launch:
+            threads, radix = program.MIDDLE_THREADS, variant.middle_radix
+            groups = -(-2 * TILE_PAIRS * variant.width // (radix * threads))
+            args = (*buffers, radix**stage, layout.first_middle_twiddle(variant, stage), inverse)
+            return self._launch("middle", groups, threads, *args, rows=variant.tile_rows)
+
+        down = [middle(stage, False) for stage in range(variant.middle_stages)]
+        up = [middle(stage, True) for stage in reversed(range(variant.middle_stages))]
+        return {
+            Pass.SQUARE: [*down, self._launch("square", *size, *buffers), *up],
+            Pass.PREPARE: [*down, self._launch("multiply", *size, None, *buffers, True)],
+            Pass.MULTIPLY: [*down, self._launch("multiply", *size, None, *buffers, False), *up],
+        }
+
+    def group_limit_exceeded(self) -> int | None:
+        """Give the size of a work-group that its kernel turned out not to allow, if any."""
+        if self.variant.dialect == "nvidia":  # reports 256 whatever the kernel
+            return None
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        for launch in (launch for launches in self.launches.values() for launch in launches):
+            if launch.group[0] > launch.kernel.get_work_group_info(query, self.device.handle):
+                return launch.group[0]
+        return None
+
+    def run(
+        self,
+        passes: Sequence[Pass],
+        x: cl.Buffer,
+        addends: Sequence[Addend] = (NO_ADDEND,),
+        spectrum: cl.Buffer | None = None,
+    ) -> None:
+        launches = [launch for step in passes for launch in self.launches[step]]
+        operands = {"columns": x, "carry": x, "settle": x, "multiply": spectrum}
+        carries = [launch.kernel for launch in launches if launch.name == "carry"]
+        calls = [(self.queue.raw, launch.kernel, launch.size, launch.group) for launch in launches]
+        batch, current = _BATCH_LAUNCHES // len(calls), None
+        with explaining_errors(self.device):
+            for launch in launches:
+                if launch.name in operands:
+                    launch.kernel.set_arg(0, operands[launch.name])
+            for start in range(0, len(addends), batch):
+                for addend in addends[start : start + batch]:
+                    if addend is not current:
+                        current = addend
+                        for kernel in carries:
+                            kernel.set_arg(1, addend[0].to_bytes(8, "little", signed=True))
+                            kernel.set_arg(2, addend[1].to_bytes(4, "little"))
+                    for call in calls:
+                        event = cl.enqueue_nd_range_kernel(*call)
+                self.queue.end_batch(event)
+
+    def wait(self) -> None:
+        with explaining_errors(self.device):
+            self.queue.drain()
+
+    def matrix(self) -> NDArray[np.complex128]:
+        variant = self.variant
+        lines_per_pair = variant.width // variant.rows.length
+        shape = (variant.tile_rows, lines_per_pair, variant.interleave, -1, 2, TILE_PAIRS, LANES)
+        tiles = self._fetch(self._matrix, np.complex128).reshape(shape)
+        return tiles.transpose(0, 5, 4, 1, 3, 2, 6).reshape(-1, 2, variant.width)[: variant.pairs]
+
+    def _allocate(self, size: int) -> cl.Buffer:
+        with explaining_errors(self.device):
+            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+
+    def _write(self, buffer: cl.Buffer, array: NDArray[Any], offset: int = 0) -> None:
+        self.wait()
+        with explaining_errors(self.device):
+            cl.enqueue_copy(self.queue.raw, buffer, np.ascontiguousarray(array), dst_offset=offset)
+
+    def _store(self, array: NDArray[Any]) -> cl.Buffer:
+        buffer = self._allocate(array.nbytes)
+        self._write(buffer, array)
+        return buffer
+
+    def _fetch(self, buffer: cl.Buffer, kind: Any, size: int = 0, offset: int = 0) -> NDArray[Any]:
+        array = np.empty(size or buffer.size, np.uint8)
+        self.wait()
+        with explaining_errors(self.device):
+            cl.enqueue_copy(self.queue.raw, array, buffer, src_offset=offset)
+        return array.view(kind)
+
+    # One complex128 is just a handy 16-byte box for the four digits of a strip's row.
+    def _upload(self, digits: NDArray[np.int32]) -> cl.Buffer:
+        return self._store(digits.view(np.complex128).reshape(self.variant.height, -1).T)
+
+    def _download(self, y: cl.Buffer) -> NDArray[np.int32]:
+        strips = self._fetch(y, np.complex128).reshape(-1, self.variant.height)
+        return strips.T.ravel().view(np.int32)
+
+    def _duplicate(self, y: cl.Buffer) -> cl.Buffer:
+        copy = self._allocate(y.size)
+        with explaining_errors(self.device):
+            cl.enqueue_copy(self.queue.raw, copy, y)
+        return copy
+
+    def _new_spectrum(self) -> cl.Buffer:
+        return self._allocate(16 * self.variant.lines * self.variant.rows.points)
+
+    def _take_roundoff(self) -> float:
+        assert self._layout.fields is not None
+        field, offset = self._layout.fields["roundoff"][:2]
+        high_words = self._fetch(self._tables, np.uint32, field.itemsize, offset)
+        self._write(self._tables, np.zeros_like(high_words), offset)
+        return float(np.uint64(int(high_words.max()) << 32).view(np.float64))

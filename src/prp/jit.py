@@ -1,0 +1,57 @@
+"""How prp compiles with Numba, and where the compiled code is kept."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from prp.files.cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Jitted code allocates nothing, so it needs no reference counts. There is no `fastmath`:
+# it would delete the rounding that the carry depends on.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+@cache
+def _code_folder() -> Path | None:
+    """Key the cache on every jitted source: Numba misses edits to a callee in another file."""
+    package = Path(__file__).parent
+    sources = [package / name for name in ("digits.py", "jit.py", "passes.py")]
+    sources += sorted((package / "cpu").glob("*.py"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    folder = cache_folder() / "numba" / digest.hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the code on disk if that is possible."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    if folder := _code_folder():
+        callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            compiled.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = callers_folder
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only jitted code calls."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INTERNAL)(function))
+
+
+def inline(function: Function) -> Function:
+    """Like `kernel`, but merged into its callers, so that vectors stay in registers."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INTERNAL, forceinline=True)(function))

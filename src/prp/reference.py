@@ -1,0 +1,43 @@
+"""The engine on big integers: the ground truth for the other two."""
+
+from dataclasses import dataclass
+
+import gmpy2
+
+from prp.bigint import reduce
+from prp.engine import EngineInfo
+
+
+@dataclass
+class Number:
+    value: int
+
+
+class BigintEngine:
+    def __init__(self, p: int) -> None:
+        self.p = p
+        self.info = EngineInfo("bigint", "GMP", "integer", 0)
+        self.max_roundoff = 0.0
+
+    def load(self, value: int) -> Number:
+        return Number(reduce(gmpy2.mpz(value), self.p))
+
+    def read(self, y: Number) -> int:
+        return int(y.value)
+
+    def copy(self, y: Number) -> Number:
+        return Number(y.value)
+
+    def square(self, x: Number, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+        for _ in range(count):
+            shift = 2 * shift % self.p
+            x.value = reduce(x.value * x.value + (gmpy2.mpz(plus) << shift), self.p)
+
+    def prepare(self, y: Number) -> int:
+        return y.value
+
+    def mul(self, x: Number, y: int) -> None:
+        x.value = reduce(x.value * y, self.p)
+
+    def wait(self) -> None:
+        """Nothing runs behind the caller."""

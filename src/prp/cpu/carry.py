@@ -1,0 +1,220 @@
+"""The carry pass: transform a strip of columns back, unweight, round, carry, weight, transform.
+
+Carries run along the rows, from each strip into the next. A task walks a span of strips, so only
+its first strip lacks a carry. It leaves that one as digits, for `settle` and `columns` to finish.
+
+Digits are stored as [strip][row], each a CVec of even and odd words.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.cpu.fft import Line, dft, dft_back, transform, transform_back
+from prp.cpu.layout import TILE, Layout, Weights
+from prp.cpu.simd import LANES, Array, CVec, Index, Vec, traced
+from prp.jit import inline, kernel
+
+Points = NDArray[np.float64]
+Digits = NDArray[np.int32]
+
+
+class Scratch(NamedTuple):
+    """What belongs to one thread."""
+
+    line: Any
+    carries: Any  # a Vec for each row
+    flat_carries: Any  # the same, as one run of numbers
+    worst: Any  # two Vecs: the largest round-off, and the largest sum
+
+
+class Word(NamedTuple):
+    """What Crandall and Fagin define for word j, with phase = -p j mod length."""
+
+    base: Vec  # 2^bits; there is one more bit if phase < p mod length
+    over_base: Vec
+    weight: Vec  # 2^(phase / length)
+    over_weight: Vec  # also undoes the gain of the transform
+
+
+def _words(w: Weights, row: Index, strip: Index) -> tuple[Word, Word]:
+    def word(place_phase: Vec, forward: Vec, inverse: Vec) -> Word:
+        unwrapped = w.row_phases[row] + place_phase
+        phase = unwrapped.if_below(w.length, unwrapped, unwrapped - w.length)
+        forward, inverse = w.row_forward[row] * forward, w.row_inverse[row] * inverse
+        return Word(
+            phase.if_below(w.big_words, w.small_base * 2, w.small_base),
+            phase.if_below(w.big_words, w.over_small_base * 0.5, w.over_small_base),
+            unwrapped.if_below(w.length, forward, forward * 0.5),
+            unwrapped.if_below(w.length, inverse, inverse + inverse),
+        )
+
+    place = w.place_phases[strip], w.place_forward[strip], w.place_inverse[strip]
+    return word(*(table.real for table in place)), word(*(table.imag for table in place))
+
+
+def _round(point: CVec, even: Word, odd: Word, worst: Array) -> CVec:
+    """Unweight a point, and round it to the two convolution sums that it stands for."""
+    low, high = point.real * even.over_weight, point.imag * odd.over_weight
+    sums = CVec(low.rounded(), high.rounded())
+    worst[0] = worst[0].max(abs(low - sums.real).max(abs(high - sums.imag)))
+    worst[1] = worst[1].max(abs(low).max(abs(high)))
+    return sums
+
+
+def _take_digit(value: Vec, word: Word) -> tuple[Vec, Vec]:
+    """Split value = digit + carry * base. Rounding to nearest keeps the digit balanced."""
+    carry = (value * word.over_base).rounded()
+    return value - carry * word.base, carry
+
+
+def _carry(sums: CVec, even: Word, odd: Word, carries: Array, row: Index) -> CVec:
+    low, carry = _take_digit(sums.real + carries[row], even)
+    high, carries[row] = _take_digit(sums.imag + carry, odd)
+    return CVec(low, high)
+
+
+def _weigh(digits: CVec, even: Word, odd: Word) -> CVec:
+    return CVec(digits.real * even.weight, digits.imag * odd.weight)
+
+
+@traced
+def _point_to_point(own: Scratch, at: Index, weights: Weights, row: Index, strip: Index) -> None:
+    even, odd = _words(weights, row, strip)
+    sums = _round(own.line[at], even, odd, own.worst)
+    own.line[at] = _weigh(_carry(sums, even, odd, own.carries, row), even, odd)
+
+
+@traced
+def _point_to_digits(
+    own: Scratch, at: Index, weights: Weights, row: Index, strip: Index, digits: Array
+) -> None:
+    even, odd = _words(weights, row, strip)
+    digits[row] = _carry(_round(own.line[at], even, odd, own.worst), even, odd, own.carries, row)
+
+
+@traced
+def _digits_to_point(
+    own: Scratch, at: Index, weights: Weights, row: Index, strip: Index, digits: Array
+) -> None:
+    own.line[at] = _weigh(digits[row], *_words(weights, row, strip))
+
+
+@traced
+def _settle_point(
+    own: Scratch, weights: Weights, row: Index, strip: Index, digits: Array, keep: Index
+) -> None:
+    even, odd = _words(weights, row, strip)
+    settled = _carry(digits[row], even, odd, own.carries, row)
+    digits[row] = settled
+    for _ in keep.cases([1]):
+        digits[row] = CVec(settled.real, settled.imag + own.carries[row] * odd.base)
+
+
+@traced
+def _first_butterfly(line: Array, column: Line, j: Index, inverse: Index) -> None:
+    for radix in column.radix.cases(range(8, 16)):
+        at = [column.pitch * i + j for i in range(radix)]
+        for backward in inverse.cases([0, 1]):
+            points = (dft_back if backward else dft)([line[i] for i in at])
+            for i, point in zip(at, points, strict=True):
+                line[i] = point
+
+
+@kernel
+def _first_stage(line: Points, column: Line, j: int, inverse: int) -> None:
+    _first_butterfly(line, column, j, inverse)
+
+
+@traced
+def _load_pair(line: Array, row: Index, partner: Index, matrix: Array, at: Index) -> None:
+    line[partner] = matrix[at + LANES].conjugate()
+    line[row] = matrix[at]
+
+
+@traced
+def _store_pair(line: Array, row: Index, partner: Index, matrix: Array, at: Index) -> None:
+    matrix[at], matrix[at + LANES] = line[row], line[partner].conjugate()
+
+
+@traced
+def _prefetch(matrix: Array, at: Index) -> None:
+    matrix.prefetch(at)
+
+
+@inline
+def _move_strip(line: Points, matrix: Points, layout: Layout, strip: int, store: bool) -> None:
+    height, places = layout.shape.height, layout.column.places
+    for k in range(height // 2 + 1):
+        at = k // LANES * layout.shape.band_pitch + strip * TILE + k % LANES
+        row, partner = places[k], places[height - k if k else 0]
+        if store:
+            _store_pair(line, row, partner, matrix, at)
+        else:
+            _load_pair(line, row, partner, matrix, at)
+
+
+@kernel
+def columns(
+    first: int, end: int, digits: Digits, matrix: Points, own: Scratch, layout: Layout
+) -> None:
+    """Weight and transform some strips."""
+    column, step = layout.column, layout.column.pitch - 1
+    for strip in range(first, end):
+        stored = digits[strip * layout.shape.height :]
+        for j in range(step):
+            for i in range(column.radix):
+                row = i * step + j
+                _digits_to_point(own, row + i, layout.weights, row, strip, stored)
+            _first_stage(own.line, column, j, 0)
+        transform(own.line, column)
+        _move_strip(own.line, matrix, layout, strip, True)
+
+
+@kernel
+def carry(
+    first: int,
+    end: int,
+    fused: bool,
+    addend: NDArray[np.int64],
+    digits: Digits,
+    matrix: Points,
+    own: Scratch,
+    layout: Layout,
+) -> None:
+    """Carry through a span, into digits or back into the matrix. Leave what comes out in `own`."""
+    shape, column, step = layout.shape, layout.column, layout.column.pitch - 1
+    addend_row, addend_column = divmod(addend[1], shape.strips * LANES)
+    own.carries[:] = 0
+    for strip in range(first, end):
+        if strip == addend_column % shape.strips:
+            own.carries[addend_row, addend_column // shape.strips] += addend[0]
+        stays_in_matrix = fused and strip > first
+        stored = digits[strip * shape.height :]
+        _move_strip(own.line, matrix, layout, strip, False)
+        transform_back(own.line, column)
+        for j in range(step):
+            _first_stage(own.line, column, j, 1)
+            for i in range(column.radix):
+                ahead = j * column.radix + i  # memory has time to fetch the next strip meanwhile
+                _prefetch(matrix, ahead // TILE * shape.band_pitch + (strip + 1) * TILE + ahead % TILE)
+                row = i * step + j
+                if stays_in_matrix:
+                    _point_to_point(own, row + i, layout.weights, row, strip)
+                else:
+                    _point_to_digits(own, row + i, layout.weights, row, strip, stored)
+            if stays_in_matrix:
+                _first_stage(own.line, column, j, 0)
+        if stays_in_matrix:
+            transform(own.line, column)
+            _move_strip(own.line, matrix, layout, strip, True)
+
+
+@kernel
+def settle(first: int, end: int, last: bool, digits: Digits, own: Scratch, layout: Layout) -> None:
+    """Take the carries in `own` through some strips. If `last`, the final digit keeps the rest."""
+    for strip in range(first, end):
+        stored = digits[strip * layout.shape.height :]
+        for row in range(layout.shape.height):
+            _settle_point(own, layout.weights, row, strip, stored, last and strip == end - 1)

@@ -1,0 +1,126 @@
+"""The CPU engine: arrays, and the threads that run each pass over them."""
+
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from prp.cpu import tasks, team
+from prp.cpu.carry import Digits, Points, Scratch
+from prp.cpu.layout import TILE, build_layout, heights
+from prp.cpu.simd import LANES, aligned_zeros
+from prp.engine import EngineInfo
+from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
+from prp.plan import Plan
+
+_WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
+_LARGEST_SUM = 2.0**51  # larger doubles have too few places left to show their round-off
+
+
+@dataclass(frozen=True)
+class Variant:
+    height: int
+    threads: int
+    fused: bool = True
+
+
+def usable_cores() -> int:
+    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+
+
+def default_variant(plan: Plan, threads: int | None = None, fused: bool = True) -> Variant:
+    threads = threads or max(1, min(usable_cores(), plan.length // _WORDS_PER_THREAD))
+    return Variant(heights(plan.length)[0], threads, fused)
+
+
+class CpuEngine(TransformEngine[Digits, Points]):
+    def __init__(self, plan: Plan, variant: Variant) -> None:
+        self.variant = variant
+        self._layout = build_layout(plan, variant.height)
+        shape = self._shape = self._layout.shape
+        carry = "stitch" if variant.fused else "split"
+        described = (
+            f"{shape.height}x{shape.strips * LANES}, {carry} carry, {LANES} lanes, "
+            f"{variant.threads} thread{'s' * (variant.threads > 1)}"
+        )
+        info = EngineInfo("cpu", llvm.get_host_cpu_name(), "fp64", plan.length, described)
+        super().__init__(plan, info, variant.fused)
+        self._matrix = aligned_zeros((shape.bands * shape.band_pitch, 2, LANES))
+        spans = tasks.span_count(self._layout, variant.threads)
+        self._span_carries = np.zeros((2, spans, shape.height * LANES))
+        self._scratches = [self._new_scratch() for _ in range(variant.threads)]
+        self._helpers = ThreadPoolExecutor(variant.threads, "prp")
+        self._tasks: dict[tuple[Pass, ...], NDArray[np.int64]] = {}
+
+    def _new_scratch(self) -> Scratch:
+        column, row = self._layout.column, self._layout.row
+        points = max(column.radix * column.pitch, 2 * row.radix * row.pitch + 1)
+        carries = aligned_zeros((self._shape.height, LANES))
+        line, worst = aligned_zeros((points, 2, LANES)), aligned_zeros((2, LANES))
+        return Scratch(line, carries, carries.ravel(), worst)
+
+    def run(
+        self,
+        passes: Sequence[Pass],
+        x: Digits,
+        addends: Sequence[Addend] = (NO_ADDEND,),
+        spectrum: Points | None = None,
+    ) -> None:
+        key = tuple(passes)
+        if key not in self._tasks:
+            self._tasks[key] = tasks.list_tasks(key, self.plan, self._layout, self.variant.threads)
+        spectrum = self._matrix if spectrum is None else spectrum
+        repeats = np.array(addends, np.int64)
+        job = tasks.Job(self._tasks[key], repeats, x, spectrum, self._matrix, self._span_carries)
+        board = team.new_board()
+        for own in self._scratches[1:]:
+            self._helpers.submit(tasks.work, board, job, own, self._layout)
+        tasks.work(board, job, self._scratches[0], self._layout)
+
+    def wait(self) -> None:
+        """`run` has already waited."""
+
+    def matrix(self) -> NDArray[np.complex128]:
+        shape = self._shape
+        tiles = self._matrix.reshape(shape.bands, -1, 2, LANES, 2, LANES)[:, : shape.strips]
+        points = (tiles[..., 0, :] + 1j * tiles[..., 1, :]).transpose(0, 3, 2, 4, 1)
+        return points.reshape(-1, 2, LANES * shape.strips)[: shape.height // 2 + 1]
+
+    def _new_digits(self) -> Digits:
+        return aligned_zeros((self._shape.strips * self._shape.height, 2, LANES), np.int32)
+
+    def _in_word_order(self, digits: Digits) -> Digits:
+        return digits.reshape(-1, self._shape.height, 2, LANES).transpose(1, 3, 0, 2)
+
+    def _upload(self, digits: Digits) -> Digits:
+        x = self._new_digits()
+        view = self._in_word_order(x)
+        view[...] = digits.reshape(view.shape)
+        return x
+
+    def _download(self, y: Digits) -> Digits:
+        return self._in_word_order(y).ravel()
+
+    def _duplicate(self, y: Digits) -> Digits:
+        copy = self._new_digits()
+        copy[...] = y
+        return copy
+
+    def _new_spectrum(self) -> Points:
+        return aligned_zeros((self._shape.bands * self._shape.strips * TILE, 2, LANES))
+
+    def _take_roundoff(self) -> float:
+        roundoff, largest_sum = np.max([own.worst for own in self._scratches], axis=(0, 2))
+        # A NaN slips past every comparison, but it does reach the end of its row.
+        sane = largest_sum < _LARGEST_SUM and np.isfinite(self._span_carries).all()
+        self._span_carries[...] = 0
+        for own in self._scratches:
+            own.worst[...] = 0
+        return float(roundoff) if sane else math.inf

@@ -1,0 +1,94 @@
+"""The product pass: twiddle, transform a band of rows, multiply, and all the way back.
+
+Here the lanes are the pairs of a band, and each side has a line of its own.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.cpu.fft import dft, dft_back, transform, transform_back
+from prp.cpu.layout import TILE, Layout
+from prp.cpu.simd import LANES, Array, CVec, Index, traced, transpose
+from prp.jit import kernel
+from prp.passes import Pass
+
+Points = NDArray[np.float64]
+
+
+def _strip_twiddles(layout: Layout, band: Index, strip: Index) -> list[CVec]:
+    """Give w^(k column) for each column of a strip. Nudges are small, so they add little error."""
+    tables = layout.twiddles
+    a, b = tables.band_nudges[band * layout.shape.strips + strip], tables.pair_nudges[strip]
+    nudge = a.mul_add(b, a + b)
+    leaps = [tables.lane_leaps[band * LANES + lane] for lane in range(LANES)]
+    return [leap.mul_add(nudge, leap) for leap in leaps]
+
+
+@traced
+def _load_side(line: Array, tiles: Array, layout: Layout, band: Index, strip: Index) -> None:
+    """Twiddle the columns of one strip, which are also just what a first butterfly needs."""
+    points = transpose([tiles[strip * TILE + pair] for pair in range(LANES)])
+    twiddles = _strip_twiddles(layout, band, strip)
+    for i, point in enumerate(dft([u * w for u, w in zip(points, twiddles, strict=True)])):
+        line[layout.row.pitch * i + strip] = point
+
+
+@traced
+def _store_side(line: Array, tiles: Array, layout: Layout, band: Index, strip: Index) -> None:
+    points = dft_back([line[layout.row.pitch * i + strip] for i in range(LANES)])
+    twiddles = _strip_twiddles(layout, band, strip)
+    points = [u * w.conjugate() for u, w in zip(points, twiddles, strict=True)]
+    for pair, point in enumerate(transpose(points)):
+        tiles[strip * TILE + pair] = point
+
+
+def _multiply(
+    a: Array, b: Array, at: Index, other_a: CVec, other_b: CVec, quarter_root: CVec
+) -> None:
+    """Multiply the real sequences packed in two spectra Z, at frequencies k and n - k.
+
+    With a = Z[k], b = conj Z[n - k] and t = (1 + w^k)(a - b)(a' - b') / 4, the product has
+    a a' - t and b b' - t there.
+    """
+    own_a, own_b = a[at], b[at]
+    minus_t = (quarter_root + 0.25) * ((own_b - own_a) * (other_a - other_b))
+    a[at], b[at] = own_a.mul_add(other_a, minus_t), own_b.mul_add(other_b, minus_t)
+
+
+@traced
+def _pointwise(
+    kind: Index, a: Array, b: Array, at: Index, spectrum: Array, layout: Layout, band: Index, f: Index
+) -> None:
+    root = layout.twiddles.pair_roots[band] * layout.twiddles.row_roots[f]
+    for case in kind.cases([Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value]):
+        if case == Pass.SQUARE:
+            _multiply(a, b, at, a[at], b[at], root)
+        elif case == Pass.MULTIPLY:
+            _multiply(a, b, at, spectrum[f * 2], spectrum[f * 2 + 1], root)
+        else:
+            spectrum[f * 2], spectrum[f * 2 + 1] = a[at], b[at]
+
+
+@kernel
+def product(
+    kind: int, band: int, matrix: Points, spectrum: Points, lines: Points, layout: Layout
+) -> None:
+    strips, row = layout.shape.strips, layout.row
+    a, b = lines, lines[LANES * row.pitch + 1 :]
+    tiles = matrix[band * layout.shape.band_pitch :]
+    for strip in range(strips):
+        _load_side(a, tiles, layout, band, strip)
+        _load_side(b, tiles[LANES:], layout, band, strip)
+    transform(a, row)
+    transform(b, row)
+    saved = spectrum[band * strips * TILE :]
+    for block in range(LANES):
+        for j in range(strips):
+            _pointwise(kind, a, b, block * row.pitch + j, saved, layout, band, block * strips + j)
+    if kind == Pass.PREPARE.value:
+        return
+    transform_back(b, row)
+    transform_back(a, row)
+    for strip in range(strips):
+        _store_side(a, tiles, layout, band, strip)
+        _store_side(b, tiles[LANES:], layout, band, strip)

@@ -1,0 +1,103 @@
+"""Cut the passes into tasks, and run them on a team of threads."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.cpu import team
+from prp.cpu.carry import Digits, Points, Scratch, carry, columns, settle
+from prp.cpu.layout import Layout
+from prp.cpu.product import product
+from prp.jit import entry, kernel
+from prp.passes import Pass
+from prp.plan import Plan
+
+
+class Seam(IntEnum):
+    """The phases that hand carries from span to span. Their numbers follow those of Pass."""
+
+    RIPPLE = 10  # through a whole span, and on to the next
+    SETTLE = 11  # as far into a span as they reach
+    STITCH = 12  # into a span's first strip, which then joins the matrix
+
+
+class Job(NamedTuple):
+    tasks: Any  # rows of (kind, first, end, span, round, tasks before this phase)
+    addends: Any  # the tasks run once for each row of (value, point)
+    digits: Any
+    spectrum: Any
+    matrix: Any
+    span_carries: Any  # [round % 2, span, row and lane]
+
+
+def list_tasks(passes: tuple[Pass, ...], plan: Plan, layout: Layout, threads: int) -> NDArray[Any]:
+    def cut(total: int, parts: int) -> list[tuple[int, int]]:
+        return [(total * i // parts, total * (i + 1) // parts) for i in range(parts)]
+
+    spans = cut(layout.shape.strips, span_count(layout, threads))
+    bands = cut(layout.shape.bands, min(layout.shape.bands, 16 * threads))
+    ripples = (plan.carry_reach - 1) // (layout.shape.strips // len(spans))
+    reached = [(first, min(end, first + plan.carry_reach)) for first, end in spans]
+    phases: dict[Pass, list[tuple[int, list[tuple[int, int]]]]] = {
+        Pass.COLUMNS: [(Pass.COLUMNS, spans)],
+        Pass.CARRY: [(Pass.CARRY, spans), *[(Seam.RIPPLE, spans)] * ripples, (Seam.SETTLE, reached)],
+        Pass.FUSED: [(Pass.FUSED, spans), (Seam.STITCH, reached)],
+    }
+    tasks: list[tuple[int, ...]] = []
+    for step in passes:
+        for turn, (kind, ranges) in enumerate(phases.get(step, [(step, bands)])):
+            before = len(tasks)
+            tasks += [(kind, *ends, span, turn, before) for span, ends in enumerate(ranges)]
+    return np.array(tasks, np.int64)
+
+
+def span_count(layout: Layout, threads: int) -> int:
+    """Spare spans let a quick thread take over from a slow one, but each adds a seam."""
+    wanted = 1 if threads == 1 else max(threads, min(4 * threads, layout.shape.strips // 8))
+    return int(min(layout.shape.strips, wanted))
+
+
+@kernel
+def _copy(source: Points, target: Points, shift: int) -> None:
+    """Copy, rotating by a `shift` of 0 or 1."""
+    target[0], rest = source[-shift], target[shift:]
+    for i in range(len(rest)):
+        rest[i] = source[i]
+
+
+@kernel
+def _run_task(
+    task: NDArray[np.int64], addend: NDArray[np.int64], job: Job, own: Scratch, layout: Layout
+) -> None:
+    kind, first, end, span, turn = task[0], task[1], task[2], task[3], task[4]
+    digits: Digits = job.digits
+    if Pass.SQUARE.value <= kind <= Pass.MULTIPLY.value:
+        for band in range(first, end):
+            product(kind, band, job.matrix, job.spectrum, own.line, layout)
+        return
+    if Pass.CARRY.value <= kind <= Pass.FUSED.value:
+        carry(first, end, kind == Pass.FUSED.value, addend, digits, job.matrix, own, layout)
+    if kind >= Seam.RIPPLE.value:
+        # After the last span a carry moves one lane on, which from the last lane is the next row.
+        _copy(job.span_carries[(turn - 1) % 2, span - 1], own.flat_carries, int(span == 0))
+        settle(first, end, kind != Seam.RIPPLE.value, digits, own, layout)
+    if Pass.CARRY.value <= kind <= Seam.RIPPLE.value:
+        _copy(own.flat_carries, job.span_carries[turn % 2, span], 0)
+    if kind == Pass.COLUMNS.value or kind == Seam.STITCH.value:
+        columns(first, end, digits, job.matrix, own, layout)
+
+
+@entry
+def work(board: team.Board, job: Job, own: Scratch, layout: Layout) -> None:
+    """Run tasks until none is left, and return when all are done."""
+    total = len(job.tasks) * len(job.addends)
+    ticket = team.draw_ticket(board)
+    while ticket < total:
+        repeat, index = divmod(ticket, len(job.tasks))
+        team.wait_until_done(board, repeat * len(job.tasks) + job.tasks[index, 5])
+        _run_task(job.tasks[index], job.addends[repeat], job, own, layout)
+        team.report_done(board)
+        ticket = team.draw_ticket(board)
+    team.wait_until_done(board, total)

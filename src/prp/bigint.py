@@ -34,7 +34,8 @@ def square(value: int, p: int) -> int:
 
 
 def jacobi(value: int, p: int) -> int:
-    return int(gmpy2.jacobi(value, mersenne(p)))
+    with gmpy2.context(allow_release_gil=True):
+        return int(gmpy2.jacobi(value, mersenne(p)))
 
 
 def dense_value(p: int, seed: int) -> int:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from prp.plan import format_length
+
 # Opaque: only the engine that made a value may look inside it.
 Reg: TypeAlias = Any
 Prepared: TypeAlias = Any
@@ -17,6 +19,10 @@ class EngineInfo:
     ring: str
     length: int
     variant: str = ""
+
+    def __str__(self) -> str:
+        transform = f", {self.ring}, length {format_length(self.length)} ({self.variant})"
+        return f"{self.backend} ({self.device}){transform if self.length else ''}"
 
 
 class Engine(Protocol):

@@ -16,10 +16,6 @@ from prp.gpu.variant import Limits
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
 _PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")
 _SEE_LIST = "`prp devices` lists what there is."
-NO_DRIVER = (
-    "No OpenCL device was found. Install your GPU's OpenCL driver (or the extra `pocl`), "
-    "or use --backend cpu."
-)
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,7 @@ class Device:
     platform: str
     driver: str
     is_gpu: bool
+    shares_memory: bool  # with the host, as integrated GPUs do
     has_fp64: bool
     memory: int
     uuid: str | None
@@ -91,6 +88,7 @@ def _describe(platform: Any, handle: Any) -> Device:
         platform.name.strip(),
         handle.driver_version.strip(),
         bool(handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)),
+        bool(handle.host_unified_memory),
         "cl_khr_fp64" in extensions,
         handle.global_mem_size,
         *_identity(handle, "cl_khr_icd" in platform.extensions.split()),
@@ -100,13 +98,14 @@ def _describe(platform: Any, handle: Any) -> Device:
 
 
 def list_devices() -> list[Device]:
-    """List each device once, GPUs first, in an order that does not depend on the platforms'."""
+    """List each device once, the likely fastest first, in an order that does not depend on the platforms'."""
     found: list[Device] = []
     with suppress(cl.Error):  # with no driver there is an error, not an empty list
         for platform in cl.get_platforms():
             with suppress(cl.Error):
                 found += [_describe(platform, handle) for handle in platform.get_devices()]
-    found.sort(key=lambda d: (not d.is_gpu, not d.has_fp64, d.pci or "~", d.identity, d.platform))
+    found.sort(key=lambda d: (d.pci or "~", d.identity, d.platform))
+    found.sort(key=lambda d: (not d.is_gpu, not d.has_fp64, d.shares_memory))
     devices: list[Device] = []
     for device in found:
         if not any(_same_hardware(device, earlier) for earlier in devices):
@@ -122,9 +121,9 @@ def _same_hardware(a: Device, b: Device) -> bool:
     return same_address or (bool(a.uuid) and a.uuid == b.uuid) or a.handle == b.handle
 
 
-def find_device(selector: str) -> Device:
+def find_device(devices: list[Device], selector: str) -> Device:
     """Find a device by index, UUID or PCI address."""
-    devices, wanted = list_devices(), selector.strip().lower()
+    wanted = selector.strip().lower()
     if re.fullmatch(r"[0-9]{1,9}", wanted):
         matches = [device for device in devices if device.index == int(wanted)]
     elif address := _PCI_PATTERN.fullmatch(wanted):

@@ -21,7 +21,12 @@ _KERNEL_FILES = ("butterfly.cl", "fft.cl", "matrix.cl", "product.cl", "digits.cl
 
 
 class BuildError(DeviceError):
-    pass
+    def __init__(self, device: Device, source: str, log: str) -> None:
+        super().__init__(
+            f"The kernels did not build on {device}. Update the driver, or use --backend cpu. "
+            f"The compiler said:\n{log[:4000]}"
+        )
+        self.source, self.log = source, log
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,6 @@ def build(context: cl.Context, device: Device, variant: Variant, source: str) ->
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program.build(options)
     except cl.Error as error:
-        raise BuildError(
-            f"The kernels did not build on {device}. Update the driver, or use --backend cpu. "
-            f"The compiler said:\n{str(error).strip()[:4000]}"
-        ) from error
+        raise BuildError(device, source, str(error).strip()) from error
     log = program.get_build_info(device.handle, cl.program_build_info.LOG)
     return Build(program, source, options, log)

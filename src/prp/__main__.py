@@ -1,0 +1,3 @@
+from prp.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""The Lucas-Lehmer test, with the Jacobi check.
+
+With s_0 = 4 and s_(k+1) = s_k^2 - 2 mod M, the number M = 2^p - 1 is prime if s_(p-2) = 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from prp.algorithms.base import Slices, State
+from prp.bigint import jacobi, mersenne, reduce, rotate
+from prp.engine import Engine
+from prp.errors import JacobiError, StuckError
+
+
+def check_jacobi(state: State) -> None:
+    """(s_k - 2 | M) is never +1 for k > 0. An error makes it so, for good, half of the time."""
+    if jacobi(state.residue - 2, state.p) == 1:
+        raise JacobiError(f"The Jacobi check failed at iteration {state.iteration}")
+
+
+class Lucas:
+    kind = "ll"
+
+    def __init__(self, engine: Engine, state: State) -> None:
+        self._engine = engine
+        self._load(state)
+
+    @staticmethod
+    def start(p: int, block: int, shift: int) -> State:
+        return State("ll", p, 0, reduce(4, p), block, shift)
+
+    @staticmethod
+    def last_iteration(p: int) -> int:
+        return p - 2
+
+    @staticmethod
+    def verdict(last: State) -> tuple[bool, int]:
+        """The theorem leaves out M = 3."""
+        return last.residue == 0 or last.p == 2, last.residue
+
+    def _load(self, state: State) -> None:
+        self._origin, self.iteration, self._shift = state, state.iteration, state.shift
+        self._s = self._engine.load(rotate(state.residue, state.shift, state.p))
+
+    def advance(self, count: int) -> None:
+        p = self._engine.p
+        self._engine.square(self._s, count, plus=-2, shift=self._shift)
+        self._shift = self._shift * pow(2, count, p) % p
+        self.iteration += count
+
+    def snapshot(self) -> State:
+        residue = rotate(self._engine.read(self._s), -self._shift, self._engine.p)
+        return replace(self._origin, iteration=self.iteration, residue=residue)
+
+    def check(self, state: State, slices: Slices) -> Callable[[], None]:
+        # 0 leads to -2 and then to 2 for ever, and -1 stays -1. Jacobi passes some of those.
+        modulus = mersenne(state.p)
+        stuck = {2: 2, modulus - 1: -1, modulus - 2: -2}
+        if state.iteration < self.last_iteration(state.p):
+            stuck[0] = 0
+        if state.residue in stuck:
+            raise StuckError(
+                f"The residue was stuck at {stuck[state.residue]} at iteration {state.iteration}"
+            )
+        self._load(state)  # a faulty read then shows in later checks too
+        return partial(check_jacobi, state)

@@ -1,0 +1,133 @@
+"""Choose the hardware and open engines on it. Only this file imports cpu/ and gpu/, lazily."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from prp.engine import Engine
+from prp.errors import DeviceError, InputError
+from prp.exponent import require_count
+from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, parse_length
+from prp.reference import BigintEngine
+
+if TYPE_CHECKING:
+    from prp.gpu.device import Device
+    from prp.passes import TransformEngine
+
+BACKENDS = ("auto", "cpu", "gpu", "bigint")
+RINGS = ("auto", "fp64")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Where and how to compute. The fields mean what the flags of the same names do."""
+
+    backend: str = "auto"
+    device: int | str | None = None
+    ring: str = "auto"
+    length: int | str | None = None
+    threads: int | None = None
+    dump: Path | str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value, known in (("backend", self.backend, BACKENDS), ("ring", self.ring, RINGS)):
+            if value not in known:
+                raise InputError(f"There is no {name} {value!r}. Choose from {', '.join(known)}.")
+        if self.device is not None and self.backend in ("cpu", "bigint"):
+            raise InputError(f"--device does not go with --backend {self.backend}. Omit one.")
+        if self.length is not None and self.backend == "bigint":
+            raise InputError("--length does not go with --backend bigint. Omit one.")
+        require_count(self.threads, "--threads", 1, 1024)
+
+
+def list_devices() -> list["Device"]:
+    try:
+        from prp.gpu import device
+    except (ImportError, OSError) as error:  # pyopencl does not load without an OpenCL library
+        log.debug("No OpenCL: %s", error)
+        return []
+    return device.list_devices()
+
+
+def _choose_device(options: Options) -> "Device | None":
+    devices = list_devices()
+    if options.backend == "auto" and options.device is None:
+        usable = [device for device in devices if device.is_gpu and device.has_fp64]
+        if not usable and devices and devices[0].is_gpu:
+            log.warning("%s has no double precision, so the CPU does the work.", devices[0])
+        return usable[0] if usable else None
+    if not devices:
+        raise DeviceError(
+            "No OpenCL device was found. Install your GPU's OpenCL driver (or prp's extra "
+            "`pocl`), or use --backend cpu."
+        )
+    from prp.gpu.device import find_device
+
+    if options.device is None:
+        device = next((device for device in devices if device.has_fp64), devices[0])
+    else:
+        device = find_device(devices, str(options.device))
+    if not device.has_fp64:
+        raise DeviceError(
+            f"{device} has no double precision. Use --backend cpu; "
+            "on rusticl, RUSTICL_FEATURES=fp64 may turn it on."
+        )
+    if not device.is_gpu:
+        log.info("The OpenCL device %s is not a GPU. Expect it to be slow.", device.name)
+    return device
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Hardware for one exponent, and the transform length to try first."""
+
+    name: str
+    plan: Plan
+    options: Options
+    device: "Device | None" = None
+
+    def __str__(self) -> str:
+        return str(self.device or "the CPU")
+
+    def open(self, plan: Plan | None = None, safe: bool = False) -> Engine:
+        """A `safe` engine gives up the fused carry and all that is special to one vendor."""
+        if self.name == "bigint":
+            return BigintEngine(self.plan.p)
+        return self.open_transform(plan or self.plan, safe)
+
+    def open_transform(self, plan: Plan, safe: bool = False) -> "TransformEngine[Any, Any]":
+        if self.device:
+            from prp.gpu.fitting import open_fitted
+
+            dump = None if self.options.dump is None else Path(self.options.dump)
+            return open_fitted(plan, self.device, safe, dump)
+        from prp.cpu.engine import CpuEngine, default_variant
+
+        return CpuEngine(plan, default_variant(plan, self.options.threads, fused=not safe))
+
+    def on_cpu(self) -> "Backend":
+        return replace(self, name="cpu", device=None)
+
+    def fall_back(self, error: DeviceError) -> "Backend":
+        """Move to the CPU if the user left the choice open, or else raise the error."""
+        if not self.device or self.options.backend != "auto" or self.options.device is not None:
+            raise error
+        log.warning("%s\nThe CPU does the work instead.", error)
+        return self.on_cpu()
+
+
+def choose_backend(p: int, options: Options) -> Backend:
+    length = parse_length(options.length) if isinstance(options.length, str) else options.length
+    if options.backend == "bigint":
+        return Backend("bigint", Plan(p, 0), options)
+    if p < MIN_TRANSFORM_EXPONENT:
+        if options.device is not None:
+            _choose_device(options)
+        log.info("M%d is too small for a transform, so big integers do the work.", p)
+        return Backend("bigint", Plan(p, 0), options)
+    plan = choose_plan(p, length)
+    device = None if options.backend == "cpu" else _choose_device(options)
+    return Backend("gpu" if device else "cpu", plan, options, device)

@@ -1,0 +1,93 @@
+"""Messages and progress on standard error: a bar on a terminal, and dated lines elsewhere."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from prp.files.logfile import DatedFormatter
+from prp.pace import Progress
+
+_FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
+
+log = logging.getLogger(__name__)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Errors reach the user as the command's last words. The terminal may be gone.
+        if record.levelno < logging.ERROR:
+            with suppress(OSError):
+                print(self.format(record), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def showing_messages() -> Iterator[None]:
+    package, handler = logging.getLogger("prp"), _Messages(logging.INFO)
+    handler.setFormatter(DatedFormatter())
+    package.setLevel(logging.INFO)
+    package.addHandler(handler)
+    try:
+        yield
+    finally:
+        package.removeHandler(handler)
+
+
+def format_duration(seconds: float) -> str:
+    for unit, name in ((86400, "days"), (3600, "hours"), (60, "min")):
+        if seconds >= 2 * unit:
+            return f"{seconds / unit:.1f} {name}"
+    return f"{seconds:.0f} s"
+
+
+def _outlook(progress: Progress) -> str:
+    finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + progress.seconds_left))
+    left = format_duration(progress.seconds_left)
+    return f"{progress.ms_per_iter:.3f} ms/iter, {left} left, ends {finish}"
+
+
+def _progress_lines() -> Callable[[Progress], None]:
+    due: float | None = None
+
+    def show(progress: Progress) -> None:
+        nonlocal due
+        due = due or time.monotonic() + _FIRST_LINE_SECONDS
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LINE_SECONDS
+            where = progress.exponent, progress.iteration, 100 * progress.iteration / progress.total
+            log.info("M%d at iteration %d (%.2f%%): %s", *where, _outlook(progress))
+
+    return show
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[Progress], None]]:
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+    from rich import console, progress
+
+    bar = progress.Progress(
+        "{task.description}",
+        progress.BarColumn(bar_width=None),
+        "{task.percentage:.2f}%",
+        "{task.fields[outlook]}",
+        console=console.Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=2,
+    )
+    task = bar.add_task("", visible=False, outlook="")
+
+    def show(now: Progress) -> None:
+        name, outlook = f"M{now.exponent}", _outlook(now)
+        bar.update(task, description=name, completed=now.iteration, total=now.total)
+        bar.update(task, outlook=outlook, visible=True)
+
+    bar.start()
+    try:
+        yield show
+    finally:
+        with suppress(OSError):
+            bar.stop()

@@ -1,0 +1,99 @@
+"""What to try after a failed check: the same again, a safer variant, then a longer transform."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from prp.backends import Backend
+from prp.errors import ComputeError, DeviceError
+from prp.files.atomic import read_record, write_record
+from prp.plan import Plan, format_length
+
+VERSION = 1
+_LONGER_LENGTHS = 2
+_ROUNDOFFS_PER_RUNG = 3  # a tight length fails often, though seldom twice in one place
+_LEAST_RETRIES = 4
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Rung:
+    plan: Plan
+    safe: bool
+
+    def __str__(self) -> str:
+        return f"the {'safe' if self.safe else 'fast'} variant of {format_length(self.plan.length)}"
+
+
+class Ladder:
+    """The rung in use and the errors so far, which recovery.json keeps across restarts."""
+
+    def __init__(self, backend: Backend, folder: Path) -> None:
+        self._backend, self._path = backend, folder / "recovery.json"
+        self.errors: Counter[str] = Counter()
+        plans = [backend.plan]
+        while len(plans) <= _LONGER_LENGTHS and backend.name != "bigint":
+            plans += [plans[-1].longer() or plans[-1]]
+        self._rungs = list(dict.fromkeys(Rung(p, safe) for p in plans for safe in (False, True)))
+        self._first = self._level = 0
+        self._recall()
+        self._failed_at = -1
+        self._repeats = self._roundoffs = 0
+
+    @property
+    def rung(self) -> Rung:
+        return self._rungs[self._level]
+
+    def _recall(self) -> None:
+        try:
+            if (record := read_record(self._path, VERSION)) is None:
+                return
+            errors = Counter({str(kind): int(count) for kind, count in record["errors"].items()})
+            length, safe = int(record["length"]), record["safe_on"] == str(self._backend)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            log.warning("Ignoring %s, which is damaged: %s.", self._path, error)
+            return
+        self.errors = errors
+        enough = (i for i, rung in enumerate(self._rungs) if rung.plan.length >= length)
+        self._first = self._level = next(enough, len(self._rungs) - 2) + safe
+        if self._level and self._backend.name != "bigint":
+            log.info("Using %s, because of earlier errors.", self.rung)
+
+    def _remember(self) -> None:
+        moved = self.rung.plan != self._backend.plan
+        record = {
+            "errors": dict(self.errors),
+            "length": self.rung.plan.length if moved else 0,
+            "safe_on": str(self._backend) if self.rung.safe else None,
+        }
+        write_record(self._path, VERSION, record)
+
+    def failed(self, error: ComputeError, checked: int, reached: int) -> None:
+        """Count an error between two iterations, and climb if it is no accident."""
+        self.errors[error.kind] += 1
+        self._repeats = self._repeats + 1 if checked <= self._failed_at else 0
+        self._failed_at = max(self._failed_at, reached - 1, checked)
+        self._roundoffs += error.kind == "roundoff"
+        log.warning("%s. Going back to iteration %d.", error, checked)
+        at_top = self._level + 1 == len(self._rungs)
+        if self._repeats >= (_LEAST_RETRIES if at_top else 1) or (
+            self._roundoffs >= _ROUNDOFFS_PER_RUNG and not at_top
+        ):
+            self.climb(error)
+        self._remember()
+
+    def climb(self, error: ComputeError) -> None:
+        if self._level + 1 == len(self._rungs):
+            self._level = self._first  # nothing helped, so the next run need not start slow
+            self._remember()
+            raise DeviceError(
+                f"{error}, and neither retries, safer variants nor longer transforms cure it on "
+                f"{self._backend}. The checkpoints are kept. Undo any overclocking, update the "
+                "driver or choose another --backend; `prp check` can locate a kernel's fault."
+            ) from error
+        self._level += 1
+        self._roundoffs = 0
+        log.warning("%s, and not by accident. Moving to %s.", error, self.rung)
+        self._remember()

@@ -1,0 +1,38 @@
+"""Test an engine on a known answer before trusting it, and learn its speed."""
+
+import time
+
+from prp.bigint import divide, reduce
+from prp.engine import Engine
+from prp.errors import MismatchError
+
+# A prime q with (q - 1) / 2 prime: it divides no Mersenne number in range, and the binary
+# digits of 1 / q look random.
+_DIVISOR = 2**64 - 1469
+
+
+def check_known_answer(engine: Engine) -> None:
+    """Raise 1 / q to the 12th power. The data is dense, yet the answer takes only linear time."""
+    p = engine.p
+    x = engine.load(divide(1, _DIVISOR, p))
+    engine.square(x, 2)
+    fourth = engine.prepare(x)
+    engine.square(x)
+    engine.mul(x, fourth)
+    if reduce(engine.read(x) * _DIVISOR**12, p) != 1:
+        raise MismatchError("The known-answer test gave a wrong residue")
+
+
+def seconds_per_iteration(engine: Engine) -> float:
+    """Take a rough measure, in a fraction of a second."""
+    x, count = engine.load(3), 1
+    engine.square(x)
+    while True:
+        engine.wait()
+        start = time.perf_counter()
+        engine.square(x, count)
+        engine.wait()
+        elapsed = time.perf_counter() - start
+        if elapsed > 0.02 or count >= 256:
+            return max(elapsed, 1e-9) / count
+        count *= 4

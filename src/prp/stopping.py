@@ -1,0 +1,82 @@
+"""Stop on a signal, promptly, whatever is going on."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+from prp.errors import DeviceError
+
+SLOW_SECONDS, HUNG_SECONDS = 90.0, 900.0
+_IMPATIENT_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Stopped(BaseException):
+    """Unwinds to whoever can save the work."""
+
+
+class Stop:
+    """A request to stop. Handlers only set it; the work looks at it between slices."""
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self._since = 0.0
+
+    def request(self, number: int, frame: object = None) -> None:
+        if self.signal is None:
+            self.signal, self._since = number, time.monotonic()
+        elif time.monotonic() - self._since > _IMPATIENT_SECONDS:  # a hung device never answers
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    def raise_if_requested(self) -> None:
+        if self.signal is not None:
+            raise Stopped
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        names = ["SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"]
+        if threading.current_thread() is not threading.main_thread():
+            names = []
+        before = {}
+        for number in (getattr(signal, name) for name in names if hasattr(signal, name)):
+            under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+            if not under_nohup:
+                before[number] = signal.signal(number, self.request)
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def watch(self, work: Callable[[], T], doing: str) -> T:
+        """Run work that cannot be interrupted, such as a compiler, on a thread that can be left."""
+        future: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        start, reported = time.monotonic(), False
+        while not wait([future], timeout=0.05).done:
+            self.raise_if_requested()
+            waited = time.monotonic() - start
+            if waited > HUNG_SECONDS:
+                raise DeviceError(
+                    f"Gave up {doing} after {waited:.0f} s: it seems to hang. "
+                    "Update the driver, or choose another --backend."
+                )
+            if waited > SLOW_SECONDS and not reported:
+                log.warning("Still %s after %.0f s.", doing, waited)
+                reported = True
+        return future.result()

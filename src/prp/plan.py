@@ -22,7 +22,7 @@ def first_radix(length: int) -> int:
 
 def max_bits(length: int) -> float:
     """Give the most bits per word that a length is trusted with (docs/performance.md)."""
-    return 18.50 - 0.275 * math.log2(length / 2**22)
+    return 18.47 - 0.275 * math.log2(length / 2**22)
 
 
 def max_exponent(length: int) -> int:

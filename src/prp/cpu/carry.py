@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu.fft import Line, dft, dft_back, transform, transform_back
+from prp.cpu.fft import Line, Points, dft, dft_back, transform
 from prp.cpu.layout import TILE, Layout, Weights
 from prp.cpu.simd import LANES, Array, CVec, Index, Vec, traced
 from prp.jit import inline, kernel
 
-Points = NDArray[np.float64]
 Digits = NDArray[np.int32]
 
 
@@ -128,14 +127,9 @@ def _first_stage(line: Points, column: Line, j: int, inverse: int) -> None:
 
 
 @traced
-def _load_pair(line: Array, row: Index, partner: Index, matrix: Array, at: Index) -> None:
-    line[partner] = matrix[at + LANES].conjugate()
-    line[row] = matrix[at]
-
-
-@traced
-def _store_pair(line: Array, row: Index, partner: Index, matrix: Array, at: Index) -> None:
-    matrix[at], matrix[at + LANES] = line[row], line[partner].conjugate()
+def _copy(target: Array, to: Index, source: Array, at: Index, conjugate: Index) -> None:
+    for flip in conjugate.cases([0, 1]):
+        target[to] = source[at].conjugate() if flip else source[at]
 
 
 @traced
@@ -144,15 +138,33 @@ def _prefetch(matrix: Array, at: Index) -> None:
 
 
 @inline
-def _move_strip(line: Points, matrix: Points, layout: Layout, strip: int, store: bool) -> None:
-    height, places = layout.shape.height, layout.column.places
-    for k in range(height // 2 + 1):
-        at = k // LANES * layout.shape.band_pitch + strip * TILE + k % LANES
-        row, partner = places[k], places[height - k if k else 0]
-        if store:
-            _store_pair(line, row, partner, matrix, at)
-        else:
-            _load_pair(line, row, partner, matrix, at)
+def _pair_offset(layout: Layout, pair: int, side: int) -> int:
+    return int(pair // LANES * layout.shape.band_pitch + side * LANES + pair % LANES)
+
+
+@kernel
+def _load_strip(line: Points, tiles: Points, layout: Layout) -> None:
+    """Fetch a strip, and undo all stages of its transform but the first."""
+    height, column = layout.shape.height, layout.column
+    for block in range(column.radix):
+        for k in range(block, height, column.radix):
+            side = 2 * k > height
+            at = _pair_offset(layout, height - k if side else k, side)
+            _copy(line, column.places[k], tiles, at, side)
+        transform(line, column, block, True, line[:0])
+
+
+@kernel
+def _store_strip(line: Points, tiles: Points, layout: Layout) -> None:
+    height, column = layout.shape.height, layout.column
+    for block in range(column.radix):
+        transform(line, column, block, False, line[:0])
+        for k in range(block, height, column.radix):
+            side = 2 * k > height
+            at = _pair_offset(layout, height - k if side else k, side)
+            _copy(tiles, at, line, column.places[k], side)
+    for k in (0, height // 2):  # these rows are their own partners
+        _copy(tiles, _pair_offset(layout, k, 1), line, column.places[k], 1)
 
 
 @kernel
@@ -168,8 +180,7 @@ def columns(
                 row = i * step + j
                 _digits_to_point(own, row + i, layout.weights, row, strip, stored)
             _first_stage(own.line, column, j, 0)
-        transform(own.line, column)
-        _move_strip(own.line, matrix, layout, strip, True)
+        _store_strip(own.line, matrix[strip * TILE :], layout)
 
 
 @kernel
@@ -192,8 +203,7 @@ def carry(
             own.carries[addend_row, addend_column // shape.strips] += addend[0]
         stays_in_matrix = fused and strip > first
         stored = digits[strip * shape.height :]
-        _move_strip(own.line, matrix, layout, strip, False)
-        transform_back(own.line, column)
+        _load_strip(own.line, matrix[strip * TILE :], layout)
         for j in range(step):
             _first_stage(own.line, column, j, 1)
             for i in range(column.radix):
@@ -207,8 +217,7 @@ def carry(
             if stays_in_matrix:
                 _first_stage(own.line, column, j, 0)
         if stays_in_matrix:
-            transform(own.line, column)
-            _move_strip(own.line, matrix, layout, strip, True)
+            _store_strip(own.line, matrix[strip * TILE :], layout)
 
 
 @kernel

@@ -12,7 +12,8 @@ import psutil
 from numpy.typing import NDArray
 
 from prp.cpu import tasks, team
-from prp.cpu.carry import Digits, Points, Scratch
+from prp.cpu.carry import Digits, Scratch
+from prp.cpu.fft import Points
 from prp.cpu.layout import TILE, build_layout, heights
 from prp.cpu.simd import LANES, aligned_zeros
 from prp.engine import EngineInfo

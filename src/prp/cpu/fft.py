@@ -14,6 +14,8 @@ from prp.cpu.simd import LANES, Array, CVec, Index, traced
 from prp.jit import kernel
 from prp.tables import roots
 
+Points = NDArray[np.float64]
+
 _RADIX = 8 if LANES == 8 else 4  # as many points as the registers hold
 _CACHED_POINTS = 16 * 1024 // (16 * LANES)  # blocks this small are finished in the L1 cache
 
@@ -59,7 +61,7 @@ class Line(NamedTuple):
 
     radix: Any
     pitch: Any
-    steps: Any  # rows of (radix, start, blocks, stride, first twiddle), depth first
+    steps: Any  # for each block, rows of (radix, start, blocks, stride, first twiddle), depth first
     twiddles: Any
     places: Any  # where each frequency ends up
 
@@ -89,15 +91,17 @@ def plan_line(length: int, first_radix: int) -> Line:
     for block in range(first_radix):
         split(block * (size + 1), size, np.array([block]))
     twiddles = roots(length, np.concatenate(exponents))
-    return Line(first_radix, size + 1, np.array(steps, np.int64).reshape(-1, 5), twiddles, places)
+    by_block = np.array(steps, np.int64).reshape(first_radix, len(steps) // first_radix, 5)
+    return Line(first_radix, size + 1, by_block, twiddles, places)
 
 
-def _stage(line: Array, twiddles: Array, step: Array, inverse: bool) -> None:
+def _stage(line: Array, twiddles: Array, step: Array, ahead: Array, inverse: bool) -> None:
     radices, start, blocks, stride, first_twiddle = (step[i] for i in range(5))
     for radix in radices.cases(sorted({2, 4, _RADIX})):
         for block in blocks.times():
             w = [twiddles[first_twiddle + block * (radix - 1) + i] for i in range(radix - 1)]
             for j in stride.times():
+                ahead.prefetch(block * stride + j)
                 at = [start + (block * radix + i) * stride + j for i in range(radix)]
                 u = [line[i] for i in at]
                 if inverse:
@@ -111,22 +115,29 @@ def _stage(line: Array, twiddles: Array, step: Array, inverse: bool) -> None:
 
 
 @traced
-def _stage_forward(line: Array, twiddles: Array, step: Array) -> None:
-    _stage(line, twiddles, step, inverse=False)
+def _stage_forward(line: Array, twiddles: Array, step: Array, ahead: Array) -> None:
+    _stage(line, twiddles, step, ahead, inverse=False)
 
 
 @traced
-def _stage_back(line: Array, twiddles: Array, step: Array) -> None:
-    _stage(line, twiddles, step, inverse=True)
+def _stage_back(line: Array, twiddles: Array, step: Array, ahead: Array) -> None:
+    _stage(line, twiddles, step, ahead, inverse=True)
 
 
 @kernel
-def transform(line: NDArray[np.float64], plan: Line) -> None:
-    for step in range(len(plan.steps)):
-        _stage_forward(line, plan.twiddles, plan.steps[step])
+def transform(line: Points, plan: Line, block: int, inverse: bool, ahead: Points) -> int:
+    """Run the stages of one block, or undo them.
 
-
-@kernel
-def transform_back(line: NDArray[np.float64], plan: Line) -> None:
-    for step in range(len(plan.steps) - 1, -1, -1):
-        _stage_back(line, plan.twiddles, plan.steps[step])
+    Meanwhile memory would be idle, so each butterfly fetches one point of `ahead` into the
+    cache. Give the number of butterflies.
+    """
+    steps, butterflies = plan.steps[block], 0
+    for n in range(len(steps)):
+        step = steps[len(steps) - 1 - n if inverse else n]
+        wanted = ahead[butterflies:] if butterflies < len(ahead) else line
+        if inverse:
+            _stage_back(line, plan.twiddles, step, wanted)
+        else:
+            _stage_forward(line, plan.twiddles, step, wanted)
+        butterflies += step[2] * step[3]
+    return butterflies

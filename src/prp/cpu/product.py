@@ -3,16 +3,11 @@
 Here the lanes are the pairs of a band, and each side has a line of its own.
 """
 
-import numpy as np
-from numpy.typing import NDArray
-
-from prp.cpu.fft import dft, dft_back, transform, transform_back
+from prp.cpu.fft import Points, dft, dft_back, transform
 from prp.cpu.layout import TILE, Layout
 from prp.cpu.simd import LANES, Array, CVec, Index, traced, transpose
 from prp.jit import kernel
 from prp.passes import Pass
-
-Points = NDArray[np.float64]
 
 
 def _strip_twiddles(layout: Layout, band: Index, strip: Index) -> list[CVec]:
@@ -79,16 +74,15 @@ def product(
     for strip in range(strips):
         _load_side(a, tiles, layout, band, strip)
         _load_side(b, tiles[LANES:], layout, band, strip)
-    transform(a, row)
-    transform(b, row)
+    ahead = tiles[layout.shape.band_pitch :][: strips * TILE]
     saved = spectrum[band * strips * TILE :]
-    for block in range(LANES):
+    for block in range(LANES):  # each goes there and back while it is in the cache
+        ahead = ahead[transform(a, row, block, False, ahead) :]
+        ahead = ahead[transform(b, row, block, False, ahead) :]
         for j in range(strips):
             _pointwise(kind, a, b, block * row.pitch + j, saved, layout, band, block * strips + j)
-    if kind == Pass.PREPARE.value:
-        return
-    transform_back(b, row)
-    transform_back(a, row)
+        ahead = ahead[transform(b, row, block, True, ahead) :]
+        ahead = ahead[transform(a, row, block, True, ahead) :]
     for strip in range(strips):
         _store_side(a, tiles, layout, band, strip)
         _store_side(b, tiles[LANES:], layout, band, strip)

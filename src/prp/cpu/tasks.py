@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prp.cpu import team
-from prp.cpu.carry import Digits, Points, Scratch, carry, columns, settle
+from prp.cpu.carry import Digits, Scratch, carry, columns, settle
+from prp.cpu.fft import Points
 from prp.cpu.layout import Layout
 from prp.cpu.product import product
 from prp.jit import entry, kernel

@@ -147,7 +147,7 @@ def _cost(variant: Variant) -> float:
     # A work-group should fill a warp at least, and leave room for another on its unit.
     misfit = sum(max(0, math.log2(64 / lines.threads)) + (lines.threads > 256) for lines in both)
     lopsided = abs(math.log2(variant.height / variant.rows.length))
-    return 4 * variant.middle_stages + exchanges + misfit + lopsided / 10 + variant.middle_radix / 100
+    return 6 * variant.middle_stages + exchanges + misfit + lopsided / 10 + variant.middle_radix / 100
 
 
 def _even_spans(variant: Variant, limits: Limits) -> int:

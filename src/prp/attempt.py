@@ -105,7 +105,9 @@ class Attempt:
 
     def _check_end(self) -> None:
         work = self._work
-        last = self._test.snapshot() if self._test.iteration > work.latest.iteration else work.latest
+        last = (
+            self._test.snapshot() if self._test.iteration > work.latest.iteration else work.latest
+        )
         work.latest = last
         self._wait_for_jobs()
         if last.kind == "ll" and last.iteration == last.p - 2 and last.residue == 0:

@@ -1,13 +1,15 @@
 """Choose the hardware and open engines on it. Only this file imports cpu/ and gpu/, lazily."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from prp.engine import Engine
+from prp.engine import Cost, Engine, Reg
 from prp.errors import DeviceError, InputError
 from prp.exponent import require_count
+from prp.files.tuning import read_winners
 from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, parse_length
 from prp.reference import BigintEngine
 
@@ -80,6 +82,23 @@ def _choose_device(options: Options) -> "Device | None":
     return device
 
 
+class Family(Protocol):
+    """The variants of one kind of engine, on one piece of hardware."""
+
+    hardware: str
+    kernels: str  # a digest of the engine's source
+
+    def shapes(self, plan: Plan) -> list[Any]:
+        """List a variant for each shape, the likely fastest first."""
+
+    def settings(self, plan: Plan, shape: Any) -> list[Any]:
+        """List other variants of the same shape."""
+
+    def open_variant(self, plan: Plan, variant: Any) -> "TransformEngine[Any, Any]": ...
+
+    def open_default(self, plan: Plan, safe: bool) -> "TransformEngine[Any, Any]": ...
+
+
 @dataclass(frozen=True)
 class Backend:
     """Hardware for one exponent, and the transform length to try first."""
@@ -88,6 +107,7 @@ class Backend:
     plan: Plan
     options: Options
     device: "Device | None" = None
+    tuned: Any = None  # a variant for the plan
 
     def __str__(self) -> str:
         return str(self.device or "the CPU")
@@ -99,17 +119,50 @@ class Backend:
         return self.open_transform(plan or self.plan, safe)
 
     def open_transform(self, plan: Plan, safe: bool = False) -> "TransformEngine[Any, Any]":
+        if self.tuned and plan == self.plan and not safe:
+            try:
+                return self.family().open_variant(plan, self.tuned)
+            except DeviceError as error:
+                log.warning("Leaving the tuned variant. %s", str(error).splitlines()[0])
+        return self.family().open_default(plan, safe)
+
+    def family(self) -> Family:
         if self.device:
-            from prp.gpu.fitting import open_fitted
+            from prp.gpu.family import GpuFamily
 
-            dump = None if self.options.dump is None else Path(self.options.dump)
-            return open_fitted(plan, self.device, safe, dump)
-        from prp.cpu.engine import CpuEngine, default_variant
+            return GpuFamily(self.device, Path(self.options.dump) if self.options.dump else None)
+        from prp.cpu.family import CpuFamily
 
-        return CpuEngine(plan, default_variant(plan, self.options.threads, fused=not safe))
+        return CpuFamily(self.options.threads)
+
+    def profile(self, engine: Any, x: Reg) -> tuple[list[Cost], Cost]:
+        if self.device:
+            from prp.gpu import profile as gpu
+
+            return gpu.profile(engine, x)
+        from prp.cpu import profile as cpu
+
+        return cpu.profile(engine, x)
+
+    def with_tuning(self) -> "Backend":
+        """Take the length and variant that `prp tune` chose, if it has run and still applies."""
+        if self.name == "bigint":
+            return self
+        family = self.family()
+        winner = read_winners(family.hardware).get(self.plan.length)
+        if not winner or (self.options.length and winner.length != self.plan.length):
+            return self
+        with suppress(InputError):
+            plan = choose_plan(self.plan.p, winner.length)
+            shapes = family.shapes(plan) if winner.kernels == family.kernels else []
+            for variant in (v for shape in shapes for v in (shape, *family.settings(plan, shape))):
+                if str(variant) == winner.variant:
+                    return replace(self, plan=plan, tuned=variant)
+        log.warning("Ignoring stale tuning for M%d. Run `prp tune` again.", self.plan.p)
+        return self
 
     def on_cpu(self) -> "Backend":
-        return replace(self, name="cpu", device=None)
+        return replace(self, name="cpu", device=None, tuned=None)
 
     def fall_back(self, error: DeviceError) -> "Backend":
         """Move to the CPU if the user left the choice open, or else raise the error."""
@@ -119,7 +172,7 @@ class Backend:
         return self.on_cpu()
 
 
-def choose_backend(p: int, options: Options) -> Backend:
+def choose_backend(p: int, options: Options, tuned: bool = True) -> Backend:
     length = parse_length(options.length) if isinstance(options.length, str) else options.length
     if options.backend == "bigint":
         return Backend("bigint", Plan(p, 0), options)
@@ -130,4 +183,5 @@ def choose_backend(p: int, options: Options) -> Backend:
         return Backend("bigint", Plan(p, 0), options)
     plan = choose_plan(p, length)
     device = None if options.backend == "cpu" else _choose_device(options)
-    return Backend("gpu" if device else "cpu", plan, options, device)
+    backend = Backend("gpu" if device else "cpu", plan, options, device)
+    return backend.with_tuning() if tuned else backend

@@ -68,6 +68,7 @@ def serve() -> None:
         os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
+    outcome: tuple[Any, PrpError | None]
     try:
         outcome = function(), None
     except PrpError as error:

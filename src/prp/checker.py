@@ -3,7 +3,7 @@
 import logging
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -169,7 +169,9 @@ def run_check(p: int, iterations: int, options: Options, folder: Path) -> CheckR
     p = require_odd(p)
     require_count(iterations, "--iters", 1, 2**63)
     if p < MIN_TRANSFORM_EXPONENT:
-        raise InputError(f"M{p} is too small for a transform. Give {MIN_TRANSFORM_EXPONENT} or more.")
+        raise InputError(
+            f"M{p} is too small for a transform. Give {MIN_TRANSFORM_EXPONENT} or more."
+        )
     if options.backend in ("cpu", "bigint"):
         raise InputError("`check` always runs both the CPU and OpenCL. Omit --backend.")
     backend = choose_backend(p, replace(options, backend="gpu"))

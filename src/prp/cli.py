@@ -13,16 +13,18 @@ from typing import Any, NoReturn
 
 import click
 
-from prp.backends import BACKENDS, RINGS, Options, choose_backend, list_devices
+from prp.backends import BACKENDS, RINGS, Backend, Options, choose_backend, list_devices
 from prp.checker import run_check
 from prp.display import format_duration, showing_messages, showing_progress
 from prp.errors import DeviceError, InputError, PrpError, StorageError
 from prp.exponent import parse_exponent, require_count, require_odd
 from prp.plan import format_length
+from prp.plot import plot, require_plottable
 from prp.runner import Task, run_test
 from prp.selftest import run_selftest
 from prp.stopping import Stop
 from prp.timing import run_bench
+from prp.tuner import run_tune
 from prp.version import __version__
 
 _BENCH_EXPONENTS = ("6972593", "77936863", "136279841")
@@ -57,6 +59,12 @@ def _emit(outcome: Any, as_json: bool, text: str) -> None:
     fields = outcome if isinstance(outcome, dict) else dataclasses.asdict(outcome)
     with suppress(OSError):  # the terminal may be gone, and the exit status still counts
         click.echo(json.dumps(fields) if as_json else text)
+
+
+def _backends(exponents: Sequence[str], options: Options, tuned: bool) -> list[Backend]:
+    """Refuse any bad exponent before working on the first."""
+    wanted = [require_odd(parse_exponent(p)) for p in exponents]
+    return [choose_backend(p, options, tuned) for p in wanted]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -118,20 +126,56 @@ def check(p: str, iters: int, folder: Path, as_json: bool, **options: Any) -> in
 @prp.command()
 @click.argument("exponents", metavar="[P]...", nargs=-1)
 @click.option("--iters", type=int, metavar="N", help="Square 3 exactly N times. Default: for 3 s.")
+@click.option("--profile", is_flag=True, help="Show each kernel's time and memory traffic.")
+@click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw ms/iter against P.")
 @_options()
 def bench(
-    exponents: Sequence[str], iters: int | None, folder: Path, as_json: bool, **options: Any
+    exponents: Sequence[str],
+    iters: int | None,
+    profile: bool,
+    picture: Path | None,
+    folder: Path,
+    as_json: bool,
+    **options: Any,
 ) -> int:
     """Measure milliseconds per iteration, and the time for a test."""
     require_count(iters, "--iters", 1, 2**63)
-    wanted = [require_odd(parse_exponent(p)) for p in exponents or _BENCH_EXPONENTS]
-    for backend in [choose_backend(p, Options(**options)) for p in wanted]:
-        result = run_bench(backend, iters)
+    if picture:
+        require_plottable(picture)
+    results = []
+    for backend in _backends(exponents or _BENCH_EXPONENTS, Options(**options), tuned=True):
+        result = run_bench(backend, iters, profile)
+        results.append(result)
         text = (
             f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter, "
             f"{format_duration(result.days_per_test * 86400)} per test, "
             f"length {format_length(result.length)}, round-off {result.max_roundoff:.3f}, "
             f"res64 {result.res64} at {result.iterations}, {result.backend} ({result.device})"
+        )
+        for part in result.profile:
+            text += (
+                f"\n  {part.name:8} {part.ms:9.4f} ms {part.bytes / 1e6:8.1f} MB "
+                f"{part.gigabytes_per_second:7.1f} GB/s {part.share_of_copy:5.0%} of a copy's rate"
+            )
+        _emit(result, as_json, text)
+    if picture:
+        plot(results, picture)
+    return 0
+
+
+@prp.command()
+@click.argument("exponents", metavar="[P]...", nargs=-1)
+@_options()
+def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) -> int:
+    """Find and remember the fastest correct variant for each exponent."""
+    backends = _backends(exponents or _BENCH_EXPONENTS[-1:], Options(**options), tuned=False)
+    if any(backend.name == "bigint" for backend in backends):
+        raise InputError("Big integers have nothing to tune. Give another backend or a larger P.")
+    for result in map(run_tune, backends):
+        text = (
+            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter at length "
+            f"{format_length(result.length)} ({result.variant}), the best of {result.tried} "
+            f"({result.rejected} rejected). Saved in {result.file}"
         )
         _emit(result, as_json, text)
     return 0

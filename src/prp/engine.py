@@ -9,6 +9,8 @@ from prp.plan import format_length
 Reg: TypeAlias = Any
 Prepared: TypeAlias = Any
 
+COPY_BYTES = 256 * 2**20  # a copy this large outgrows the caches
+
 
 @dataclass(frozen=True)
 class EngineInfo:
@@ -25,6 +27,15 @@ class EngineInfo:
         return f"{self.backend} ({self.device}){transform if self.length else ''}"
 
 
+@dataclass(frozen=True)
+class Cost:
+    """What one kernel or pass took, and the memory traffic that it cannot avoid."""
+
+    name: str
+    seconds: float
+    bytes_moved: int
+
+
 class Engine(Protocol):
     """Arithmetic mod 2^p - 1. Only x is ever written. Work may run behind the caller."""
 
@@ -35,7 +46,7 @@ class Engine(Protocol):
     def load(self, value: int) -> Reg: ...
 
     def read(self, y: Reg) -> int:
-        """Give y in [0, 2^p - 1). Raise RoundoffError if any work since the last read was unsafe."""
+        """Give y in [0, 2^p - 1). Raise RoundoffError if work since the last read was unsafe."""
 
     def copy(self, y: Reg) -> Reg: ...
 

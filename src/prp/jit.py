@@ -1,6 +1,5 @@
 """How prp compiles with Numba, and where the compiled code is kept."""
 
-import hashlib
 import tempfile
 from collections.abc import Callable
 from functools import cache
@@ -9,24 +8,21 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from prp.files.cache import cache_folder
+from prp.files.cache import cache_folder, source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Jitted code allocates nothing, so it needs no reference counts. There is no `fastmath`:
 # it would delete the rounding that the carry depends on.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_SOURCES = ("cpu/*.py", "digits.py", "jit.py", "passes.py", "tables.py")
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
 def _code_folder() -> Path | None:
     """Key the cache on every jitted source: Numba misses edits to a callee in another file."""
-    package = Path(__file__).parent
-    sources = [package / name for name in ("digits.py", "jit.py", "passes.py")]
-    sources += sorted((package / "cpu").glob("*.py"))
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    folder = cache_folder() / "numba" / digest.hexdigest()[:16]
+    folder = cache_folder() / "numba" / source_digest(*_SOURCES)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

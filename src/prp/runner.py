@@ -73,7 +73,9 @@ def run_test(
 ) -> TestResult:
     task.validate()
     if task.cross_check and options.backend in ("cpu", "bigint"):
-        raise InputError("--cross-check sets the CPU against OpenCL. Use --backend gpu, or omit it.")
+        raise InputError(
+            "--cross-check sets the CPU against OpenCL. Use --backend gpu, or omit it."
+        )
     backend = choose_backend(task.p, options)
     algorithm: type[Test] = Lucas if task.ll else Fermat
     store = Store(folder, algorithm.kind, task.p)
@@ -180,7 +182,9 @@ class _Run:
         while True:
             try:
                 try:
-                    engine, speed = self._open_tested(self._ladder.rung.plan, self._ladder.rung.safe)
+                    engine, speed = self._open_tested(
+                        self._ladder.rung.plan, self._ladder.rung.safe
+                    )
                     break
                 except ComputeError as error:
                     self._ladder.climb(error)

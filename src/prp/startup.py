@@ -3,7 +3,7 @@
 import time
 
 from prp.bigint import divide, reduce
-from prp.engine import Engine
+from prp.engine import Engine, Reg
 from prp.errors import MismatchError
 
 # A prime q with (q - 1) / 2 prime: it divides no Mersenne number in range, and the binary
@@ -23,16 +23,23 @@ def check_known_answer(engine: Engine) -> None:
         raise MismatchError("The known-answer test gave a wrong residue")
 
 
+def time_squarings(engine: Engine, x: Reg, count: int, step: int | None = None) -> float:
+    """Give the seconds that squarings take by the wall clock. Ctrl-C is heard between steps."""
+    step = step or max(count, 1)
+    engine.wait()
+    start = time.perf_counter()
+    for done in range(0, count, step):
+        engine.square(x, min(step, count - done))
+    engine.wait()
+    return time.perf_counter() - start
+
+
 def seconds_per_iteration(engine: Engine) -> float:
     """Take a rough measure, in a fraction of a second."""
     x, count = engine.load(3), 1
     engine.square(x)
     while True:
-        engine.wait()
-        start = time.perf_counter()
-        engine.square(x, count)
-        engine.wait()
-        elapsed = time.perf_counter() - start
+        elapsed = time_squarings(engine, x, count)
         if elapsed > 0.02 or count >= 256:
             return max(elapsed, 1e-9) / count
         count *= 4

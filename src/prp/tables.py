@@ -33,7 +33,9 @@ def roots(order: int, exponents: ArrayLike) -> NDArray[np.complex128]:
     small, large = _root_factors(order)
     distinct, places = np.unique(np.asarray(exponents) % order, return_inverse=True)
     with gmpy2.context(precision=_PRECISION):
-        values = [complex(large[e // len(small)] * small[e % len(small)]) for e in distinct.tolist()]
+        values = [
+            complex(large[e // len(small)] * small[e % len(small)]) for e in distinct.tolist()
+        ]
     table = np.array(values, np.complex128)
     parts = table.view(np.float64)
     parts[np.abs(parts) < 2.0**-60] = 0
@@ -49,7 +51,8 @@ def roots_minus_one(order: int, exponents: ArrayLike) -> NDArray[np.complex128]:
 class Weights(NamedTuple):
     """Factors of the Crandall-Fagin weight 2^(phase / length), with phase = -p j mod length.
 
-    A word's phase is its row's plus that of its place in the row. If that sum wraps, the weight is halved.
+    A word's phase is its row's plus that of its place in the row. If that sum wraps, the weight
+    is halved.
     """
 
     phase: NDArray[np.int32]

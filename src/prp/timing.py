@@ -1,7 +1,6 @@
 """`prp bench`: milliseconds per iteration, by the wall clock."""
 
-import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from prp import startup
 from prp.backends import Backend
@@ -11,7 +10,16 @@ from prp.errors import ComputeError, DeviceError
 from prp.stopping import Stop
 
 _DEFAULT_SECONDS = 3.0
-_SLICE_SECONDS = 0.5  # Ctrl-C is heard between slices
+_SLICE_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class KernelProfile:
+    name: str
+    ms: float
+    bytes: int
+    gigabytes_per_second: float
+    share_of_copy: float
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class BenchResult:
     length: int
     variant: str
     max_roundoff: float
+    profile: tuple[KernelProfile, ...] = ()
 
 
 def _open_tested(backend: Backend) -> Engine:
@@ -46,16 +55,16 @@ def _open_tested(backend: Backend) -> Engine:
         return _open_tested(backend.fall_back(error))
 
 
-def _time_squarings(engine: Engine, x: Reg, count: int, speed: float) -> float:
-    step = max(1, int(_SLICE_SECONDS / speed))
-    start = time.perf_counter()
-    for done in range(0, count, step):
-        engine.square(x, min(step, count - done))
-    engine.wait()
-    return time.perf_counter() - start
+def _profile(backend: Backend, engine: Engine, x: Reg) -> tuple[KernelProfile, ...]:
+    costs, copy = backend.profile(engine, x)
+    rates = [cost.bytes_moved / cost.seconds / 1e9 for cost in (*costs, copy)]
+    return tuple(
+        KernelProfile(cost.name, 1000 * cost.seconds, cost.bytes_moved, rate, rate / rates[-1])
+        for cost, rate in zip((*costs, copy), rates, strict=True)
+    )
 
 
-def run_bench(backend: Backend, iterations: int | None) -> BenchResult:
+def run_bench(backend: Backend, iterations: int | None, profile: bool = False) -> BenchResult:
     engine = _open_tested(backend)
     p, info, speed = engine.p, engine.info, startup.seconds_per_iteration(engine)
     sparse = p.bit_length() + 1  # until then 3^(2^k) is mostly zeros
@@ -63,9 +72,16 @@ def run_bench(backend: Backend, iterations: int | None) -> BenchResult:
         iterations = sparse + max(10, int(_DEFAULT_SECONDS / speed))
     untimed = min(sparse, iterations - 1)
     x = engine.load(3)
-    _time_squarings(engine, x, untimed, speed)
-    seconds = _time_squarings(engine, x, iterations - untimed, speed) / (iterations - untimed)
+    timed, step = iterations - untimed, max(1, int(_SLICE_SECONDS / speed))
+    startup.time_squarings(engine, x, untimed, step)
+    seconds = startup.time_squarings(engine, x, timed, step) / timed
     return BenchResult(
-        *(p, 1000 * seconds, seconds * p / 86400, iterations, res64(engine.read(x))),
-        *(info.backend, info.device, info.ring, info.length, info.variant, engine.max_roundoff),
+        exponent=p,
+        ms_per_iter=1000 * seconds,
+        days_per_test=seconds * p / 86400,
+        iterations=iterations,
+        res64=res64(engine.read(x)),
+        max_roundoff=engine.max_roundoff,
+        profile=_profile(backend, engine, x) if profile and info.length else (),
+        **asdict(info),
     )

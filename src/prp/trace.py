@@ -1,4 +1,4 @@
-"""Follow an engine pass by pass, reading its matrix with NumPy's FFT and judging by big integers."""
+"""Follow an engine pass by pass: NumPy's FFT reads its matrix, and big integers judge it."""
 
 from typing import Any
 

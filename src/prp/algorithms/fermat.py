@@ -4,6 +4,7 @@ With x_k = 3^(2^k) mod M, the number M = 2^p - 1 is a probable prime if x_p = 9.
 """
 
 from dataclasses import replace
+from typing import ClassVar
 
 from prp.algorithms.base import Slices, State
 from prp.bigint import divide, reduce, rotate
@@ -12,7 +13,7 @@ from prp.errors import GerbiczError
 
 
 class Fermat:
-    kind = "prp"
+    kind: ClassVar[str] = "prp"
 
     def __init__(self, engine: Engine, state: State) -> None:
         self._engine = engine

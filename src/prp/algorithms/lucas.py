@@ -6,6 +6,7 @@ With s_0 = 4 and s_(k+1) = s_k^2 - 2 mod M, the number M = 2^p - 1 is prime if s
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 from prp.algorithms.base import Slices, State
 from prp.bigint import jacobi, mersenne, reduce, rotate
@@ -20,7 +21,7 @@ def check_jacobi(state: State) -> None:
 
 
 class Lucas:
-    kind = "ll"
+    kind: ClassVar[str] = "ll"
 
     def __init__(self, engine: Engine, state: State) -> None:
         self._engine = engine

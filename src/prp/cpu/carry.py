@@ -208,7 +208,9 @@ def carry(
             _first_stage(own.line, column, j, 1)
             for i in range(column.radix):
                 ahead = j * column.radix + i  # memory has time to fetch the next strip meanwhile
-                _prefetch(matrix, ahead // TILE * shape.band_pitch + (strip + 1) * TILE + ahead % TILE)
+                _prefetch(
+                    matrix, ahead // TILE * shape.band_pitch + (strip + 1) * TILE + ahead % TILE
+                )
                 row = i * step + j
                 if stays_in_matrix:
                     _point_to_point(own, row + i, layout.weights, row, strip)

@@ -1,44 +1,36 @@
 """The CPU engine: arrays, and the threads that run each pass over them."""
 
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from prp.cpu import tasks, team
 from prp.cpu.carry import Digits, Scratch
 from prp.cpu.fft import Points
-from prp.cpu.layout import TILE, build_layout, heights
+from prp.cpu.layout import TILE, build_layout
 from prp.cpu.simd import LANES, aligned_zeros
 from prp.engine import EngineInfo
 from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
 from prp.plan import Plan
 
-_WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
 _LARGEST_SUM = 2.0**51  # larger doubles have too few places left to show their round-off
 
 
 @dataclass(frozen=True)
 class Variant:
     height: int
+    width: int
     threads: int
     fused: bool = True
 
-
-def usable_cores() -> int:
-    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
-
-
-def default_variant(plan: Plan, threads: int | None = None, fused: bool = True) -> Variant:
-    threads = threads or max(1, min(usable_cores(), plan.length // _WORDS_PER_THREAD))
-    return Variant(heights(plan.length)[0], threads, fused)
+    def __str__(self) -> str:
+        carry, threads = "stitch" if self.fused else "split", "thread" + "s" * (self.threads > 1)
+        return f"{self.height}x{self.width}, {carry} carry, {LANES} lanes, {self.threads} {threads}"
 
 
 class CpuEngine(TransformEngine[Digits, Points]):
@@ -46,12 +38,7 @@ class CpuEngine(TransformEngine[Digits, Points]):
         self.variant = variant
         self._layout = build_layout(plan, variant.height)
         shape = self._shape = self._layout.shape
-        carry = "stitch" if variant.fused else "split"
-        described = (
-            f"{shape.height}x{shape.strips * LANES}, {carry} carry, {LANES} lanes, "
-            f"{variant.threads} thread{'s' * (variant.threads > 1)}"
-        )
-        info = EngineInfo("cpu", llvm.get_host_cpu_name(), "fp64", plan.length, described)
+        info = EngineInfo("cpu", llvm.get_host_cpu_name(), "fp64", plan.length, str(variant))
         super().__init__(plan, info, variant.fused)
         self._matrix = aligned_zeros((shape.bands * shape.band_pitch, 2, LANES))
         spans = tasks.span_count(self._layout, variant.threads)
@@ -91,7 +78,8 @@ class CpuEngine(TransformEngine[Digits, Points]):
     def matrix(self) -> NDArray[np.complex128]:
         shape = self._shape
         tiles = self._matrix.reshape(shape.bands, -1, 2, LANES, 2, LANES)[:, : shape.strips]
-        points = (tiles[..., 0, :] + 1j * tiles[..., 1, :]).transpose(0, 3, 2, 4, 1)
+        points: NDArray[np.complex128] = tiles[..., 0, :] + 1j * tiles[..., 1, :]
+        points = points.transpose(0, 3, 2, 4, 1)
         return points.reshape(-1, 2, LANES * shape.strips)[: shape.height // 2 + 1]
 
     def _new_digits(self) -> Digits:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu.simd import LANES, Array, CVec, Index, traced
+from prp.cpu.simd import LANES, Array, CVec, traced
 from prp.jit import kernel
 from prp.tables import roots
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prp import tables
 from prp.cpu.fft import Line, plan_line
 from prp.cpu.simd import LANES, aligned_zeros
 from prp.plan import Plan, first_radix
+from prp.tables import place_weights, roots, roots_minus_one, row_weights
 
 TILE = 2 * LANES
 
@@ -77,8 +77,8 @@ def _complex_vectors(values: NDArray[np.complex128]) -> NDArray[np.float64]:
 
 
 def _weights(plan: Plan, height: int) -> Weights:
-    rows = tables.row_weights(plan, height)
-    places = (table.reshape(LANES, -1, 2).T for table in tables.place_weights(plan, height))
+    rows = row_weights(plan, height)
+    places = (table.reshape(LANES, -1, 2).T for table in place_weights(plan, height))
     return Weights(
         *(float(plan.length), float(plan.big_words), 2.0**plan.small_bits, 0.5**plan.small_bits),
         *(table.astype(np.float64) for table in rows),
@@ -91,11 +91,11 @@ def _twiddles(shape: Shape, row: Line) -> Twiddles:
     points, lanes, strips = shape.height * width, np.arange(LANES), np.arange(shape.strips)
     k = np.arange(shape.bands * LANES).reshape(-1, LANES)
     return Twiddles(
-        _complex_vectors(tables.roots(shape.height * LANES, k[:, None, :] * lanes[:, None])),
-        tables.roots_minus_one(points, np.outer(k[:, 0], strips)).ravel(),
-        _complex_vectors(tables.roots_minus_one(points, np.outer(strips, lanes))),
-        _complex_vectors(tables.roots(points, k) / 4),
-        tables.roots(width, np.argsort(row.places)),
+        _complex_vectors(roots(shape.height * LANES, k[:, None, :] * lanes[:, None])),
+        roots_minus_one(points, np.outer(k[:, 0], strips)).ravel(),
+        _complex_vectors(roots_minus_one(points, np.outer(strips, lanes))),
+        _complex_vectors(roots(points, k) / 4),
+        roots(width, np.argsort(row.places)),
     )
 
 

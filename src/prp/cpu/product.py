@@ -52,7 +52,14 @@ def _multiply(
 
 @traced
 def _pointwise(
-    kind: Index, a: Array, b: Array, at: Index, spectrum: Array, layout: Layout, band: Index, f: Index
+    kind: Index,
+    a: Array,
+    b: Array,
+    at: Index,
+    spectrum: Array,
+    layout: Layout,
+    band: Index,
+    f: Index,
 ) -> None:
     root = layout.twiddles.pair_roots[band] * layout.twiddles.row_roots[f]
     for case in kind.cases([Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value]):

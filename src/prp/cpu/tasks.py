@@ -43,7 +43,11 @@ def list_tasks(passes: tuple[Pass, ...], plan: Plan, layout: Layout, threads: in
     reached = [(first, min(end, first + plan.carry_reach)) for first, end in spans]
     phases: dict[Pass, list[tuple[int, list[tuple[int, int]]]]] = {
         Pass.COLUMNS: [(Pass.COLUMNS, spans)],
-        Pass.CARRY: [(Pass.CARRY, spans), *[(Seam.RIPPLE, spans)] * ripples, (Seam.SETTLE, reached)],
+        Pass.CARRY: [
+            (Pass.CARRY, spans),
+            *[(Seam.RIPPLE, spans)] * ripples,
+            (Seam.SETTLE, reached),
+        ],
         Pass.FUSED: [(Pass.FUSED, spans), (Seam.STITCH, reached)],
     }
     tasks: list[tuple[int, ...]] = []

@@ -30,7 +30,7 @@ else:
 
 def new_board() -> Board:
     board = np.zeros(_NAP + 1, np.int64)
-    board[_NAP] = ctypes.cast(_nap, ctypes.c_void_p).value
+    board[_NAP] = ctypes.cast(_nap, ctypes.c_void_p).value or 0
     return board
 
 

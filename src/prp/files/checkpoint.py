@@ -52,7 +52,9 @@ def read_checkpoint(path: Path, kind: str, p: int) -> tuple[State, float]:
         assert head is not None
         header = json.loads(head[2])
         owner = header["kind"], header["exponent"]
-        iteration, block, shift = (int(header[key]) for key in ("iteration", "block", "first_shift"))
+        iteration, block, shift = (
+            int(header[key]) for key in ("iteration", "block", "first_shift")
+        )
         seconds = float(header["seconds"])
     except (AssertionError, KeyError, TypeError, ValueError):
         raise DamagedError("its header cannot be read") from None

@@ -98,7 +98,7 @@ def _describe(platform: Any, handle: Any) -> Device:
 
 
 def list_devices() -> list[Device]:
-    """List each device once, the likely fastest first, in an order that does not depend on the platforms'."""
+    """List each device once, the likely fastest first, whatever the order of the platforms."""
     found: list[Device] = []
     with suppress(cl.Error):  # with no driver there is an error, not an empty list
         for platform in cl.get_platforms():

@@ -9,6 +9,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from prp.engine import EngineInfo
+from prp.errors import DeviceError
 from prp.gpu import layout, program
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import PatientQueue
@@ -17,6 +18,14 @@ from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
 from prp.plan import Plan
 
 _BATCH_LAUNCHES = 256  # two batches must fit the driver's queue
+
+
+class GroupLimitError(DeviceError):
+    """Only a built kernel can tell how many threads its registers allow."""
+
+    def __init__(self, device: Device, kernel: str, threads: int) -> None:
+        super().__init__(f"{device} cannot run {threads} threads of the kernel `{kernel}`.")
+        self.threads = threads
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,11 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     def _launch(self, name: str, groups: int, threads: int, *args: Any, rows: int = 1) -> Launch:
         """Set a kernel's arguments once. `run` fills in a first argument of None."""
         kernel = cl.Kernel(self.build.program, name)
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        most: Any = kernel.get_work_group_info(query, self.device.handle)
+        # NVIDIA reports 256 whatever the kernel; its cap on registers makes 512 fit.
+        if self.variant.dialect != "nvidia" and threads > most:
+            raise GroupLimitError(self.device, name, threads)
         kernel.set_args(*(np.uint32(arg) if isinstance(arg, int) else arg for arg in args))
         return Launch(name, kernel, (groups * threads, rows), (threads, 1))
 
@@ -77,7 +91,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         size = (variant.lines, variant.rows.threads)
 
         def middle(stage: int, inverse: bool) -> Launch:
-            threads, radix = program.MIDDLE_THREADS, variant.middle_radix
+            threads, radix = variant.middle_threads, variant.middle_radix
             groups = -(-2 * TILE_PAIRS * variant.width // (radix * threads))
             args = (*buffers, radix**stage, layout.first_middle_twiddle(variant, stage), inverse)
             return self._launch("middle", groups, threads, *args, rows=variant.tile_rows)
@@ -89,16 +103,6 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             Pass.PREPARE: [*down, self._launch("multiply", *size, None, *buffers, True)],
             Pass.MULTIPLY: [*down, self._launch("multiply", *size, None, *buffers, False), *up],
         }
-
-    def group_limit_exceeded(self) -> int | None:
-        """Give the size of a work-group that its kernel turned out not to allow, if any."""
-        if self.variant.dialect == "nvidia":  # reports 256 whatever the kernel
-            return None
-        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        for launch in (launch for launches in self.launches.values() for launch in launches):
-            if launch.group[0] > launch.kernel.get_work_group_info(query, self.device.handle):
-                return launch.group[0]
-        return None
 
     def run(
         self,
@@ -157,7 +161,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         self.wait()
         with explaining_errors(self.device):
             cl.enqueue_copy(self.queue.raw, array, buffer, src_offset=offset)
-        return array.view(kind)
+        return np.frombuffer(array.data, kind)
 
     # One complex128 is just a handy 16-byte box for the four digits of a strip's row.
     def _upload(self, digits: NDArray[np.int32]) -> cl.Buffer:

@@ -73,7 +73,9 @@ def build_tables(plan: Plan, variant: Variant) -> NDArray[np.void]:
         "arrivals": np.zeros(variant.spans, np.uint32),
     }
     widest_first = sorted(fields, key=lambda name: -fields[name].itemsize)
-    record = np.zeros(1, [(name, fields[name].dtype, (fields[name].size,)) for name in widest_first])
+    record = np.zeros(
+        1, [(name, fields[name].dtype, (fields[name].size,)) for name in widest_first]
+    )
     for name, values in fields.items():
         record[name] = values.ravel()
     return record

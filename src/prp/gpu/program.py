@@ -16,7 +16,6 @@ from prp.gpu.layout import fixed_phases
 from prp.gpu.variant import MAX_RADIX, Lines, Variant
 from prp.plan import Plan
 
-MIDDLE_THREADS = 64
 _KERNEL_FILES = ("butterfly.cl", "fft.cl", "matrix.cl", "product.cl", "digits.cl", "carry.cl")
 
 
@@ -71,12 +70,11 @@ def _constants(plan: Plan, variant: Variant) -> dict[str, object]:
         "LINE_WIDTH": variant.rows.length,
         "INTERLEAVE": variant.interleave,
         "RELAY": int(variant.carry == "relay"),
-        "PREFETCH": 1,
         "COLUMN_RADIX": radix,
         **_line_constants("COLUMN", variant.columns),
         **_line_constants("ROW", variant.rows),
         "MIDDLE_RADIX": variant.middle_radix,
-        "MIDDLE_THREADS": MIDDLE_THREADS,
+        "MIDDLE_THREADS": variant.middle_threads,
         "MAX_RADIX": MAX_RADIX,
         "STEP_PHASE_VALUES": _initialiser(fixed_phases(steps, plan)),
         "STEP_WEIGHT_VALUES": _initialiser(np.array([steps.forward, steps.inverse])),

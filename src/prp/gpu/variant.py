@@ -114,20 +114,36 @@ class Variant:
         return -(-self.pairs // TILE_PAIRS)
 
     @property
+    def middle_threads(self) -> int:
+        return min(64, self.rows.threads)
+
+    @property
     def interleave(self) -> int:
         """The strips in a span, if a thread of the product pass can step over them evenly."""
         span, rest = divmod(self.strips, self.spans)
         return span if not rest and self.rows.threads // 2 % (span * LANES) == 0 else 1
 
     def __str__(self) -> str:
-        widths = [self.middle_radix] * self.middle_stages + [self.rows.length]
-        shape = "x".join(map(str, [self.height, *widths]))
+        levels = (
+            self.columns.radices,
+            *[[self.middle_radix]] * self.middle_stages,
+            self.rows.radices,
+        )
+        shape = " x ".join(".".join(map(str, radices)) for radices in levels)
         return f"{shape}, {self.carry} carry, {self.spans} spans, {self.dialect}"
 
 
+def _column_radices(first: int) -> list[tuple[int, ...]]:
+    ways = [(first, *tail) for tail in _COLUMN_TAILS]
+    if first == 9:  # keeps more threads busy than 9 x 16 does
+        ways += [(12, 12, 8), (12, 12, 16)]
+    if first in (8, 10, 12, 14):  # twice the threads, for lengths too short to fill the device
+        ways += [(first // 2, 8, 8)]
+    return ways
+
+
 def _shapes(length: int, limits: Limits) -> Iterator[Variant]:
-    for tail in _COLUMN_TAILS:
-        radices = (first_radix(length), *tail)
+    for radices in _column_radices(first_radix(length)):
         columns = Lines(radices).fitted(limits, extra_words=math.prod(radices))
         for row_radices in _ROW_RADICES:
             rows = Lines(row_radices, paired=True).fitted(limits)
@@ -147,7 +163,9 @@ def _cost(variant: Variant) -> float:
     # A work-group should fill a warp at least, and leave room for another on its unit.
     misfit = sum(max(0, math.log2(64 / lines.threads)) + (lines.threads > 256) for lines in both)
     lopsided = abs(math.log2(variant.height / variant.rows.length))
-    return 6 * variant.middle_stages + exchanges + misfit + lopsided / 10 + variant.middle_radix / 100
+    return (
+        6 * variant.middle_stages + exchanges + misfit + lopsided / 10 + variant.middle_radix / 100
+    )
 
 
 def _even_spans(variant: Variant, limits: Limits) -> int:
@@ -157,10 +175,22 @@ def _even_spans(variant: Variant, limits: Limits) -> int:
     return -(-variant.strips // strips_per_span)
 
 
+def _default_carry(limits: Limits) -> Carry:
+    """The relay saves a launch, but needs a fence that reaches other work-groups."""
+    return "stitch" if limits.dialect == "portable" else "relay"
+
+
 def fitting_variants(length: int, limits: Limits) -> list[Variant]:
     """List a variant for each shape that fits the device, the likely fastest first."""
-    carry: Carry = "relay" if limits.dialect == "nvidia" else "stitch"
+    carry = _default_carry(limits)
     return [
         replace(shape, spans=_even_spans(shape, limits), carry=carry, dialect=limits.dialect)
         for shape in sorted(_shapes(length, limits), key=_cost)
     ]
+
+
+def other_settings(shape: Variant) -> list[Variant]:
+    """List what else is worth timing with a shape."""
+    spans = {max(1, shape.spans // 2), min(shape.strips, 2 * shape.spans)} - {shape.spans}
+    settings = [replace(shape, spans=count) for count in sorted(spans)]
+    return settings + [replace(shape, carry="stitch")] * (shape.carry == "relay")

@@ -161,7 +161,7 @@ KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point
         clear(u);
         move_strip(matrix, u, strip, false);
         transform_back(plane, u, column_lines(), tables->column_twiddles);
-        if (PREFETCH && strip + 1 < end) prefetch_strip(matrix, strip + 1);
+        if (strip + 1 < end) prefetch_strip(matrix, strip + 1);
         round_points(u, sums, carries, tables, column);
         pass_carries(sums, carries, shared, kept, strip > first);
         if (addend && addend_point % WIDTH == column) {

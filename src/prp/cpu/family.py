@@ -1,0 +1,43 @@
+"""The variants of the CPU engine."""
+
+import os
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+import psutil
+
+from prp.cpu.engine import CpuEngine, Variant
+from prp.cpu.layout import heights
+from prp.cpu.simd import LANES
+from prp.files.cache import source_digest
+from prp.plan import Plan
+
+_WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class CpuFamily:
+    def __init__(self, threads: int | None) -> None:
+        self._threads, self._cpus = threads, usable_cpus()
+        self._cores = min(self._cpus, psutil.cpu_count(logical=False) or self._cpus)
+        forced = f", --threads {threads}" if threads else ""
+        self.hardware = f"{llvm.get_host_cpu_name()} ({self._cpus} CPUs, {LANES} lanes{forced})"
+        self.kernels = source_digest("cpu/*.py")
+
+    def shapes(self, plan: Plan) -> list[Variant]:
+        threads = self._threads or max(1, min(self._cores, plan.length // _WORDS_PER_THREAD))
+        return [Variant(h, plan.length // 2 // h, threads) for h in heights(plan.length)]
+
+    def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
+        counts = {1, 2, shape.threads // 2, self._cores * 3 // 4, self._cores, self._cpus}
+        usable = [] if self._threads else sorted(n for n in counts if 0 < n <= self._cpus)
+        return [replace(shape, threads=threads) for threads in reversed(usable)]
+
+    def open_variant(self, plan: Plan, variant: Variant) -> CpuEngine:
+        return CpuEngine(plan, variant)
+
+    def open_default(self, plan: Plan, safe: bool) -> CpuEngine:
+        return CpuEngine(plan, replace(self.shapes(plan)[0], fused=not safe))

@@ -1,0 +1,48 @@
+"""Time each pass of an iteration."""
+
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from prp.cpu.carry import Digits
+from prp.cpu.engine import CpuEngine
+from prp.engine import COPY_BYTES, Cost
+from prp.passes import Pass
+
+_REPEATS = 7
+# Each pass's name, and the bytes that it moves for each word.
+_PASSES = {
+    Pass.FUSED: ("carry", 16),
+    Pass.CARRY: ("carry", 12),
+    Pass.COLUMNS: ("columns", 12),
+    Pass.SQUARE: ("square", 16),
+}
+
+
+def _median_seconds(steps: list[Callable[[], object]]) -> list[float]:
+    def timed(step: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        step()
+        return time.perf_counter() - start
+
+    rounds = [[timed(step) for step in steps] for _ in range(_REPEATS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def profile(engine: CpuEngine, x: Digits) -> tuple[list[Cost], Cost]:
+    """Give the cost of each pass in a squaring of x, and that of a plain copy."""
+    engine.square(x)
+    passes, threads = [*engine.between_products, Pass.SQUARE], engine.variant.threads
+    times = _median_seconds([partial(engine.run, [step], x) for step in passes])
+    source, target = np.ones((2, threads, COPY_BYTES // threads), np.uint8)
+    with ThreadPoolExecutor(threads) as pool:
+        (copy_time,) = _median_seconds([lambda: list(pool.map(np.copyto, target, source))])
+    costs = [
+        Cost(_PASSES[step][0], seconds, _PASSES[step][1] * engine.plan.length)
+        for step, seconds in zip(passes, times, strict=True)
+    ]
+    return costs, Cost("copy", copy_time, 2 * source.size)

@@ -1,0 +1,83 @@
+"""The variants of one device, and engines for those that it and its compiler accept."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from prp.errors import DeviceError
+from prp.files.atomic import make_folder, replace_file
+from prp.files.cache import cache_folder, source_digest
+from prp.gpu.device import Device
+from prp.gpu.engine import GpuEngine, GroupLimitError
+from prp.gpu.program import BuildError
+from prp.gpu.variant import Variant, fitting_variants, other_settings
+from prp.plan import Plan, format_length
+
+log = logging.getLogger(__name__)
+
+
+class GpuFamily:
+    def __init__(self, device: Device, dump: Path | None) -> None:
+        self._device, self._dump_folder = device, dump
+        self.hardware = str(device)
+        self.kernels = source_digest("gpu/kernels/**/*.cl")
+        # This file's presence records that the device's own dialect does not build.
+        key = hashlib.sha256(f"{self.hardware} {self.kernels}".encode()).hexdigest()[:16]
+        self._portable_only = cache_folder() / f"portable-only-{key}"
+        self._limits = device.limits
+        with suppress(OSError):
+            if self._portable_only.exists():
+                self._limits = replace(device.limits, dialect="portable")
+
+    def shapes(self, plan: Plan) -> list[Variant]:
+        return fitting_variants(plan.length, self._limits)
+
+    def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
+        return other_settings(shape)
+
+    def open_variant(self, plan: Plan, variant: Variant) -> GpuEngine:
+        try:
+            engine = GpuEngine(plan, self._device, variant)
+        except BuildError as error:
+            self._dump(plan, cl=error.source.encode(), log=error.log.encode())
+            raise
+        if self._dump_folder:
+            build = engine.build
+            binary = build.program.binaries[0]
+            self._dump(plan, cl=build.source.encode(), log=build.log.encode(), bin=binary)
+        return engine
+
+    def open_default(self, plan: Plan, safe: bool) -> GpuEngine:
+        limits, dialect_failed = self._limits, False
+        if safe:
+            limits = replace(limits, threads=min(limits.threads, 256), dialect="portable")
+        while variants := fitting_variants(plan.length, limits):
+            variant = replace(variants[0], carry="split") if safe else variants[0]
+            try:
+                engine = self.open_variant(plan, variant)
+            except GroupLimitError as error:
+                limits = replace(limits, threads=error.threads // 2)
+            except BuildError:
+                if limits.dialect == "portable":
+                    raise
+                log.warning("Inline assembly did not build on %s. Using plain C.", self._device)
+                limits, dialect_failed = replace(limits, dialect="portable"), True
+            else:
+                if dialect_failed:
+                    with suppress(OSError):
+                        self._portable_only.parent.mkdir(parents=True, exist_ok=True)
+                        self._portable_only.touch()
+                return engine
+        raise DeviceError(
+            f"No transform of length {format_length(plan.length)} fits {self._device}, with "
+            f"{limits.threads} threads and {limits.local_bytes} bytes of local memory to a "
+            "work-group. Use --backend cpu."
+        )
+
+    def _dump(self, plan: Plan, **contents: bytes) -> None:
+        if folder := self._dump_folder:
+            make_folder(folder)
+            for suffix, content in contents.items():
+                replace_file(folder / f"M{plan.p}-{plan.length}.{suffix}", [content])

@@ -1,0 +1,36 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config):
+    # A fresh cache: stale compiled code or the user's own tuning must not decide a test.
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["PRP_CACHE_DIR"] = tempfile.mkdtemp(prefix="prp-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture(autouse=True)
+def work_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def private_cache(tmp_path, monkeypatch):
+    """For tests that store tuning or a fallback, which other tests must not see."""
+    import prp.cpu.engine  # noqa: F401  (finds its compiled code in the shared cache)
+
+    monkeypatch.setenv("PRP_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def device():
+    from prp.backends import list_devices
+
+    usable = [device for device in list_devices() if device.has_fp64]
+    assert usable, "These tests need an OpenCL device. Install prp's extra `pocl`."
+    return usable[0]

@@ -1,0 +1,205 @@
+"""Expected values from big integers alone, and ways to run and to sabotage prp."""
+
+import contextlib
+import errno
+import io
+import json
+import os
+import random
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import gmpy2
+
+from prp import cli
+from prp.algorithms.fermat import Fermat
+from prp.algorithms.lucas import Lucas
+
+PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kernel builds
+
+
+def hex64(value):
+    return f"{int(value) % 2**64:016x}"
+
+
+@cache
+def prp_residue(p, iterations):
+    return int(gmpy2.powmod(3, 2**iterations, 2**p - 1))
+
+
+@cache
+def ll_residue(p, iterations):
+    s, modulus = gmpy2.mpz(4), 2**p - 1
+    for _ in range(iterations):
+        s = (s * s - 2) % modulus
+    return int(s % modulus)
+
+
+@cache
+def final_res64(p, ll=False):
+    return hex64(ll_residue(p, p - 2) if ll else gmpy2.powmod(3, 2**p - 2, 2**p - 1))
+
+
+def assert_arithmetic(engine, seed=0):
+    """Try every operation on dense values, fused and not, against GMP."""
+    p, rng = engine.p, random.Random(seed)
+    modulus = gmpy2.mpz(2) ** p - 1
+    a, b, shift = gmpy2.mpz(rng.getrandbits(p)), gmpy2.mpz(rng.getrandbits(p)), rng.randrange(p)
+    x, y = engine.load(int(a)), engine.load(int(b))
+    kept, factor = engine.copy(x), engine.prepare(y)
+    engine.square(x, 2)
+    engine.square(x)
+    value = gmpy2.powmod(a, 8, modulus)
+    assert engine.read(x) == value
+    engine.square(x, 3, plus=-2, shift=shift)
+    for _ in range(3):
+        shift = 2 * shift % p
+        value = (value * value - (gmpy2.mpz(2) << shift)) % modulus
+    engine.mul(x, factor)
+    engine.square(x)
+    assert engine.read(x) == (value * b) ** 2 % modulus
+    assert (engine.read(kept), engine.read(y)) == (a % modulus, b % modulus)
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def outcomes(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def outcome(self):
+        (only,) = self.outcomes
+        return only
+
+
+def run_cli(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = cli.run([str(argument) for argument in arguments])
+    return Ran(status, out.getvalue(), err.getvalue())
+
+
+def result_lines(folder="."):
+    return [json.loads(line) for line in Path(folder, "results.txt").read_text().splitlines()]
+
+
+def checkpoints(pattern="*.checked"):
+    return sorted(Path("checkpoints").glob(f"*/{pattern}"))
+
+
+@contextlib.contextmanager
+def at_iteration(iteration, action, times=1):
+    """Call action(test) when a running PRP or LL test reaches an iteration. Yields the calls."""
+    calls = []
+
+    def splitting(advance):
+        def split(test, count):
+            before = iteration - test.iteration
+            if 0 < before <= count and len(calls) < times:
+                advance(test, before)
+                calls.append(test)
+                action(test)
+                count -= before
+            advance(test, count)
+
+        return split
+
+    with (
+        mock.patch.object(Fermat, "advance", splitting(Fermat.advance)),
+        mock.patch.object(Lucas, "advance", splitting(Lucas.advance)),
+    ):
+        yield calls
+
+
+def rewrite(change, *registers):
+    """An action that passes some of a test's registers through change(value)."""
+
+    def action(test):
+        for name in registers:
+            setattr(test, name, test._engine.load(change(test._engine.read(getattr(test, name)))))
+
+    return action
+
+
+def flip(value):
+    return value ^ (1 << 77)
+
+
+@contextlib.contextmanager
+def editing_kernels(name, old, new):
+    from prp.gpu import program
+
+    original = program.read_kernel_file
+    assert original(name).count(old) == 1, f"{name} no longer holds exactly one {old!r}"
+
+    def edited(wanted):
+        return original(wanted).replace(old, new) if wanted == name else original(wanted)
+
+    with mock.patch.object(program, "read_kernel_file", edited):
+        yield
+
+
+class FullDisk:
+    """From the nth write, fsync or rename on, each fails. A failing write stores half first."""
+
+    def __init__(self, nth):
+        self._left, self.failed = nth, []
+        self._patches = contextlib.ExitStack()
+
+    def _step(self, what):
+        self._left -= 1
+        if self._left < 0:
+            self.failed.append(what)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def __enter__(self):
+        disk, real_open, real_replace, real_fsync = self, Path.open, Path.replace, os.fsync
+
+        class Writer:
+            def __init__(self, file):
+                self._file = file
+
+            def write(self, data):
+                if disk._left == 0:
+                    self._file.write(data[: len(data) // 2])
+                disk._step("write")
+                return self._file.write(data)
+
+            def __getattr__(self, name):
+                return getattr(self._file, name)
+
+            def __enter__(self):
+                return self
+
+            def __exit__(self, *error):
+                self._file.close()
+
+        def opening(path, mode="r", *args, **kwargs):
+            file = real_open(path, mode, *args, **kwargs)
+            return file if "r" in mode else Writer(file)
+
+        def replacing(path, target):
+            disk._step("rename")
+            return real_replace(path, target)
+
+        def syncing(descriptor):
+            disk._step("fsync")
+            real_fsync(descriptor)
+
+        for owner, name, patch in (
+            (Path, "open", opening),
+            (Path, "replace", replacing),
+            (os, "fsync", syncing),
+        ):
+            self._patches.enter_context(mock.patch.object(owner, name, patch))
+        return self
+
+    def __exit__(self, *error):
+        self._patches.close()

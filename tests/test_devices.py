@@ -1,0 +1,207 @@
+"""Choosing devices, fitting their limits, and explaining their failures."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import pyopencl as cl
+import pytest
+from support import (
+    COMPOSITE,
+    assert_arithmetic,
+    at_iteration,
+    checkpoints,
+    editing_kernels,
+    final_res64,
+    run_cli,
+)
+
+import prp
+from prp import backends
+from prp.files.card import remember_card
+from prp.gpu import device as devices
+from prp.gpu import program, queue
+from prp.gpu.family import GpuFamily
+from prp.gpu.variant import Limits, fitting_variants
+from prp.plan import LENGTHS, choose_plan
+
+P = COMPOSITE
+
+
+def card(name, bus, fp64=True, kind=cl.device_type.GPU, integrated=False):
+    place = SimpleNamespace(bus=bus, device=0, function=0)
+    return SimpleNamespace(
+        name=name,
+        extensions="cl_amd_device_attribute_query" * bool(bus) + " cl_khr_fp64" * fp64,
+        topology_amd=place,
+        type=kind,
+        host_unified_memory=integrated,
+        driver_version="1.0",
+        global_mem_size=2**33,
+        local_mem_size=2**15,
+        max_work_group_size=256,
+        max_work_item_sizes=[256] * 3,
+        max_compute_units=8,
+    )
+
+
+def platform(name, *cards):
+    return SimpleNamespace(name=name, extensions="", get_devices=lambda: list(cards))
+
+
+def listed(*platforms):
+    with mock.patch.object(cl, "get_platforms", return_value=list(platforms)):
+        return devices.list_devices()
+
+
+def pretending(*found):
+    return mock.patch.object(backends, "list_devices", return_value=list(found))
+
+
+def test_the_list_is_the_same_in_any_order_and_has_each_card_once():
+    platforms = [
+        platform("Runtime", card("Processor", 0, kind=cl.device_type.CPU)),
+        platform(
+            "Mesa", card("Twin, second driver", 9, fp64=False), card("Built in", 1, integrated=True)
+        ),
+        platform("Vendor", card("Twin", 9), card("Twin", 3)),
+    ]
+    for order in (platforms, platforms[::-1]):
+        assert [(d.index, d.name, d.pci) for d in listed(*order)] == [
+            (0, "Twin", "0000:03:00.0"),
+            (1, "Twin", "0000:09:00.0"),
+            (2, "Built in", "0000:01:00.0"),
+            (3, "Processor", None),
+        ]
+
+
+def test_a_card_is_chosen_by_index_uuid_or_address():
+    first, second = listed(platform("Vendor", card("Twin", 3), card("Twin", 0xA1)))
+    unique = "04702b8d-009a-f84a-0ac0-843b5c984750"
+    found = [first, replace(second, uuid=unique)]
+    for selector in ("1", "a1:00.0", "0000:A1:00.0", "00000000:A1:00.0", "a1:0", f"GPU-{unique}"):
+        assert devices.find_device(found, selector).index == 1
+    with pretending(*found):
+        for selector in ("2", "-1", "04:00.0", unique.replace("0", "1"), "twin"):
+            ran = run_cli("test", P, f"--device={selector}")
+            assert ran.status == 2 and "prp devices" in ran.err and not checkpoints()
+
+
+def test_a_folder_warns_when_its_index_means_another_card(device):
+    def run_on(pci):
+        with pretending(replace(device, pci=pci, uuid=None)):
+            return run_cli("test", P, "--device", 0, "--iters", 10).err
+
+    assert "CHANGED" not in run_on("0000:03:00.0") + run_on("0000:03:00.0")
+    warning = run_on("0000:09:00.0")
+    assert "THE DEVICE HAS CHANGED" in warning and "03:00.0" in warning and "09:00.0" in warning
+
+
+def test_a_device_record_in_format_1_is_read(caplog):
+    shutil.copy(Path(__file__).parent / "fixtures/format-1/devices.json", ".")
+    remember_card(Path(), "0", "Another card")
+    assert "was Example GPU (0000:03:00.0)" in caplog.text
+
+
+def test_a_gpu_without_doubles():
+    with pretending(*listed(platform("Vendor", card("Laptop", 2, fp64=False)))):
+        auto, forced = run_cli("test", P, "--json"), run_cli("test", P, "--backend", "gpu")
+        assert run_cli("devices", "--json").outcome["rings"] == []
+    assert auto.outcome["backend"] == "cpu" and "no double precision" in auto.err
+    assert forced.status == 3 and "no double precision" in forced.err
+
+
+def test_no_platform_at_all():
+    with mock.patch.object(cl, "get_platforms", side_effect=cl.LogicError("no platform")):
+        assert run_cli("test", P, "--json").outcome["backend"] == "cpu"
+        assert run_cli("devices").status == 0
+        for command in (("test", P, "--backend", "gpu"), ("check", P)):
+            ran = run_cli(*command)
+            assert ran.status == 3 and ran.err.count("\n") == 1 and "driver" in ran.err
+
+
+def test_no_opencl_library_and_no_writable_cache():
+    Path("file").touch()
+    script = "import sys; sys.modules['pyopencl'] = None; import prp; print(prp.test(1279).status)"
+    settings = os.environ | {"PRP_CACHE_DIR": "file/cache"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=settings).strip() == b"P"
+
+
+@pytest.mark.parametrize("threads", [64, 256, 1024])
+@pytest.mark.parametrize("kibibytes", [16, 32, 48])
+def test_every_length_fits_small_limits(threads, kibibytes):
+    for length in LENGTHS:
+        variant = fitting_variants(length, Limits(threads, 1024 * kibibytes, 8))[0]
+        assert 2 * variant.height * variant.width == length
+        assert max(variant.columns.threads, variant.rows.threads) <= threads
+        words = max(variant.columns.plane + variant.height, variant.rows.plane)
+        assert 8 * words < 1024 * kibibytes
+
+
+def test_a_kernels_own_limit_is_obeyed(device):
+    small = replace(device, limits=Limits(256, 16 * 1024, 2))
+    with mock.patch.object(cl.Kernel, "get_work_group_info", return_value=32):
+        engine = GpuFamily(small, None).open_default(choose_plan(1257787), False)
+    assert max(one.group[0] for group in engine.launches.values() for one in group) <= 32
+    assert_arithmetic(engine)
+
+
+def test_a_device_too_small_for_anything_is_explained(device):
+    with pretending(replace(device, limits=Limits(256, 64, 2))):
+        ran = run_cli("test", P, "--backend", "gpu")
+    assert ran.status == 3 and "local memory" in ran.err
+
+
+def test_a_build_error_shows_device_driver_and_log(device):
+    with editing_kernels("carry.cl", "kernel void settle(", "kernel no_such_type settle("):
+        ran = run_cli("test", P, "--backend", "gpu", "--dump", "dump")
+        with pretending(replace(device, is_gpu=True)):
+            auto = run_cli("test", P, "--json")
+    assert ran.status == 3 and "Traceback" not in ran.err
+    assert all(fact in ran.err for fact in (device.name, device.driver, "no_such_type", "carry.cl"))
+    assert {path.suffix for path in Path("dump").iterdir()} == {".cl", ".log"}
+    assert (auto.outcome["backend"], auto.outcome["res64"]) == ("cpu", final_res64(P))
+
+
+def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
+    nvidia = replace(device, limits=replace(device.limits, dialect="nvidia"))
+    with (
+        pretending(nvidia),
+        editing_kernels("dialects/nvidia.cl", '"membar.gl;"', "nonsense"),
+        mock.patch.object(program, "build", side_effect=program.build) as build,
+    ):
+        for _ in range(2):
+            assert prp.test(P, prp.Options(backend="gpu")).res64 == final_res64(P)
+    assert [call.args[2].dialect for call in build.call_args_list] == ["nvidia", *["portable"] * 2]
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"), [(cl.MemoryError, "out of memory"), (cl.RuntimeError, "update the driver")]
+)
+def test_a_device_that_dies_in_mid_run(device, monkeypatch, error, cure):
+    def die(test):
+        monkeypatch.setattr(cl, "enqueue_nd_range_kernel", mock.Mock(side_effect=error("gone")))
+
+    with at_iteration(2000, die):
+        ran = run_cli("test", P, "--backend", "gpu")
+    assert ran.status == 3 and all(fact in ran.err for fact in (device.name, device.driver, cure))
+    assert cure in Path("prp.log").read_text()
+    result = prp.test(P, prp.Options(backend="cpu"))
+    assert result.resumed_from > 1400 and result.res64 == final_res64(P)
+
+
+def test_waiting_sleeps_between_looks_at_the_device(device):
+    event = mock.Mock()
+    type(event).command_execution_status = mock.PropertyMock(side_effect=[3, 2, 1, 0])
+    patient = queue.PatientQueue(cl.Context([device.handle]))
+    with (
+        mock.patch.object(cl, "enqueue_marker", return_value=event),
+        mock.patch.object(queue.time, "sleep") as sleep,
+    ):
+        patient.drain()
+    assert sleep.call_count == 3 and not event.wait.called

@@ -1,0 +1,205 @@
+"""Both transform engines against big integers."""
+
+import os
+import random
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support import PRIME, assert_arithmetic
+
+from prp.cpu.engine import CpuEngine
+from prp.cpu.family import CpuFamily
+from prp.errors import RoundoffError
+from prp.gpu.engine import GpuEngine
+from prp.gpu.family import GpuFamily
+from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_settings
+from prp.plan import LENGTHS, MIN_BITS, Plan, choose_plan, max_exponent
+
+
+def edge_exponents(length):
+    """The lowest, the highest, and both sides of each change in how carries are handled."""
+    top = max_exponent(length)
+    steps = [Plan(bits * length, length) for bits in range(MIN_BITS + 1, top // length + 1)]
+    changes = [s.p for s in steps if s.carry_reach != Plan(s.p - 1, length).carry_reach]
+    return [MIN_BITS * length + 1, top, *(p + side for p in changes for side in (-1, 0, 1))]
+
+
+@pytest.mark.parametrize("length", [n for n in LENGTHS if n <= 32 * 1024])
+def test_cpu_at_the_edges_of_each_length(length):
+    for p in edge_exponents(length):
+        for safe in (False, True):
+            assert_arithmetic(CpuFamily(1 + p % 3).open_default(Plan(p, length), safe), seed=p)
+
+
+@pytest.mark.parametrize("length", [256, 11 << 7, 15 << 10, 9 << 13])
+def test_every_cpu_variant(length):
+    family, plan = CpuFamily(None), Plan(max_exponent(length), length)
+    for shape in family.shapes(plan):
+        for variant in (shape, *family.settings(plan, shape), replace(shape, threads=5)):
+            assert_arithmetic(CpuEngine(plan, variant))
+
+
+@pytest.mark.parametrize("length", [13 << 15, 1 << 20])
+def test_cpu_at_large_lengths(length):
+    assert_arithmetic(CpuFamily(None).open_default(Plan(max_exponent(length), length), False))
+
+
+def test_cpu_with_exponents_that_share_a_factor_with_the_length():
+    for length in (9 << 5, 15 << 6, 13 << 7, 14 << 8):
+        assert_arithmetic(
+            CpuFamily(1).open_default(Plan(15 * length + length // 32, length), False)
+        )
+
+
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
+def test_narrower_vectors(features):
+    from prp.cpu.simd import LANES
+
+    if features and LANES < 4:
+        features = ""  # this processor has only the narrowest
+    script = (
+        "from test_engines import *; from prp.cpu.simd import LANES; print(LANES)\n"
+        "for n in 256, 11 << 7, 9 << 10: test_cpu_at_the_edges_of_each_length(n)"
+    )
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    settings["PYTHONPATH"] = str(Path(__file__).parent)
+    lanes = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
+    assert int(lanes) == (4 if features else 2)
+
+
+def shape(columns, rows, middle=(1, 0), pieces=(2, 2), **settings):
+    return Variant(Lines(columns, pieces[0]), Lines(rows, pieces[1], True), *middle, **settings)
+
+
+# Between them, these hold every part that a variant can be made of.
+GPU_VARIANTS = [
+    shape((8, 16, 16), (4, 2), pieces=(4, 2), spans=2, carry="relay"),
+    shape((9, 2), (16, 8, 8, 4), pieces=(2, 4), spans=64),
+    shape((10, 4), (16, 16, 8), spans=100, carry="relay"),
+    shape((11, 8), (16, 8, 8), spans=7),
+    shape((12, 16), (8, 8, 8), spans=256, carry="relay"),
+    shape((13, 4, 8), (8, 8, 4), spans=1, carry="relay"),
+    shape((14, 8, 8), (16, 8), spans=5, carry="split"),
+    shape((15, 8, 16), (8, 8), spans=8),
+    shape((12, 12, 8), (8, 4), middle=(2, 1), spans=3),
+    shape((12, 12, 16), (4, 4), middle=(4, 1), spans=4),
+    shape((4, 8, 8), (4, 2), middle=(16, 1), spans=16),
+    shape((5, 8, 8), (4, 2), middle=(8, 2), spans=9),
+    shape((6, 8, 8), (4, 2), middle=(2, 3), spans=2),
+    shape((7, 8, 8), (4, 2), spans=4),
+]
+
+
+def parts(variant):
+    columns, rows = variant.columns, variant.rows
+    return {
+        ("first radix", columns.radices[0]),
+        ("later radices", columns.radices[1:]),
+        ("row radices", rows.radices),
+        ("column pieces", columns.pieces),
+        ("row pieces", rows.pieces),
+        ("middle radix", variant.middle_radix),
+        ("middle stages", variant.middle_stages),
+        ("carry", variant.carry),
+    }
+
+
+def test_the_tested_variants_hold_every_part_that_the_tuner_can_choose():
+    tested = set().union(*map(parts, GPU_VARIANTS))
+    for length in LENGTHS:
+        for first in fitting_variants(length, Limits(1024, 2**20, 8, "nvidia")):
+            for variant in (first, *other_settings(first)):
+                assert parts(variant) <= tested
+
+
+@pytest.mark.parametrize("variant", GPU_VARIANTS, ids=str)
+def test_gpu_variant_at_its_highest_exponent(device, variant):
+    length = 2 * variant.height * variant.width
+    if variant.carry == "relay" and device.is_gpu:  # a GPU needs its own fence for that
+        fenced = device.limits.dialect != "portable"
+        variant = replace(variant, dialect="nvidia") if fenced else replace(variant, carry="stitch")
+    assert_arithmetic(GpuEngine(Plan(max_exponent(length), length), device, variant))
+
+
+# The lowest exponent, both sides of the change to short carries, and a factor of 3 in common.
+@pytest.mark.parametrize("p", [3 * 576 + 1, 11 * 576 - 1, 11 * 576 + 1, 3 * 3001])
+def test_gpu_at_the_edges_of_a_length(device, p):
+    assert_arithmetic(GpuFamily(device, None).open_default(Plan(p, 576), False), seed=p)
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def family(request):
+    if request.param == "cpu":
+        return CpuFamily(2)
+    return GpuFamily(request.getfixturevalue("device"), None)
+
+
+def test_adding_at_every_kind_of_place(family):
+    p, rng = PRIME, random.Random(3)
+    engine, modulus = family.open_default(choose_plan(p), False), 2**p - 1
+    for bit in (0, 1, p - 1, *rng.sample(range(p), 150)):
+        value = rng.getrandbits(p)
+        x = engine.load(value)
+        engine.square(x, 2, plus=-2, shift=bit * (p + 1) // 2 % p)
+        assert engine.read(x) == ((value**2 - (2 << bit)) ** 2 - (2 << 2 * bit)) % modulus
+
+
+def test_carries_that_run_all_the_way_round(family):
+    engine, modulus = family.open_default(choose_plan(PRIME), False), 2**PRIME - 1
+    for value in (0, 1, modulus - 1, modulus - 2, 2 ** (PRIME - 1), modulus // 3, modulus // 2):
+        x = engine.load(value)
+        engine.square(x, 3)
+        assert engine.read(x) == pow(value, 8, modulus)
+
+
+@pytest.mark.parametrize("length", [256, 15 << 8])
+def test_extreme_digits_give_the_right_square_or_an_error(family, length):
+    plan, rng = Plan(max_exponent(length), length), random.Random(length)
+    engine, modulus = family.open_default(plan, False), 2**plan.p - 1
+    starts = [plan.start_bit(j) for j in range(length + 1)]
+    mirrored = rng.choices((-1, 1), k=length // 2)
+    outcomes = set()
+    for signs in (
+        [1] * length,
+        [-1] * length,
+        [1, -1] * (length // 2),
+        mirrored + mirrored[::-1],
+        *(rng.choices((-1, 1), k=length) for _ in range(5)),
+        *([1] * run + [0] * (length - run) for run in (1, 4, 16, 64, 128)),
+    ):
+        value = sum(
+            sign * (2 ** (end - start - 1) - 1) << start
+            for sign, start, end in zip(signs, starts, starts[1:], strict=False)
+        )
+        x = engine.load(value % modulus)
+        engine.square(x)
+        try:
+            assert engine.read(x) == value * value % modulus
+            outcomes.add("right")
+        except RoundoffError:
+            outcomes.add("error")
+    assert outcomes == {"right", "error"}
+
+
+def test_sums_too_large_to_show_their_round_off_are_refused(family):
+    engine = family.open_default(Plan(29 * 256, 256), False)  # every weight is exactly 1
+    x = engine.load(2**27)
+    engine.square(x)
+    with pytest.raises(RoundoffError, match="out of range"):
+        engine.read(x)
+
+
+def test_a_nan_is_refused(family):
+    from campaign import Buffers
+
+    engine = family.open_default(choose_plan(PRIME), False)
+    x = engine.load(3)
+    engine.square(x, 20)
+    with Buffers(engine, x).editing("matrix") as raw:
+        raw[:8] = 0xFF
+    engine.square(x, 2)
+    with pytest.raises(RoundoffError, match="out of range"):
+        engine.read(x)

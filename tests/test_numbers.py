@@ -1,0 +1,91 @@
+"""Plans, digits, tables and big-integer helpers."""
+
+import itertools
+import random
+
+import gmpy2
+import numpy as np
+import pytest
+from support import assert_arithmetic
+
+from prp import bigint, startup, tables
+from prp.digits import from_digits, to_digits
+from prp.errors import InputError
+from prp.plan import (
+    LENGTHS,
+    MAX_EXPONENT,
+    Plan,
+    choose_plan,
+    format_length,
+    max_exponent,
+    parse_length,
+)
+from prp.reference import BigintEngine
+
+
+def random_plans(count):
+    rng = random.Random(1)
+    for length in rng.choices(LENGTHS[:24], k=count):
+        yield Plan(rng.randint(3 * length, max_exponent(length)), length), rng
+
+
+def test_lengths_are_close_and_cover_every_exponent():
+    for shorter, longer in itertools.pairwise(LENGTHS):
+        assert shorter < longer <= 1.125 * shorter
+        assert choose_plan(max_exponent(shorter)).length == shorter
+        assert choose_plan(max_exponent(shorter) + 1).length == longer
+    assert choose_plan(MAX_EXPONENT).longer().longer()
+
+
+def test_lengths_are_written_and_read_alike():
+    assert [parse_length(format_length(n)) for n in LENGTHS] == list(LENGTHS)
+    assert parse_length("7.5m") == 7864320
+    for text in ("", "M", "1.3", "-4K", "1e6", "7,5M", "\uff14K"):
+        with pytest.raises(InputError):
+            parse_length(text)
+
+
+def test_digits_are_balanced_and_add_up():
+    for plan, rng in random_plans(40):
+        modulus = 2**plan.p - 1
+        starts = [-(-plan.p * j // plan.length) for j in range(plan.length + 1)]
+        for value in (0, 1, modulus - 1, modulus, 2 ** (plan.p - 1), rng.getrandbits(plan.p)):
+            digits = to_digits(value, plan)
+            total = sum(int(digit) << start for digit, start in zip(digits, starts, strict=False))
+            assert total % modulus == value % modulus == from_digits(digits, plan)
+            assert (np.abs(digits) <= 2 ** (np.diff(starts) - 1)).all()
+
+
+def test_digits_of_any_size_add_up():
+    for plan, rng in random_plans(10):
+        sums = [rng.randint(-(2**52), 2**52) for _ in range(plan.length)]
+        total = sum(digit << -(-plan.p * j // plan.length) for j, digit in enumerate(sums))
+        assert from_digits(np.array(sums), plan) == total % (2**plan.p - 1)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4, 13, 1920, 15 << 18])
+def test_roots_are_correctly_rounded(order):
+    exponents = [0, order // 4, order // 2, *random.Random(order).choices(range(order), k=50)]
+    with gmpy2.context(precision=53):
+        expected = [complex(gmpy2.root_of_unity(order, -e % order)) for e in exponents]
+    assert tables.roots(order, exponents).tolist() == expected
+
+
+def test_big_integer_helpers():
+    rng = random.Random(2)
+    for p in (3, 5, 61, 521, 1279):
+        modulus = 2**p - 1
+        for value in (0, modulus, -modulus, -1, *(rng.getrandbits(3 * p) - 4**p for _ in range(9))):
+            residue, bits = value % modulus, rng.randint(-2 * p, 2 * p)
+            assert bigint.reduce(value, p) == residue
+            assert bigint.rotate(residue, bits, p) == residue * pow(2, bits, modulus) % modulus
+            assert bigint.divide(residue, 9, p) == residue * pow(9, -1, modulus) % modulus
+
+
+def test_the_known_answer_divisor_divides_no_mersenne_number_in_range():
+    assert gmpy2.is_prime(startup._DIVISOR) and gmpy2.is_prime(startup._DIVISOR // 2)
+
+
+def test_the_reference_engine():
+    for p in (2, 3, 61, 1279):
+        assert_arithmetic(BigintEngine(p), seed=p)

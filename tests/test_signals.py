@@ -1,0 +1,155 @@
+"""Stopping, wherever the work stands."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from unittest import mock
+
+import psutil
+import pytest
+from support import COMPOSITE, at_iteration, checkpoints, final_res64, hex64, prp_residue, run_cli
+
+import prp
+from prp import attempt, stopping
+from prp.backends import Backend
+from prp.background import Job
+from prp.files import store
+
+P = COMPOSITE
+SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+each_signal = pytest.mark.parametrize("number", SIGNALS)
+
+
+def assert_exact_resume(ran, number, ll=False):
+    assert (ran.status, ran.outcome["status"]) == (128 + number, "stopped")
+    result = prp.test(P, prp.Options(backend="cpu"), ll=ll)
+    assert result.resumed_from == ran.outcome["iterations"]
+    assert (result.res64, result.errors) == (final_res64(P, ll), 0)
+
+
+@each_signal
+@pytest.mark.parametrize("ll", [False, True])
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_while_iterating(number, ll, backend):
+    with (
+        mock.patch("prp.pace.Pace.slice", 7),
+        at_iteration(1003, lambda test: signal.raise_signal(number)),
+    ):
+        ran = run_cli("test", P, "--backend", backend, "--json", *["--ll"] * ll)
+    assert ran.outcome["iterations"] == 1007
+    assert checkpoints() and checkpoints("*.unchecked")
+    assert_exact_resume(ran, number, ll)
+
+
+@pytest.mark.parametrize("iteration", [40, P, P + 1])
+def test_while_checking(iteration):
+    with at_iteration(iteration, lambda test: signal.raise_signal(signal.SIGTERM)):
+        ran = run_cli("test", P, "--backend", "cpu", "--json")
+    assert ran.outcome["res64"] == hex64(prp_residue(P, min(iteration, P)))
+    assert_exact_resume(ran, signal.SIGTERM)
+
+
+@each_signal
+def test_while_saving(number):
+    write = store.write_checkpoint
+
+    def interrupted(*arguments):
+        signal.raise_signal(number)
+        write(*arguments)
+
+    with mock.patch.object(store, "write_checkpoint", interrupted):
+        ran = run_cli("test", P, "--backend", "cpu", "--json")
+    assert ran.outcome["iterations"] == 40
+    assert_exact_resume(ran, number)
+
+
+@pytest.fixture
+def endless_compiler():
+    """Yields a list of things to do once the compiler is busy."""
+    release, actions = threading.Event(), []
+
+    def hang(*arguments):
+        for action in actions:
+            action()
+        release.wait()
+
+    with mock.patch.object(Backend, "open", hang):
+        yield actions
+    release.set()
+
+
+@each_signal
+def test_while_compiling(number, endless_compiler):
+    endless_compiler.append(partial(signal.raise_signal, number))
+    ran = run_cli("test", P, "--backend", "cpu", "--json")
+    assert (ran.status, ran.outcome["iterations"]) == (128 + number, 0)
+
+
+def test_a_compile_that_hangs_is_reported(endless_compiler, monkeypatch, device):
+    monkeypatch.setattr(stopping, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(stopping, "HUNG_SECONDS", 0.5)
+    ran = run_cli("test", P, "--backend", "gpu")
+    assert ran.status == 3 and "seems to hang" in ran.err and device.driver in ran.err
+
+
+def test_a_long_jacobi_check_is_ended(monkeypatch):
+    jobs = []
+
+    def endless(function):
+        jobs.append(Job(partial(time.sleep, 1000)))
+        signal.raise_signal(signal.SIGTERM)
+        return jobs[-1]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(attempt, "INLINE_CHECK_BITS", 0)
+        patch.setattr(attempt, "Job", endless)
+        ran = run_cli("test", P, "--backend", "cpu", "--ll", "--json")
+    assert jobs[0]._process.wait(60) != 0
+    assert_exact_resume(ran, signal.SIGTERM, ll=True)
+
+
+def test_a_helper_process_does_not_outlive_a_killed_parent():
+    script = (
+        "import functools, time; from prp.background import Job\n"
+        "print(Job(functools.partial(time.sleep, 1000))._process.pid, flush=True); time.sleep(1000)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        helper = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    deadline = time.monotonic() + 60
+    with pytest.raises(psutil.NoSuchProcess):
+        while time.monotonic() < deadline:
+            if helper.status() == psutil.STATUS_ZOMBIE:
+                raise psutil.NoSuchProcess(helper.pid)
+            time.sleep(0.05)
+
+
+def test_python_callers_get_their_interrupt_after_the_save():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with (
+            at_iteration(1000, lambda test: signal.raise_signal(signal.SIGINT)),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            prp.test(P, prp.Options(backend="bigint"))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert prp.test(P).resumed_from == 1000
+
+
+def test_a_real_process_stops_on_a_real_signal():
+    command = [sys.executable, "-m", "prp", "test", "859433", "--backend", "cpu"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as run:
+        assert any("checked at" in line for line in run.stderr)
+        assert run_cli("test", 859433).status == 4
+        os.kill(run.pid, signal.SIGTERM)
+        out, _ = run.communicate()
+    assert run.returncode == 128 + signal.SIGTERM
+    stopped_at = int(out.split("iteration ")[1].split(":")[0])
+    assert prp.test(859433, iters=stopped_at + 1).resumed_from == stopped_at

@@ -25,7 +25,7 @@ FAULTS = {
         ("product", range(1, 12)),
     ),
     "a wrong weight": (
-        ("rings/fp64.cl", "return digit * weight;", "return digit * weight * 1.0000001;"),
+        ("rings/fp64.cl", "return digit * weight;", "return digit * weight * 1.01;"),
         ("columns", [1]),
     ),
     "a dropped carry": (

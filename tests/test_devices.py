@@ -22,12 +22,12 @@ from support import (
 )
 
 import prp
-from prp import backends
 from prp.files.card import remember_card
 from prp.gpu import device as devices
 from prp.gpu import program, queue
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, fitting_variants
+from prp.passes import Pass
 from prp.plan import LENGTHS, choose_plan
 
 P = COMPOSITE
@@ -60,7 +60,7 @@ def listed(*platforms):
 
 
 def pretending(*found):
-    return mock.patch.object(backends, "list_devices", return_value=list(found))
+    return mock.patch.object(devices, "list_devices", return_value=list(found))
 
 
 def test_the_list_is_the_same_in_any_order_and_has_each_card_once():
@@ -185,7 +185,7 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
 )
 def test_a_device_that_dies_in_mid_run(device, monkeypatch, error, cure):
     def die(test):
-        monkeypatch.setattr(cl, "enqueue_nd_range_kernel", mock.Mock(side_effect=error("gone")))
+        monkeypatch.setattr(cl, "enqueue_marker", mock.Mock(side_effect=error("gone")))
 
     with at_iteration(2000, die):
         ran = run_cli("test", P, "--backend", "gpu")
@@ -195,10 +195,25 @@ def test_a_device_that_dies_in_mid_run(device, monkeypatch, error, cure):
     assert result.resumed_from > 1400 and result.res64 == final_res64(P)
 
 
+def test_a_driver_without_a_table_of_functions(device):
+    """Apple's is one."""
+    assert_arithmetic(
+        GpuFamily(replace(device, installable=False), None).open_default(choose_plan(P), False)
+    )
+
+
+def test_a_refused_launch_is_an_error(device):
+    engine = GpuFamily(device, None).open_default(choose_plan(P), False)
+    (square,) = engine.launches[Pass.SQUARE]
+    engine.launches[Pass.SQUARE] = [engine.queue.prepare(square.kernel, (2**20, 1), (2**20, 1))]
+    with pytest.raises(prp.DeviceError, match="INVALID_WORK"):
+        engine.square(engine.load(3))
+
+
 def test_waiting_sleeps_between_looks_at_the_device(device):
     event = mock.Mock()
     type(event).command_execution_status = mock.PropertyMock(side_effect=[3, 2, 1, 0])
-    patient = queue.PatientQueue(cl.Context([device.handle]))
+    patient = queue.PatientQueue(cl.Context([device.handle]), False)
     with (
         mock.patch.object(cl, "enqueue_marker", return_value=event),
         mock.patch.object(queue.time, "sleep") as sleep,

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
@@ -120,7 +121,7 @@ def test_a_late_error_in_a_short_test_costs_little():
     seen = []
     with at_iteration(P * 99 // 100, rewrite(flip, "_x")):
         assert_recovered(prp.test(P, CPU, on_progress=lambda now: seen.append(now.iteration)))
-    assert 0 < max(a - b for a, b in zip(seen, seen[1:], strict=False)) < P // 7
+    assert 0 < max(a - b for a, b in pairwise(seen)) < P // 7
 
 
 def test_errors_are_counted_across_restarts():
@@ -272,7 +273,7 @@ def simulate(monkeypatch, speed, block, errors=0):
 def test_checks_and_saves_come_every_ten_minutes_where_that_is_cheap(monkeypatch, speed):
     block = pace.choose_block(10**8, speed)
     checks, saves = simulate(monkeypatch, speed, block)
-    longest = [max(b - a for a, b in zip(t, t[1:], strict=False)) for t in (checks, saves)]
+    longest = [max(b - a for a, b in pairwise(t)) for t in (checks, saves)]
     assert (len(checks) - 1) * block * speed <= 0.02 * 86400
     assert max(longest) <= 600 if speed <= 0.05 else longest[1] <= 600 + block * speed
     assert len(simulate(monkeypatch, speed, block, errors=1)[0]) > 1.7 * len(checks)

@@ -27,7 +27,7 @@ def timing_by(seconds):
 
 
 def prefer_longer(engine):
-    return 1e-3 / engine.plan.length / engine.variant.height
+    return 1 / (engine.plan.length + engine.variant.height / 10)
 
 
 def tune(*arguments):

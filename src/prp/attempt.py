@@ -137,8 +137,10 @@ class Attempt:
         )
 
     def _jobs(self) -> list[Job]:
-        jobs = [self._checking and self._checking[0], self._cross_check and self._cross_check.job]
-        return [job for job in jobs if isinstance(job, Job)]
+        jobs = [self._checking[0]] if self._checking else []
+        if self._cross_check and self._cross_check.job:
+            jobs.append(self._cross_check.job)
+        return jobs
 
     def _wait_for_jobs(self) -> None:
         while self._jobs():

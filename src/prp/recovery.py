@@ -77,14 +77,14 @@ class Ladder:
         self._failed_at = max(self._failed_at, reached - 1, checked)
         self._roundoffs += error.kind == "roundoff"
         log.warning("%s. Going back to iteration %d.", error, checked)
-        at_top = self._level + 1 == len(self._rungs)
-        if self._repeats >= (_LEAST_RETRIES if at_top else 1) or (
-            self._roundoffs >= _ROUNDOFFS_PER_RUNG and not at_top
-        ):
+        longer = self._level + 2 - self._level % 2
+        if self._repeats >= (1 if self._level + 1 < len(self._rungs) else _LEAST_RETRIES):
             self.climb(error)
+        elif self._roundoffs >= _ROUNDOFFS_PER_RUNG and longer < len(self._rungs):
+            self.climb(error, longer - self._level)  # the safe variant rounds no better
         self._remember()
 
-    def climb(self, error: ComputeError) -> None:
+    def climb(self, error: ComputeError, rungs: int = 1) -> None:
         if self._level + 1 == len(self._rungs):
             self._level = self._first  # nothing helped, so the next run need not start slow
             self._remember()
@@ -93,7 +93,7 @@ class Ladder:
                 f"{self._backend}. The checkpoints are kept. Undo any overclocking, update the "
                 "driver or choose another --backend; `prp check` can locate a kernel's fault."
             ) from error
-        self._level += 1
+        self._level += rungs
         self._roundoffs = 0
         log.warning("%s, and not by accident. Moving to %s.", error, self.rung)
         self._remember()

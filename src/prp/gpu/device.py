@@ -1,6 +1,5 @@
 """Find OpenCL devices, tell them apart, and choose one."""
 
-import ctypes
 import re
 import uuid
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from prp.errors import DeviceError, InputError
+from prp.gpu.icd import query_16_bytes
 from prp.gpu.variant import Limits
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
@@ -30,6 +30,7 @@ class Device:
     memory: int
     uuid: str | None
     pci: str | None
+    installable: bool  # see icd.py
     limits: Limits
     handle: Any = field(compare=False, repr=False)
 
@@ -41,18 +42,6 @@ class Device:
         return f"{self.name} ({self.platform}, driver {self.driver})"
 
 
-def _query_16_bytes(handle: Any, query: int) -> bytes | None:
-    """Call clGetDeviceInfo for what pyopencl does not wrap.
-
-    An installable driver's objects begin with a pointer to its table of functions.
-    """
-    pointer, size = ctypes.c_void_p, ctypes.c_size_t
-    table = ctypes.cast(handle.int_ptr, ctypes.POINTER(ctypes.POINTER(pointer)))[0]
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, pointer, ctypes.c_uint, size, pointer, pointer)
-    answer = ctypes.create_string_buffer(16)
-    return None if signature(table[3])(handle.int_ptr, query, 16, answer, None) else answer.raw
-
-
 def _pci_address(domain: int, bus: int, slot: int, function: int) -> str:
     return f"{domain:04x}:{bus & 0xFF:02x}:{slot:02x}.{function:x}"
 
@@ -60,11 +49,11 @@ def _pci_address(domain: int, bus: int, slot: int, function: int) -> str:
 def _identity(handle: Any, installable: bool) -> tuple[str | None, str | None]:
     extensions, unique, pci = handle.extensions.split(), None, None
     if installable and "cl_khr_device_uuid" in extensions:
-        raw = _query_16_bytes(handle, _UUID_QUERY)
+        raw = query_16_bytes(handle, _UUID_QUERY)
         unique = str(uuid.UUID(bytes=raw)) if raw and any(raw) else None
     with suppress(cl.Error):
         if installable and "cl_khr_pci_bus_info" in extensions:
-            raw = _query_16_bytes(handle, _PCI_QUERY)
+            raw = query_16_bytes(handle, _PCI_QUERY)
             pci = _pci_address(*memoryview(raw).cast("I")) if raw else None
         elif "cl_nv_device_attribute_query" in extensions:
             pci = _pci_address(0, handle.pci_bus_id_nv, *divmod(handle.pci_slot_id_nv, 8))
@@ -76,6 +65,7 @@ def _identity(handle: Any, installable: bool) -> tuple[str | None, str | None]:
 
 def _describe(platform: Any, handle: Any) -> Device:
     extensions = handle.extensions.split()
+    installable = "cl_khr_icd" in platform.extensions.split()
     limits = Limits(
         min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         handle.local_mem_size,
@@ -91,7 +81,8 @@ def _describe(platform: Any, handle: Any) -> Device:
         bool(handle.host_unified_memory),
         "cl_khr_fp64" in extensions,
         handle.global_mem_size,
-        *_identity(handle, "cl_khr_icd" in platform.extensions.split()),
+        *_identity(handle, installable),
+        installable,
         limits,
         handle,
     )

@@ -1,7 +1,6 @@
 """The OpenCL engine: buffers, and the kernel launches that make up each pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,10 @@ from prp.engine import EngineInfo
 from prp.errors import DeviceError
 from prp.gpu import layout, program
 from prp.gpu.device import Device, explaining_errors
-from prp.gpu.queue import PatientQueue
+from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
 from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
 from prp.plan import Plan
-
-_BATCH_LAUNCHES = 256  # two batches must fit the driver's queue
 
 
 class GroupLimitError(DeviceError):
@@ -26,14 +23,6 @@ class GroupLimitError(DeviceError):
     def __init__(self, device: Device, kernel: str, threads: int) -> None:
         super().__init__(f"{device} cannot run {threads} threads of the kernel `{kernel}`.")
         self.threads = threads
-
-
-@dataclass(frozen=True)
-class Launch:
-    name: str
-    kernel: cl.Kernel
-    size: tuple[int, int]
-    group: tuple[int, int]
 
 
 class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
@@ -45,7 +34,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         self._layout = tables.dtype
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
-            self.queue = PatientQueue(self._context)
+            self.queue = PatientQueue(self._context, device.installable)
             source = program.assemble(plan, variant, self._layout)
             self.build = program.build(self._context, device, variant, source)
             self._matrix = self._allocate(16 * variant.tile_rows * 2 * TILE_PAIRS * variant.width)
@@ -61,7 +50,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         if self.variant.dialect != "nvidia" and threads > most:
             raise GroupLimitError(self.device, name, threads)
         kernel.set_args(*(np.uint32(arg) if isinstance(arg, int) else arg for arg in args))
-        return Launch(name, kernel, (groups * threads, rows), (threads, 1))
+        return self.queue.prepare(kernel, (groups * threads, rows), (threads, 1))
 
     def _column_launches(self) -> dict[Pass, list[Launch]]:
         variant, buffers = self.variant, (self._matrix, self._tables)
@@ -114,22 +103,18 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         launches = [launch for step in passes for launch in self.launches[step]]
         operands = {"columns": x, "carry": x, "settle": x, "multiply": spectrum}
         carries = [launch.kernel for launch in launches if launch.name == "carry"]
-        calls = [(self.queue.raw, launch.kernel, launch.size, launch.group) for launch in launches]
-        batch, current = _BATCH_LAUNCHES // len(calls), None
+        current = None
         with explaining_errors(self.device):
             for launch in launches:
                 if launch.name in operands:
                     launch.kernel.set_arg(0, operands[launch.name])
-            for start in range(0, len(addends), batch):
-                for addend in addends[start : start + batch]:
-                    if addend is not current:
-                        current = addend
-                        for kernel in carries:
-                            kernel.set_arg(1, addend[0].to_bytes(8, "little", signed=True))
-                            kernel.set_arg(2, addend[1].to_bytes(4, "little"))
-                    for call in calls:
-                        event = cl.enqueue_nd_range_kernel(*call)
-                self.queue.end_batch(event)
+            for addend in addends:
+                if addend is not current:
+                    current = addend
+                    for kernel in carries:
+                        kernel.set_arg(1, addend[0].to_bytes(8, "little", signed=True))
+                        kernel.set_arg(2, addend[1].to_bytes(4, "little"))
+                self.queue.launch(launches)
 
     def wait(self) -> None:
         with explaining_errors(self.device):

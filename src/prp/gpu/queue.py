@@ -1,38 +1,73 @@
 """Feed a command queue, and wait for it without spinning a core."""
 
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import pyopencl as cl
 
-_SHORTEST_NAP, _LONGEST_NAP = 50e-6, 0.02
+from prp.gpu import icd
+
+_BATCH_SECONDS = 0.02
+_LARGEST_BATCH = 128  # launches; NVIDIA's driver spins once its queue holds about 500
+_SHORTEST_NAP, _LONGEST_NAP = 50e-6, 0.01
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    kernel: cl.Kernel
+    size: tuple[int, int]
+    group: tuple[int, int]
+    quick: Callable[[], int] | None
 
 
 class PatientQueue:
-    """NVIDIA's driver spins in every blocking call, and in an enqueue once its queue is full."""
+    """Keeps two batches of launches in flight, and sleeps: NVIDIA's blocking calls all spin."""
 
-    def __init__(self, context: cl.Context) -> None:
+    def __init__(self, context: cl.Context, installable: bool) -> None:
         self.raw = cl.CommandQueue(context)
+        self._installable = installable
+        self._batch_size, self._launches = 1, 0
         self._previous_batch: cl.Event | None = None
-        self._usual_wait = 0.0
+        self._period, self._period_began = 0.0, time.perf_counter()
 
-    def end_batch(self, last: cl.Event) -> None:
-        """Let this batch wait its turn, and return once the one before it is done."""
-        self.raw.flush()
-        previous, self._previous_batch = self._previous_batch, last
-        if previous is not None:
-            self._usual_wait = self._sleep_until(previous, self._usual_wait / 2)
+    def prepare(self, kernel: cl.Kernel, size: tuple[int, int], group: tuple[int, int]) -> Launch:
+        quick = icd.eventless_launch(self.raw, kernel, size, group) if self._installable else None
+        return Launch(kernel.function_name, kernel, size, group, quick)
 
-    def drain(self) -> None:
+    def launch(self, launches: Sequence[Launch]) -> None:
+        for one in launches:
+            if one.quick is None or one.quick():  # after a failure, pyopencl names the error
+                cl.enqueue_nd_range_kernel(self.raw, one.kernel, one.size, one.group)
+        self._launches += len(launches)
+        if self._launches >= self._batch_size:
+            self._end_batch()
+
+    def _mark(self) -> cl.Event:
         marker = cl.enqueue_marker(self.raw)
         self.raw.flush()
-        self._sleep_until(marker, 0)
+        return marker
 
-    def _sleep_until(self, event: cl.Event, nap: float) -> float:
-        start = time.perf_counter()
-        while (status := event.command_execution_status) > cl.command_execution_status.COMPLETE:
-            waited = time.perf_counter() - start
-            time.sleep(min(max(nap, waited / 16, _SHORTEST_NAP), _LONGEST_NAP))
-            nap /= 2
-        if status < 0:
-            event.wait()  # raises the driver's error
-        return time.perf_counter() - start
+    def _end_batch(self) -> None:
+        previous, self._previous_batch = self._previous_batch, self._mark()
+        if previous is not None:
+            # A whole batch waits behind that one, so oversleeping by a part of it is free.
+            _sleep_until(previous, self._period / 2)
+            self._period = time.perf_counter() - self._period_began
+            fitting = int(self._launches * _BATCH_SECONDS / max(self._period, 1e-6))
+            self._batch_size = min(fitting, 2 * self._launches, _LARGEST_BATCH)
+        self._launches, self._period_began = 0, time.perf_counter()
+
+    def drain(self) -> None:
+        _sleep_until(self._mark(), 0)
+        self._previous_batch, self._launches = None, 0
+
+
+def _sleep_until(event: cl.Event, nap: float) -> None:
+    start = time.perf_counter()
+    while (status := event.command_execution_status) > cl.command_execution_status.COMPLETE:
+        waited = time.perf_counter() - start
+        time.sleep(min(max(nap, waited / 16, _SHORTEST_NAP), _LONGEST_NAP))
+    if status < 0:
+        event.wait()  # raises the driver's error

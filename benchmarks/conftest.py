@@ -1,0 +1,40 @@
+import pytest
+
+from prp.backends import list_devices
+
+FIGURES = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--prpll", metavar="PATH", help="time this PRPLL binary too")
+    parser.addoption("--mlucas", metavar="PATH", action="append", default=[], help="likewise")
+    parser.addoption("--prpll-use", metavar="K=V,...", help="the options that PRPLL's -tune chose")
+
+
+@pytest.fixture(autouse=True)
+def work_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def gpu():
+    if not any(device.is_gpu for device in list_devices()):
+        pytest.skip("this figure means nothing without a real GPU")
+
+
+@pytest.fixture
+def measure(benchmark, request):
+    """Run something once that gives a dict of figures, and record those."""
+
+    def run(function):
+        figures = benchmark.pedantic(function, rounds=1)
+        benchmark.extra_info.update(figures)
+        FIGURES.append((request.node.name, figures))
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    for name, figures in FIGURES:
+        shown = (f"{k} {v:.4g}" if isinstance(v, float) else f"{k} {v}" for k, v in figures.items())
+        terminalreporter.write_line(f"{name}: {', '.join(shown)}")

@@ -1,0 +1,71 @@
+"""Compare real tests with a table of residues from other programs.
+
+    python benchmarks/known_answers.py residues.csv --backend gpu --source mlucas --iterations 100
+
+The table's columns are kind (prp or ll), exponent, iterations, res64 and source.
+"""
+
+import argparse
+import csv
+import itertools
+import multiprocessing
+import sys
+from functools import partial
+from pathlib import Path
+
+from prp.algorithms.fermat import Fermat
+from prp.algorithms.lucas import Lucas
+from prp.backends import Options, choose_backend
+from prp.bigint import res64
+
+
+def wrong_rows(backend, rows):
+    """Run one test through all of its rows."""
+    p, algorithm = int(rows[0]["exponent"]), Fermat if rows[0]["kind"] == "prp" else Lucas
+    engine = choose_backend(p, Options(backend=backend)).open()
+    test = algorithm(engine, algorithm.start(p, 1000, p // 3 if algorithm is Lucas else 0))
+    wrong = []
+    for row in sorted(rows, key=lambda row: int(row["iterations"])):
+        test.advance(int(row["iterations"]) - test.iteration)
+        if res64(test.snapshot().residue) != row["res64"]:
+            wrong.append(row)
+    return wrong
+
+
+def chosen_tests(wanted):
+    with wanted.table.open(newline="") as file:
+        rows = [
+            row
+            for row in csv.DictReader(file)
+            if row["kind"] in wanted.kind.split(",")
+            and row["source"].startswith(tuple(wanted.source.split(",")))
+            and wanted.iterations in (None, int(row["iterations"]))
+            and int(row["exponent"]) <= wanted.up_to
+        ]
+
+    def test_of(row):
+        return int(row["exponent"]), row["kind"]
+
+    tests = [list(group) for _, group in itertools.groupby(sorted(rows, key=test_of), test_of)]
+    return [*tests[: -1 : wanted.every], tests[-1]]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--kind", default="prp,ll")
+    parser.add_argument("--source", default="", help="prefixes, with commas between")
+    parser.add_argument("--iterations", type=int)
+    parser.add_argument("--up-to", type=int, default=2**32, metavar="P")
+    parser.add_argument("--every", type=int, default=1, help="take every nth test, and the last")
+    parser.add_argument("--jobs", type=int, default=1)
+    wanted = parser.parse_args()
+    tests = chosen_tests(wanted)
+    with multiprocessing.get_context("spawn").Pool(wanted.jobs) as pool:
+        found = pool.imap(partial(wrong_rows, wanted.backend), tests[::-1])
+        wrong = list(itertools.chain.from_iterable(found))
+    print(
+        *wrong, f"{sum(map(len, tests))} rows of {len(tests)} tests, {len(wrong)} wrong", sep="\n"
+    )
+    sys.exit(bool(wrong))

@@ -1,0 +1,38 @@
+"""Time a stretch of a real `prp test`."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+
+import prp
+from prp.pace import SAVE_SECONDS, choose_block
+
+
+@dataclass
+class Stretch:
+    ms_per_iter: float
+    host_share: float  # of one core
+    length: int
+
+
+def real_run(p, options, seconds=6.0, **task):
+    """Include the check's multiplications, and a check and save at their real interval."""
+    speed = prp.bench(p, options, iters=p.bit_length() + 30).ms_per_iter / 1000
+    marks = []
+
+    def mark(progress):
+        marks.append((progress.iteration, time.perf_counter(), time.process_time()))
+
+    block = choose_block(p, speed)
+    end = 1000 * -(-(3 * block + int(seconds / speed)) // 1000)
+    with tempfile.TemporaryDirectory() as folder:
+        result = prp.test(p, options, iters=end, folder=folder, on_progress=mark, **task)
+        ended = time.perf_counter()
+    assert not result.errors
+    # Every start is checked after two blocks. The run's last check stands for the later ones.
+    steady = [one for one in marks if 2 * block < one[0] < end]
+    iterations, wall, host = (b - a for a, b in zip(steady[0], steady[-1], strict=True))
+    per_iteration = wall / iterations
+    check = ended - steady[-1][1] - (end - steady[-1][0]) * per_iteration
+    interval = min(SAVE_SECONDS / per_iteration, p / 8)
+    return Stretch(1000 * (per_iteration + check / interval), host / wall, result.length)

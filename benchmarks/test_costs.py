@@ -1,0 +1,106 @@
+"""Memory, start-up, stopping, and the price of the cross-check and of a busy core."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from real_run import real_run
+
+import prp
+
+P = 136279841
+CHILD = """
+import sys, prp
+prp.test(int(sys.argv[1]), prp.Options(backend=sys.argv[2]), ll=sys.argv[3] == "ll",
+         on_progress=lambda progress: print(progress.iteration, flush=True))
+"""
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def backend(request):
+    if request.param == "gpu":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+def start_and_stop(backend, kind, iteration, environment=None):
+    command = [sys.executable, "-c", CHILD, str(P), backend, kind]
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
+        child.stdout.readline()
+        first = time.perf_counter() - began
+        assert any(int(line) >= iteration for line in child.stdout)
+        time.sleep(0.05)  # into the next slice
+        child.send_signal(signal.SIGTERM)
+        signalled = time.perf_counter()
+        child.stdout.read()
+        usage = os.wait4(child.pid, 0)[2]
+        stop = time.perf_counter() - signalled
+    return {"first iteration s": first, "stop s": stop, "peak MiB": usage.ru_maxrss / 1024}
+
+
+def test_cold_start(measure, backend, tmp_path):
+    caches = ("PRP_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
+    cold = os.environ | {name: str(tmp_path / name) for name in caches}
+    measure(lambda: start_and_stop(backend, "prp", 1, cold))
+
+
+@pytest.mark.parametrize("kind", ["prp", "ll"])
+def test_warm_start_and_stop_after_a_check(measure, backend, kind):
+    prp.bench(P, prp.Options(backend=backend), iters=1)
+    measure(lambda: start_and_stop(backend, kind, 450 if backend == "cpu" else 4500))
+
+
+def test_device_memory(gpu, measure, monkeypatch):
+    import weakref
+
+    import pyopencl as cl
+
+    live, peak = weakref.WeakSet(), [0]
+
+    class Counted(cl.Buffer):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            live.add(self)
+            peak[0] = max(peak[0], sum(buffer.size for buffer in live))
+
+    def run():
+        prp.test(P, prp.Options(backend="gpu"), iters=3000)
+        return {"peak MiB in buffers": peak[0] / 2**20}
+
+    monkeypatch.setattr(cl, "Buffer", Counted)
+    measure(run)
+
+
+def test_cross_check(gpu, measure):
+    """The stretch overlaps a replay, which in a real run takes seconds in each hour."""
+
+    def compare():
+        prp.bench(P, prp.Options(backend="cpu"), iters=1)
+        plain = real_run(P, prp.Options(backend="gpu"), seconds=7)
+        crossed = real_run(P, prp.Options(backend="gpu"), seconds=7, cross_check=True)
+        return {"host share": plain.host_share, "slowdown": crossed.ms_per_iter / plain.ms_per_iter}
+
+    measure(compare)
+
+
+@pytest.mark.parametrize("p", [1257787, 6972593, 77936863])
+def test_two_cores_with_one_busy(measure, p):
+    def compare():
+        one, default = (prp.bench(p, prp.Options(backend="cpu", threads=n)) for n in (1, None))
+        return {"default over one thread": default.ms_per_iter / one.ms_per_iter}
+
+    own = psutil.Process()
+    cpus = own.cpu_affinity()
+    own.cpu_affinity(cpus[:2])
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+        try:
+            psutil.Process(hog.pid).cpu_affinity(cpus[:1])
+            measure(compare)
+        finally:
+            hog.kill()
+            own.cpu_affinity(cpus)

@@ -1,0 +1,69 @@
+"""A real test's speed, beside the peers'. docs/performance.md has the commands and figures."""
+
+import itertools
+import math
+import time
+
+import gmpy2
+import peers
+import pytest
+from real_run import real_run
+
+import prp
+from prp.cpu.family import usable_cpus
+
+
+def beside(ours, peer_times):
+    figures = {"ms/iter": ours.ms_per_iter, "length": ours.length, "host share": ours.host_share}
+    if peer_times:
+        figures |= {"peer": min(peer_times), "ratio": ours.ms_per_iter / min(peer_times)}
+    return figures
+
+
+@pytest.mark.parametrize("p", peers.PRPLL_FFT)
+def test_gpu(gpu, measure, pytestconfig, p):
+    binary, use = pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
+    peer = [peers.prpll(binary, use, p)] if binary else []
+    measure(lambda: beside(real_run(p, prp.Options(backend="gpu"), seconds=3), peer))
+
+
+@pytest.mark.parametrize(
+    ("p", "threads"), [(6972593, 1), (6972593, 2), (77936863, 1), (77936863, 2), (136279841, 16)]
+)
+def test_cpu(measure, pytestconfig, p, threads):
+    if threads > usable_cpus():
+        pytest.skip("too few cores")
+    peer = [peers.mlucas(binary, p, threads) for binary in pytestconfig.getoption("mlucas")]
+    measure(lambda: beside(real_run(p, prp.Options(backend="cpu", threads=threads)), peer))
+
+
+def test_gpu_has_no_cliffs(gpu, measure):
+    def sweep():
+        costs = []
+        for step in range(30):
+            p = int(gmpy2.next_prime(int(50e6 * 7 ** (step / 29))))
+            costs.append(prp.bench(p, iters=1000).ms_per_iter * 1e9 / (p * math.log(p)))
+        jumps = [max(a / b, b / a) - 1 for a, b in itertools.pairwise(costs)]
+        return {"largest jump": max(jumps), "ps per p ln p": " ".join(f"{c:.4f}" for c in costs)}
+
+    measure(sweep)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_bench_agrees_with_the_wall_clock(request, measure, backend):
+    """Two runs differ only by their extra iterations, so the set-up cancels."""
+    if backend == "gpu":
+        request.getfixturevalue("gpu")
+    p, extra = (6972593, 20_000) if backend == "cpu" else (77936863, 100_000)
+
+    def timed(iterations):
+        start = time.perf_counter()
+        result = prp.bench(p, prp.Options(backend=backend), iters=iterations)
+        return time.perf_counter() - start, result.ms_per_iter
+
+    def compare():
+        timed(30)
+        (short, _), (long, reported) = timed(30), timed(30 + extra)
+        return {"reported over wall": reported * extra / 1000 / (long - short)}
+
+    measure(compare)

@@ -1,6 +1,7 @@
 """Memory, start-up, stopping, and the price of the cross-check and of a busy core."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -55,24 +56,19 @@ def test_warm_start_and_stop_after_a_check(measure, backend, kind):
     measure(lambda: start_and_stop(backend, kind, 450 if backend == "cpu" else 4500))
 
 
-def test_device_memory(gpu, measure, monkeypatch):
-    import weakref
-
-    import pyopencl as cl
-
-    live, peak = weakref.WeakSet(), [0]
-
-    class Counted(cl.Buffer):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
-            live.add(self)
-            peak[0] = max(peak[0], sum(buffer.size for buffer in live))
+def test_device_memory(gpu, measure):
+    """By the driver's own count, so with its overhead. Nothing else may be using the card."""
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("only NVIDIA's tool is known here")
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "-lms", "20"]
 
     def run():
-        prp.test(P, prp.Options(backend="gpu"), iters=3000)
-        return {"peak MiB in buffers": peak[0] / 2**20}
+        with subprocess.Popen(query, stdout=subprocess.PIPE) as watcher:
+            before = int(watcher.stdout.readline())
+            start_and_stop("gpu", "prp", 4500)
+            watcher.terminate()
+            return {"peak MiB": max(map(int, watcher.stdout)) - before}
 
-    monkeypatch.setattr(cl, "Buffer", Counted)
     measure(run)
 
 

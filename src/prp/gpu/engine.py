@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
+from pyopencl.tools import DeferredAllocator, MemoryPool
 
 from prp.engine import EngineInfo
 from prp.errors import DeviceError
@@ -35,6 +36,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
+            # Every block of a test needs a spectrum, and freeing one makes the driver spin.
+            self._spectra = MemoryPool(DeferredAllocator(self._context))
             source = program.assemble(plan, variant, self._layout)
             self.build = program.build(self._context, device, variant, source)
             self._matrix = self._allocate(16 * variant.tile_rows * 2 * TILE_PAIRS * variant.width)
@@ -162,8 +165,9 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             cl.enqueue_copy(self.queue.raw, copy, y)
         return copy
 
-    def _new_spectrum(self) -> cl.Buffer:
-        return self._allocate(16 * self.variant.lines * self.variant.rows.points)
+    def _new_spectrum(self) -> Any:
+        with explaining_errors(self.device):
+            return self._spectra.allocate(16 * self.variant.lines * self.variant.rows.points)
 
     def _take_roundoff(self) -> float:
         assert self._layout.fields is not None

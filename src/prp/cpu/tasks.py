@@ -97,12 +97,10 @@ def _run_task(
 @entry
 def work(board: team.Board, job: Job, own: Scratch, layout: Layout) -> None:
     """Run tasks until none is left, and return when all are done."""
-    total = len(job.tasks) * len(job.addends)
-    ticket = team.draw_ticket(board)
-    while ticket < total:
-        repeat, index = divmod(ticket, len(job.tasks))
-        team.wait_until_done(board, repeat * len(job.tasks) + job.tasks[index, 5])
+    while True:
+        task = team.claim_task(board, job.tasks[:, 5], len(job.addends))
+        if task < 0:
+            return
+        repeat, index = divmod(task, len(job.tasks))
         _run_task(job.tasks[index], job.addends[repeat], job, own, layout)
         team.report_done(board)
-        ticket = team.draw_ticket(board)
-    team.wait_until_done(board, total)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu.fft import Line, Points, dft, dft_back, transform
+from prp.cpu.fft import Line, Points, butterfly, butterfly_back, dft, dft_back, each_leaf, transform
 from prp.cpu.layout import TILE, Layout, Weights
 from prp.cpu.simd import LANES, Array, CVec, Index, Vec, traced
-from prp.jit import inline, kernel
+from prp.jit import kernel
 
 Digits = NDArray[np.int32]
 
@@ -116,9 +116,7 @@ def _first_butterfly(line: Array, column: Line, j: Index, inverse: Index) -> Non
     for radix in column.radix.cases(range(8, 16)):
         at = [column.pitch * i + j for i in range(radix)]
         for backward in inverse.cases([0, 1]):
-            points = (dft_back if backward else dft)([line[i] for i in at])
-            for i, point in zip(at, points, strict=True):
-                line[i] = point
+            line[at] = (dft_back if backward else dft)(line[at])
 
 
 @kernel
@@ -126,10 +124,27 @@ def _first_stage(line: Points, column: Line, j: int, inverse: int) -> None:
     _first_butterfly(line, column, j, inverse)
 
 
+def _fold(points: list[CVec]) -> list[CVec]:
+    """The later half of a leaf's rows lies past the middle, and is stored conjugated."""
+    return [u.conjugate() if 2 * i >= len(points) else u for i, u in enumerate(points)]
+
+
 @traced
-def _copy(target: Array, to: Index, source: Array, at: Index, conjugate: Index) -> None:
-    for flip in conjugate.cases([0, 1]):
-        target[to] = source[at].conjugate() if flip else source[at]
+def _load_block(line: Array, tiles: Array, layout: Layout, block: Index) -> None:
+    for at, ordinals, twiddles in each_leaf(layout.column, block):
+        line[at] = butterfly_back(_fold(tiles[layout.row_offsets[ordinals]]), twiddles)
+
+
+@traced
+def _store_block(line: Array, tiles: Array, layout: Layout, block: Index) -> None:
+    for at, ordinals, twiddles in each_leaf(layout.column, block):
+        tiles[layout.row_offsets[ordinals]] = _fold(butterfly(line[at], twiddles))
+
+
+@traced
+def _mirror_own_partners(tiles: Array, middle: Index) -> None:
+    """Rows 0 and height / 2 are both sides of their pairs."""
+    tiles[LANES], tiles[middle] = tiles[0].conjugate(), tiles[middle + LANES].conjugate()
 
 
 @traced
@@ -137,34 +152,20 @@ def _prefetch(matrix: Array, at: Index) -> None:
     matrix.prefetch(at)
 
 
-@inline
-def _pair_offset(layout: Layout, pair: int, side: int) -> int:
-    return int(pair // LANES * layout.shape.band_pitch + side * LANES + pair % LANES)
-
-
 @kernel
 def _load_strip(line: Points, tiles: Points, layout: Layout) -> None:
     """Fetch a strip, and undo all stages of its transform but the first."""
-    height, column = layout.shape.height, layout.column
-    for block in range(column.radix):
-        for k in range(block, height, column.radix):
-            side = 2 * k > height
-            at = _pair_offset(layout, height - k if side else k, side)
-            _copy(line, column.places[k], tiles, at, side)
-        transform(line, column, block, True, line[:0])
+    for block in range(layout.column.radix):
+        _load_block(line, tiles, layout, block)
+        transform(line, layout.column, block, True, line[:0])
 
 
 @kernel
 def _store_strip(line: Points, tiles: Points, layout: Layout) -> None:
-    height, column = layout.shape.height, layout.column
-    for block in range(column.radix):
-        transform(line, column, block, False, line[:0])
-        for k in range(block, height, column.radix):
-            side = 2 * k > height
-            at = _pair_offset(layout, height - k if side else k, side)
-            _copy(tiles, at, line, column.places[k], side)
-    for k in (0, height // 2):  # these rows are their own partners
-        _copy(tiles, _pair_offset(layout, k, 1), line, column.places[k], 1)
+    for block in range(layout.column.radix):
+        transform(line, layout.column, block, False, line[:0])
+        _store_block(line, tiles, layout, block)
+    _mirror_own_partners(tiles, layout.shape.middle_offset)
 
 
 @kernel

@@ -5,19 +5,20 @@ by powers of one root, then runs butterflies across them.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu.simd import LANES, Array, CVec, traced
+from prp.cpu.simd import LANES, Array, CVec, Index, traced
 from prp.jit import kernel
 from prp.tables import roots
 
 Points = NDArray[np.float64]
 
 _RADIX = 8 if LANES == 8 else 4  # as many points as the registers hold
-_CACHED_POINTS = 16 * 1024 // (16 * LANES)  # blocks this small are finished in the L1 cache
+_CACHED_POINTS = 32 * 1024 // (16 * LANES)  # blocks this small are finished in the L1 cache
 
 
 def dft(u: list[CVec]) -> list[CVec]:
@@ -52,47 +53,75 @@ def dft_back(u: list[CVec]) -> list[CVec]:
     return [first, *reversed(rest)]
 
 
-class Line(NamedTuple):
-    """How to transform one length. The caller runs the first stage, with its own loads.
+def butterfly(u: list[CVec], w: list[CVec]) -> list[CVec]:
+    return dft([u[0], *(point * root for point, root in zip(u[1:], w, strict=True))])
 
-    That stage leaves blocks `pitch` apart: one more than their size, so that they do not all
-    compete for the same cache sets.
+
+def butterfly_back(u: list[CVec], w: list[CVec]) -> list[CVec]:
+    first, *rest = dft_back(u)
+    return [first, *(point * root.conjugate() for point, root in zip(rest, w, strict=True))]
+
+
+class Line(NamedTuple):
+    """How to transform one length.
+
+    The first stage and the last are the caller's, so that they can share its loads and stores.
+    The first leaves blocks `pitch` apart: one more than their size, so that they do not all
+    compete for the same cache sets. The last works on leaves of a few neighbouring points.
     """
 
     radix: Any
     pitch: Any
-    steps: Any  # for each block, rows of (radix, start, blocks, stride, first twiddle), depth first
+    steps: Any  # for each block, rows of (radix, start, blocks, stride, first twiddle)
     twiddles: Any
-    places: Any  # where each frequency ends up
+    leaf: Any  # the last stage's radix
+    leaves: Any  # in a block
+    leaf_twiddles: Any
+    frequencies: Any  # of the points that the last stage leaves, in order
 
 
 def plan_line(length: int, first_radix: int) -> Line:
-    size = length // first_radix
+    block_size = length // first_radix
+    leaf = min(block_size, 4)
     steps: list[tuple[int, ...]] = []
-    exponents: list[NDArray[np.int64]] = [np.zeros(0, np.int64)]
-    places = np.zeros(length, np.int64)
-    twiddle_count = 0
+    exponents, leaves = [np.zeros(0, np.int64)], []
 
     def split(start: int, size: int, frequencies: NDArray[np.int64]) -> None:
         """Add the stages for consecutive blocks, each holding the line mod t^size - w^(size f)."""
-        nonlocal twiddle_count
-        if size == 1:
-            places[frequencies] = start + np.arange(len(frequencies))
+        if size == leaf:
+            leaves.append(frequencies)
             return
-        radix = min(size, 4 if size == 16 else _RADIX)
+        radix = min(size // leaf, 4 if size == 16 * leaf else _RADIX)
         stride = size // radix
-        steps.append((radix, start, len(frequencies), stride, twiddle_count))
+        steps.append((radix, start, len(frequencies), stride, sum(map(len, exponents))))
         exponents.append(np.outer(frequencies * stride, np.arange(1, radix)).ravel())
-        twiddle_count += len(exponents[-1])
         children = np.add.outer(frequencies, np.arange(radix) * (length // size)).ravel()
-        for i, group in enumerate(np.split(children, radix if size > 2 * _CACHED_POINTS else 1)):
+        for i, group in enumerate(np.split(children, radix if size > _CACHED_POINTS else 1)):
             split(start + i * stride, stride, group)
 
     for block in range(first_radix):
-        split(block * (size + 1), size, np.array([block]))
-    twiddles = roots(length, np.concatenate(exponents))
-    by_block = np.array(steps, np.int64).reshape(first_radix, len(steps) // first_radix, 5)
-    return Line(first_radix, size + 1, by_block, twiddles, places)
+        split(block * (block_size + 1), block_size, np.array([block]))
+    f = np.concatenate(leaves)
+    return Line(
+        radix=first_radix,
+        pitch=block_size + 1,
+        steps=np.array(steps, np.int64).reshape(first_radix, len(steps) // first_radix, 5),
+        twiddles=roots(length, np.concatenate(exponents)),
+        leaf=leaf,
+        leaves=block_size // leaf,
+        leaf_twiddles=roots(length, np.outer(f, np.arange(1, leaf)).ravel()),
+        frequencies=np.add.outer(f, np.arange(leaf) * (length // leaf)).ravel(),
+    )
+
+
+def each_leaf(plan: Line, block: Index) -> Iterator[tuple[list[Index], list[Index], list[CVec]]]:
+    """Loop over a block's leaves: their places in the line, their ordinals, and their twiddles."""
+    for radix in plan.leaf.cases([1, 2, 4]):
+        for n in plan.leaves.times():
+            leaf = block * plan.leaves + n
+            ordinals = [leaf * radix + i for i in range(radix)]
+            twiddles = [plan.leaf_twiddles[leaf * (radix - 1) + i] for i in range(radix - 1)]
+            yield [ordinal + block for ordinal in ordinals], ordinals, twiddles
 
 
 def _stage(line: Array, twiddles: Array, step: Array, ahead: Array, inverse: bool) -> None:
@@ -101,17 +130,10 @@ def _stage(line: Array, twiddles: Array, step: Array, ahead: Array, inverse: boo
         for block in blocks.times():
             w = [twiddles[first_twiddle + block * (radix - 1) + i] for i in range(radix - 1)]
             for j in stride.times():
-                ahead.prefetch(block * stride + j)
+                for i in range(2):
+                    ahead.prefetch((block * stride + j) * 2 + i)
                 at = [start + (block * radix + i) * stride + j for i in range(radix)]
-                u = [line[i] for i in at]
-                if inverse:
-                    u = dft_back(u)
-                    u[1:] = [point * root.conjugate() for point, root in zip(u[1:], w, strict=True)]
-                else:
-                    u[1:] = [point * root for point, root in zip(u[1:], w, strict=True)]
-                    u = dft(u)
-                for i, point in zip(at, u, strict=True):
-                    line[i] = point
+                line[at] = (butterfly_back if inverse else butterfly)(line[at], w)
 
 
 @traced
@@ -126,18 +148,18 @@ def _stage_back(line: Array, twiddles: Array, step: Array, ahead: Array) -> None
 
 @kernel
 def transform(line: Points, plan: Line, block: int, inverse: bool, ahead: Points) -> int:
-    """Run the stages of one block, or undo them.
+    """Run the middle stages of one block, or undo them.
 
-    Meanwhile memory would be idle, so each butterfly fetches one point of `ahead` into the
-    cache. Give the number of butterflies.
+    Meanwhile memory would be idle, so each butterfly fetches two points of `ahead` into the
+    cache. Give how many that makes.
     """
-    steps, butterflies = plan.steps[block], 0
+    steps, fetched = plan.steps[block], 0
     for n in range(len(steps)):
         step = steps[len(steps) - 1 - n if inverse else n]
-        wanted = ahead[butterflies:] if butterflies < len(ahead) else line
+        wanted = ahead[fetched:] if fetched < len(ahead) else line
         if inverse:
             _stage_back(line, plan.twiddles, step, wanted)
         else:
             _stage_forward(line, plan.twiddles, step, wanted)
-        butterflies += step[2] * step[3]
-    return butterflies
+        fetched += 2 * step[2] * step[3]
+    return fetched

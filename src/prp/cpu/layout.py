@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     strips: int
     bands: int
     band_pitch: int  # one tile more than a band needs, to spread a strip over the cache
+    middle_offset: int  # of pair height / 2 in its strip
 
 
 class Weights(NamedTuple):
@@ -54,6 +55,7 @@ class Layout(NamedTuple):
     shape: Shape
     column: Line
     row: Line
+    row_offsets: Any  # where each output of a column transform lies in its strip
     weights: Weights
     twiddles: Twiddles
 
@@ -95,13 +97,20 @@ def _twiddles(shape: Shape, row: Line) -> Twiddles:
         roots_minus_one(points, np.outer(k[:, 0], strips)).ravel(),
         _complex_vectors(roots_minus_one(points, np.outer(strips, lanes))),
         _complex_vectors(roots(points, k) / 4),
-        roots(width, np.argsort(row.places)),
+        roots(width, row.frequencies),
     )
 
 
 def build_layout(plan: Plan, height: int) -> Layout:
     width = plan.length // 2 // height
     strips = width // LANES
-    shape = Shape(height, strips, height // 2 // LANES + 1, (strips + 1) * TILE)
+    band_pitch = (strips + 1) * TILE
+
+    def offset(pair: Any, side: Any) -> Any:
+        return pair // LANES * band_pitch + side * LANES + pair % LANES
+
+    shape = Shape(height, strips, height // 2 // LANES + 1, band_pitch, offset(height // 2, 0))
     column, row = plan_line(height, first_radix(plan.length)), plan_line(width, LANES)
-    return Layout(shape, column, row, _weights(plan, height), _twiddles(shape, row))
+    k = column.frequencies
+    row_offsets = offset(np.minimum(k, height - k), 2 * k >= height)
+    return Layout(shape, column, row, row_offsets, _weights(plan, height), _twiddles(shape, row))

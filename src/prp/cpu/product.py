@@ -3,7 +3,7 @@
 Here the lanes are the pairs of a band, and each side has a line of its own.
 """
 
-from prp.cpu.fft import Points, dft, dft_back, transform
+from prp.cpu.fft import Points, butterfly, butterfly_back, dft, dft_back, each_leaf, transform
 from prp.cpu.layout import TILE, Layout
 from prp.cpu.simd import LANES, Array, CVec, Index, traced, transpose
 from prp.jit import kernel
@@ -37,38 +37,33 @@ def _store_side(line: Array, tiles: Array, layout: Layout, band: Index, strip: I
         tiles[strip * TILE + pair] = point
 
 
-def _multiply(
-    a: Array, b: Array, at: Index, other_a: CVec, other_b: CVec, quarter_root: CVec
-) -> None:
+def _multiply(a: CVec, b: CVec, other_a: CVec, other_b: CVec, quarter_w: CVec) -> tuple[CVec, CVec]:
     """Multiply the real sequences packed in two spectra Z, at frequencies k and n - k.
 
     With a = Z[k], b = conj Z[n - k] and t = (1 + w^k)(a - b)(a' - b') / 4, the product has
     a a' - t and b b' - t there.
     """
-    own_a, own_b = a[at], b[at]
-    minus_t = (quarter_root + 0.25) * ((own_b - own_a) * (other_a - other_b))
-    a[at], b[at] = own_a.mul_add(other_a, minus_t), own_b.mul_add(other_b, minus_t)
+    minus_t = (quarter_w + 0.25) * ((b - a) * (other_a - other_b))
+    return a.mul_add(other_a, minus_t), b.mul_add(other_b, minus_t)
 
 
 @traced
 def _pointwise(
-    kind: Index,
-    a: Array,
-    b: Array,
-    at: Index,
-    spectrum: Array,
-    layout: Layout,
-    band: Index,
-    f: Index,
+    kind: Index, a: Array, b: Array, spectrum: Array, layout: Layout, band: Index, block: Index
 ) -> None:
-    root = layout.twiddles.pair_roots[band] * layout.twiddles.row_roots[f]
+    """Run the last stage of a block, multiply, and undo that stage."""
     for case in kind.cases([Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value]):
-        if case == Pass.SQUARE:
-            _multiply(a, b, at, a[at], b[at], root)
-        elif case == Pass.MULTIPLY:
-            _multiply(a, b, at, spectrum[f * 2], spectrum[f * 2 + 1], root)
-        else:
-            spectrum[f * 2], spectrum[f * 2 + 1] = a[at], b[at]
+        for at, ordinals, twiddles in each_leaf(layout.row, block):
+            upper, lower = butterfly(a[at], twiddles), butterfly(b[at], twiddles)
+            for i, ordinal in enumerate(ordinals):
+                saved, pair = [ordinal * 2, ordinal * 2 + 1], [upper[i], lower[i]]
+                if case == Pass.PREPARE:
+                    spectrum[saved] = pair
+                    continue
+                other = pair if case == Pass.SQUARE else spectrum[saved]
+                root = layout.twiddles.pair_roots[band] * layout.twiddles.row_roots[ordinal]
+                upper[i], lower[i] = _multiply(pair[0], pair[1], other[0], other[1], root)
+            a[at], b[at] = butterfly_back(upper, twiddles), butterfly_back(lower, twiddles)
 
 
 @kernel
@@ -86,8 +81,7 @@ def product(
     for block in range(LANES):  # each goes there and back while it is in the cache
         ahead = ahead[transform(a, row, block, False, ahead) :]
         ahead = ahead[transform(b, row, block, False, ahead) :]
-        for j in range(strips):
-            _pointwise(kind, a, b, block * row.pitch + j, saved, layout, band, block * strips + j)
+        _pointwise(kind, a, b, saved, layout, band, block)
         ahead = ahead[transform(b, row, block, True, ahead) :]
         ahead = ahead[transform(a, row, block, True, ahead) :]
     for strip in range(strips):

@@ -175,6 +175,7 @@ class Array:
     """An element is a CVec if the shape is (n, 2, LANES), and a Vec if it is (n, LANES).
 
     In a flat array, a number fills every lane of a Vec or CVec, and an integer is an Index.
+    A list of indices stands for a list of elements.
     """
 
     builder: Any
@@ -199,14 +200,20 @@ class Array:
         value = builder.load(self._vector(at, part), align=4)
         return Vec(builder, value if value.type == _DOUBLES else builder.sitofp(value, _DOUBLES))
 
-    def __getitem__(self, at: Index | int) -> Any:
+    def __getitem__(self, at: Index | int | list[Index]) -> Any:
+        if isinstance(at, list):
+            return [self[one] for one in at]
         if self.kind.dtype == types.int64:
             return Index(self.builder, self.builder.load(self._address(at, _INT64)))
         if self.kind.ndim == 3 or self.kind.dtype == types.complex128:
             return CVec(self._load(at, 0, 2), self._load(at, 1, 2))
         return self._load(at, 0, 1)
 
-    def __setitem__(self, at: Index | int, item: Vec | CVec) -> None:
+    def __setitem__(self, at: Index | int | list[Index], item: Any) -> None:
+        if isinstance(at, list):
+            for one, value in zip(at, item, strict=True):
+                self[one] = value
+            return
         for part, vec in enumerate([item] if isinstance(item, Vec) else [item.real, item.imag]):
             value = vec.value
             if self.kind.dtype == types.int32:

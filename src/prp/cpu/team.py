@@ -71,8 +71,13 @@ def _advance(typing_context: Any, board: Any, slot: Any, expected: Any) -> Any:
     """Add one to a slot if it still holds what was expected, and say whether it did."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, following = _slot(context, builder, signature, values), builder.add(values[2], _ONE)
-        return builder.extract_value(builder.cmpxchg(address, values[2], following, "acq_rel", "acquire"), 1)
+        address, following = (
+            _slot(context, builder, signature, values),
+            builder.add(values[2], _ONE),
+        )
+        return builder.extract_value(
+            builder.cmpxchg(address, values[2], following, "acq_rel", "acquire"), 1
+        )
 
     return types.boolean(board, types.int64, types.int64), generate
 
@@ -89,7 +94,11 @@ def claim_task(board: Board, earlier: NDArray[np.int64], repeats: int) -> int:
         if done == total:
             return -1
         index = task % len(earlier)
-        if task < total and done >= task - index + earlier[index] and _advance(board, _CLAIMED, task):
+        if (
+            task < total
+            and done >= task - index + earlier[index]
+            and _advance(board, _CLAIMED, task)
+        ):
             return int(task)
         spins += 1
         if spins > _SPINS:  # an idle core lets the system move a stalled thread onto it

@@ -204,14 +204,13 @@ def carry(
             own.carries[addend_row, addend_column // shape.strips] += addend[0]
         stays_in_matrix = fused and strip > first
         stored = digits[strip * shape.height :]
+        next_strip = matrix[min(strip + 1, end - 1) * TILE :]  # memory has time for it below
         _load_strip(own.line, matrix[strip * TILE :], layout)
         for j in range(step):
             _first_stage(own.line, column, j, 1)
             for i in range(column.radix):
-                ahead = j * column.radix + i  # memory has time to fetch the next strip meanwhile
-                _prefetch(
-                    matrix, ahead // TILE * shape.band_pitch + (strip + 1) * TILE + ahead % TILE
-                )
+                band, place = divmod(j * column.radix + i, TILE)
+                _prefetch(next_strip, band * shape.band_pitch + place)
                 row = i * step + j
                 if stays_in_matrix:
                     _point_to_point(own, row + i, layout.weights, row, strip)

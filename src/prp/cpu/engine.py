@@ -41,7 +41,7 @@ class CpuEngine(TransformEngine[Digits, Points]):
         info = EngineInfo("cpu", llvm.get_host_cpu_name(), "fp64", plan.length, str(variant))
         super().__init__(plan, info, variant.fused)
         self._matrix = aligned_zeros((shape.bands * shape.band_pitch, 2, LANES))
-        spans = tasks.span_count(self._layout, variant.threads)
+        spans = tasks.task_count(shape.strips, variant.threads)
         self._span_carries = np.zeros((2, spans, shape.height * LANES))
         self._scratches = [self._new_scratch() for _ in range(variant.threads)]
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")

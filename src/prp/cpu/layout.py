@@ -64,8 +64,7 @@ def heights(length: int) -> list[int]:
     """List the heights that a length can have, the likely fastest first."""
     fits = [first_radix(length) << k for k in range(1, 20)]
     fits = [height for height in fits if length % (2 * LANES * height) == 0]
-    # The product pass holds two rows at a time, and the carry pass one column.
-    return sorted(fits, key=lambda height: abs(np.log2(height * height / length)))
+    return sorted(fits, key=lambda height: abs(np.log2(2 * height * height / length)))
 
 
 def _vectors(real: NDArray[Any], imag: NDArray[Any]) -> NDArray[np.float64]:

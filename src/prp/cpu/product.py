@@ -68,22 +68,23 @@ def _pointwise(
 
 @kernel
 def product(
-    kind: int, band: int, matrix: Points, spectrum: Points, lines: Points, layout: Layout
+    kind: int, first: int, end: int, matrix: Points, spectrum: Points, lines: Points, layout: Layout
 ) -> None:
-    strips, row = layout.shape.strips, layout.row
+    """Square, prepare or multiply some bands."""
+    strips, pitch, row = layout.shape.strips, layout.shape.band_pitch, layout.row
     a, b = lines, lines[LANES * row.pitch + 1 :]
-    tiles = matrix[band * layout.shape.band_pitch :]
-    for strip in range(strips):
-        _load_side(a, tiles, layout, band, strip)
-        _load_side(b, tiles[LANES:], layout, band, strip)
-    ahead = tiles[layout.shape.band_pitch :][: strips * TILE]
-    saved = spectrum[band * strips * TILE :]
-    for block in range(LANES):  # each goes there and back while it is in the cache
-        ahead = ahead[transform(a, row, block, False, ahead) :]
-        ahead = ahead[transform(b, row, block, False, ahead) :]
-        _pointwise(kind, a, b, saved, layout, band, block)
-        ahead = ahead[transform(b, row, block, True, ahead) :]
-        ahead = ahead[transform(a, row, block, True, ahead) :]
-    for strip in range(strips):
-        _store_side(a, tiles, layout, band, strip)
-        _store_side(b, tiles[LANES:], layout, band, strip)
+    for band in range(first, end):
+        tiles, saved = matrix[band * pitch :], spectrum[band * strips * TILE :]
+        ahead = matrix[(band + 1) * pitch : min(band + 2, end) * pitch]
+        for strip in range(strips):
+            _load_side(a, tiles, layout, band, strip)
+            _load_side(b, tiles[LANES:], layout, band, strip)
+        for block in range(LANES):  # each goes there and back while it is in the cache
+            ahead = ahead[transform(a, row, block, False, ahead) :]
+            ahead = ahead[transform(b, row, block, False, ahead) :]
+            _pointwise(kind, a, b, saved, layout, band, block)
+            ahead = ahead[transform(b, row, block, True, ahead) :]
+            ahead = ahead[transform(a, row, block, True, ahead) :]
+        for strip in range(strips):
+            _store_side(a, tiles, layout, band, strip)
+            _store_side(b, tiles[LANES:], layout, band, strip)

@@ -37,8 +37,8 @@ def list_tasks(passes: tuple[Pass, ...], plan: Plan, layout: Layout, threads: in
     def cut(total: int, parts: int) -> list[tuple[int, int]]:
         return [(total * i // parts, total * (i + 1) // parts) for i in range(parts)]
 
-    spans = cut(layout.shape.strips, span_count(layout, threads))
-    bands = cut(layout.shape.bands, min(layout.shape.bands, 16 * threads))
+    spans = cut(layout.shape.strips, task_count(layout.shape.strips, threads))
+    bands = cut(layout.shape.bands, task_count(layout.shape.bands, threads))
     ripples = (plan.carry_reach - 1) // (layout.shape.strips // len(spans))
     reached = [(first, min(end, first + plan.carry_reach)) for first, end in spans]
     phases: dict[Pass, list[tuple[int, list[tuple[int, int]]]]] = {
@@ -58,10 +58,9 @@ def list_tasks(passes: tuple[Pass, ...], plan: Plan, layout: Layout, threads: in
     return np.array(tasks, np.int64)
 
 
-def span_count(layout: Layout, threads: int) -> int:
-    """Spare spans let a quick thread take over from a slow one, but each adds a seam."""
-    wanted = 1 if threads == 1 else max(threads, min(4 * threads, layout.shape.strips // 8))
-    return int(min(layout.shape.strips, wanted))
+def task_count(lines: int, threads: int) -> int:
+    """Spare tasks let a quick thread take over from a slow one, but each starts on a cold cache."""
+    return min(lines, threads * max(1, min(4 * threads - 3, 6, lines // (4 * threads))))
 
 
 @kernel
@@ -79,8 +78,7 @@ def _run_task(
     kind, first, end, span, turn = task[0], task[1], task[2], task[3], task[4]
     digits: Digits = job.digits
     if Pass.SQUARE.value <= kind <= Pass.MULTIPLY.value:
-        for band in range(first, end):
-            product(kind, band, job.matrix, job.spectrum, own.line, layout)
+        product(kind, first, end, job.matrix, job.spectrum, own.line, layout)
         return
     if Pass.CARRY.value <= kind <= Pass.FUSED.value:
         carry(first, end, kind == Pass.FUSED.value, addend, digits, job.matrix, own, layout)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
-from pyopencl.tools import DeferredAllocator, MemoryPool
+from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from prp.engine import EngineInfo
 from prp.errors import DeviceError
@@ -37,7 +37,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
             # Every block of a test needs a spectrum, and freeing one makes the driver spin.
-            self._spectra = MemoryPool(DeferredAllocator(self._context))
+            self._spectra = MemoryPool(ImmediateAllocator(self.queue.raw))
             source = program.assemble(plan, variant, self._layout)
             self.build = program.build(self._context, device, variant, source)
             self._matrix = self._allocate(16 * variant.tile_rows * 2 * TILE_PAIRS * variant.width)

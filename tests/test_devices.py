@@ -205,7 +205,9 @@ def test_a_driver_without_a_table_of_functions(device):
 def test_a_refused_launch_is_an_error(device):
     engine = GpuFamily(device, None).open_default(choose_plan(P), False)
     (square,) = engine.launches[Pass.SQUARE]
-    engine.launches[Pass.SQUARE] = [engine.queue.prepare(square.kernel, (2**20, 1), (2**20, 1))]
+    engine.launches[Pass.SQUARE] = [
+        engine.queue.prepare(square.kernel, square.args, (2**20, 1), (2**20, 1))
+    ]
     with pytest.raises(prp.DeviceError, match="INVALID_WORK"):
         engine.square(engine.load(3))
 

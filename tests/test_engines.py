@@ -118,9 +118,9 @@ def test_the_tested_variants_hold_every_part_that_the_tuner_can_choose():
 @pytest.mark.parametrize("variant", GPU_VARIANTS, ids=str)
 def test_gpu_variant_at_its_highest_exponent(device, variant):
     length = 2 * variant.height * variant.width
-    if variant.carry == "relay" and device.is_gpu:  # a GPU needs its own fence for that
-        fenced = device.limits.dialect != "portable"
-        variant = replace(variant, dialect="nvidia") if fenced else replace(variant, carry="stitch")
+    variant = replace(variant, dialect=device.limits.dialect)
+    if device.is_gpu and (variant.carry, variant.dialect) == ("relay", "portable"):
+        variant = replace(variant, carry="stitch")  # only a CPU's plain fence is strong enough
     assert_arithmetic(GpuEngine(Plan(max_exponent(length), length), device, variant))
 
 

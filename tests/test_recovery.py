@@ -117,6 +117,12 @@ def test_the_jacobi_check_rolls_back(monkeypatch, inline_bits):
     assert result_lines()[-1]["errors"] == {"Jacobi": 1}
 
 
+def test_no_checkpoint_is_accepted_that_dooms_every_later_check():
+    doomed = next(s for s in range(3, 99) if jacobi(s - 2, P) == jacobi(s + 2, P) == -1)
+    with at_iteration(40, rewrite(lambda value: doomed, "_s")):
+        assert_recovered(prp.test(P, CPU, ll=True, shift=0), ll=True)
+
+
 def test_a_late_error_in_a_short_test_costs_little():
     seen = []
     with at_iteration(P * 99 // 100, rewrite(flip, "_x")):

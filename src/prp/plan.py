@@ -11,8 +11,9 @@ MAX_EXPONENT = 1_200_000_000
 MIN_TRANSFORM_EXPONENT = 1000  # below this, big integers do the work
 MIN_BITS = 3
 
-# 8 to 15 times a power of two: neighbours are at most 12.5% apart.
-LENGTHS = tuple(m << k for k in range(5, 24) for m in range(8, 16))
+# 8 to 15 times a power of two: neighbours are at most 12.5% apart. The last two are for
+# recovery from errors at the largest exponents.
+LENGTHS = tuple(m << k for k in range(5, 24) for m in range(8, 16) if m << k <= 88 * 2**20)
 
 
 def first_radix(length: int) -> int:
@@ -22,7 +23,7 @@ def first_radix(length: int) -> int:
 
 def max_bits(length: int) -> float:
     """Give the most bits per word that a length is trusted with (docs/performance.md)."""
-    return 18.47 - 0.275 * math.log2(length / 2**22)
+    return 18.43 - 0.275 * math.log2(length / 2**22)
 
 
 def max_exponent(length: int) -> int:

@@ -9,14 +9,18 @@ from functools import partial
 from typing import ClassVar
 
 from prp.algorithms.base import Slices, State
-from prp.bigint import jacobi, mersenne, reduce, rotate
+from prp.bigint import jacobi, mersenne, reduce, rotate, square
 from prp.engine import Engine
 from prp.errors import JacobiError, StuckError
 
 
 def check_jacobi(state: State) -> None:
-    """(s_k - 2 | M) is never +1 for k > 0. An error makes it so, for good, half of the time."""
-    if jacobi(state.residue - 2, state.p) == 1:
+    """(s_k - 2 | M) is never +1 for k > 0. An error makes it so, for good, half of the time.
+
+    The symbol of s_(k+1) fixes all later ones, and that of s_k does not. Looking one step ahead
+    means that a state which passes cannot make every later check fail.
+    """
+    if jacobi(square(state.residue, state.p) - 4, state.p) == 1:
         raise JacobiError(f"The Jacobi check failed at iteration {state.iteration}")
 
 

@@ -52,8 +52,11 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         # NVIDIA reports 256 whatever the kernel; its cap on registers makes 512 fit.
         if self.variant.dialect != "nvidia" and threads > most:
             raise GroupLimitError(self.device, name, threads)
-        kernel.set_args(*(np.uint32(arg) if isinstance(arg, int) else arg for arg in args))
-        return self.queue.prepare(kernel, (groups * threads, rows), (threads, 1))
+        # With the types declared, setting all arguments is ten times quicker than setting one.
+        types = {bool: np.uint32, int: np.uint32, np.int64: np.int64}
+        kernel.set_scalar_arg_dtypes([types.get(type(arg)) for arg in args])
+        kernel.set_args(*args)
+        return self.queue.prepare(kernel, args, (groups * threads, rows), (threads, 1))
 
     def _column_launches(self) -> dict[Pass, list[Launch]]:
         variant, buffers = self.variant, (self._matrix, self._tables)
@@ -104,19 +107,18 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         spectrum: cl.Buffer | None = None,
     ) -> None:
         launches = [launch for step in passes for launch in self.launches[step]]
-        operands = {"columns": x, "carry": x, "settle": x, "multiply": spectrum}
-        carries = [launch.kernel for launch in launches if launch.name == "carry"]
-        current = None
+        carries = [launch for launch in launches if launch.name == "carry"]
+        current = NO_ADDEND
         with explaining_errors(self.device):
             for launch in launches:
-                if launch.name in operands:
-                    launch.kernel.set_arg(0, operands[launch.name])
+                if launch.args[0] is None:
+                    operand = spectrum if launch.name == "multiply" else x
+                    launch.kernel.set_args(operand, *launch.args[1:])
             for addend in addends:
-                if addend is not current:
+                if addend != current:
                     current = addend
-                    for kernel in carries:
-                        kernel.set_arg(1, addend[0].to_bytes(8, "little", signed=True))
-                        kernel.set_arg(2, addend[1].to_bytes(4, "little"))
+                    for carry in carries:
+                        carry.kernel.set_args(x, *addend, *carry.args[3:])
                 self.queue.launch(launches)
 
     def wait(self) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyopencl as cl
 
@@ -17,6 +18,7 @@ _SHORTEST_NAP, _LONGEST_NAP = 50e-6, 0.01
 class Launch:
     name: str
     kernel: cl.Kernel
+    args: tuple[Any, ...]
     size: tuple[int, int]
     group: tuple[int, int]
     quick: Callable[[], int] | None
@@ -32,9 +34,15 @@ class PatientQueue:
         self._previous_batch: cl.Event | None = None
         self._period, self._period_began = 0.0, time.perf_counter()
 
-    def prepare(self, kernel: cl.Kernel, size: tuple[int, int], group: tuple[int, int]) -> Launch:
+    def prepare(
+        self,
+        kernel: cl.Kernel,
+        args: tuple[Any, ...],
+        size: tuple[int, int],
+        group: tuple[int, int],
+    ) -> Launch:
         quick = icd.eventless_launch(self.raw, kernel, size, group) if self._installable else None
-        return Launch(kernel.function_name, kernel, size, group, quick)
+        return Launch(kernel.function_name, kernel, args, size, group, quick)
 
     def launch(self, launches: Sequence[Launch]) -> None:
         for one in launches:

@@ -1,0 +1,64 @@
+"""Run every kernel under Oclgrind, with race detection and with small device limits.
+
+    python tests/oclgrind.py [PATH TO liboclgrind-rt-icd.so]
+
+It fails if a residue is wrong or if Oclgrind reports anything. The relay carry is left out: it
+hands data between work-groups through a fence that OpenCL 1.2, and so Oclgrind, does not know.
+"""
+
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+DEBIAN_LIBRARY = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+
+
+def main(folder, library=DEBIAN_LIBRARY):
+    (folder / "oclgrind.icd").write_text(library)
+    log = folder / "oclgrind.log"
+    os.environ |= {
+        "OCL_ICD_VENDORS": str(folder),
+        "OCLGRIND_LOG": str(log),
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_UNIFORM_WRITES": "1",
+        "OCLGRIND_MAX_WGSIZE": "64",
+        "OCLGRIND_LOCAL_MEM_SIZE": str(16 * 1024),
+        "OCLGRIND_COMPUTE_UNITS": "1",
+    }
+    from support import assert_arithmetic
+
+    from prp.backends import list_devices
+    from prp.gpu.family import GpuFamily
+    from prp.plan import Plan, max_exponent
+
+    (device,) = [device for device in list_devices() if device.platform == "Oclgrind"]
+    assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
+    family = GpuFamily(device, None)
+
+    def run(length, choose, p=None):
+        plan = Plan(p or max_exponent(length), length)
+        variant = choose(family.shapes(plan))
+        assert_arithmetic(family.open_variant(plan, variant))
+        report = log.read_text()
+        print(f"{variant}: {report[:2000] or 'clean'}", flush=True)
+        assert not report
+
+    def quartered(shapes):
+        columns, rows = (replace(lines, pieces=4) for lines in (shapes[0].columns, shapes[0].rows))
+        return replace(shapes[0], columns=columns, rows=rows)
+
+    for first_radix in range(8, 16):
+        run(first_radix << 7, lambda shapes: shapes[0])
+    run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1)
+    run(13 << 7, lambda shapes: replace(shapes[0], carry="split"))
+    run(11 << 9, quartered)
+    run(15 << 9, lambda shapes: max(shapes, key=lambda shape: shape.height))
+    run(8 << 10, lambda shapes: max(shapes, key=lambda shape: shape.rows.length))
+    run(10 << 8, lambda shapes: max(shapes, key=lambda shape: shape.middle_stages))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name), *sys.argv[1:])

@@ -2,8 +2,11 @@
 
 import hashlib
 import itertools
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -111,6 +114,21 @@ def test_a_full_disk_at_each_step_destroys_nothing():
             final_res64(P).upper(),
         ]
     assert failing == {"write", "fsync", "rename"}
+
+
+def test_compiled_code_cut_short_is_compiled_again():
+    script = "from prp.digits import to_digits, Plan; print(to_digits(5, Plan(4423, 256))[0])"
+
+    def run():
+        settings = os.environ | {"PRP_CACHE_DIR": "cache"}
+        assert subprocess.check_output([sys.executable, "-c", script], env=settings).strip() == b"5"
+
+    run()
+    for pattern in ("*.nbi", "*.nbc"):
+        (cached,) = Path("cache").rglob(pattern)
+        cached.write_bytes(cached.read_bytes()[:20])
+        run()
+        assert cached.stat().st_size > 20
 
 
 def test_a_result_does_not_join_a_line_that_lacks_its_end():

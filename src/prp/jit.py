@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 from prp.files.cache import cache_folder, source_digest
 
@@ -31,13 +33,29 @@ def _code_folder() -> Path | None:
     return folder
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A full disk, or a file cut short by a power cut, costs a compile rather than the run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and keep the code on disk if that is possible."""
     compiled = numba.njit(**_OPTIONS)(function)
     if folder := _code_folder():
         callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            compiled.enable_caching()
+            compiled._cache = _ForgivingCache(function)
         finally:
             numba.config.CACHE_DIR = callers_folder
     return cast(Function, compiled)

@@ -48,11 +48,12 @@ typedef struct { uint worst, stray_bits; } Roundoff;
 
 // Adding 1.5 * 2^52 rounds any number below 2^51 to a whole one.
 #define ROUNDER 6755399441055744.0
+#define ROUNDER_HIGH_WORD 0x43380000u  // as_uint2 of a constant crashes rusticl's compiler
 
 INLINE Sum unweigh(Part weighted, Part weight, Roundoff *roundoff) {
     const Part lifted = fma(weighted, weight, ROUNDER), sum = lifted - ROUNDER;
     roundoff->worst = max(roundoff->worst, as_uint2(fma(weighted, weight, -sum)).y & 0x7fffffffu);
-    roundoff->stray_bits |= as_uint2(lifted).y ^ as_uint2(ROUNDER).y;
+    roundoff->stray_bits |= as_uint2(lifted).y ^ ROUNDER_HIGH_WORD;
     return sum;
 }
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -87,8 +88,11 @@ def test_cross_check(gpu, measure):
 @pytest.mark.parametrize("p", [1257787, 6972593, 77936863])
 def test_two_cores_with_one_busy(measure, p):
     def compare():
-        one, default = (prp.bench(p, prp.Options(backend="cpu", threads=n)) for n in (1, None))
-        return {"default over one thread": default.ms_per_iter / one.ms_per_iter}
+        times = [
+            prp.bench(p, prp.Options(backend="cpu", threads=n)).ms_per_iter for n in (1, None) * 3
+        ]
+        one, default = statistics.median(times[::2]), statistics.median(times[1::2])
+        return {"default over one thread": default / one}
 
     own = psutil.Process()
     cpus = own.cpu_affinity()

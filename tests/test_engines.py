@@ -6,10 +6,13 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from support import PRIME, assert_arithmetic
 
+from prp.cpu import tasks
 from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
 from prp.errors import RoundoffError
@@ -45,6 +48,26 @@ def test_every_cpu_variant(length):
 @pytest.mark.parametrize("length", [13 << 15, 1 << 20])
 def test_cpu_at_large_lengths(length):
     assert_arithmetic(CpuFamily(None).open_default(Plan(max_exponent(length), length), False))
+
+
+@pytest.mark.parametrize(("cores", "helped"), [(2.0, 50), (1.1, 5)])
+def test_helpers_rest_while_other_work_has_their_cores(monkeypatch, cores, helped):
+    engine, now = CpuFamily(2).open_default(choose_plan(PRIME), False), [0.0]
+    work = tasks.work
+
+    def working_a_second(board, job, own, layout):
+        now[0] += 1
+        work(board, job, own, layout)
+
+    clock = SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: cores * now[0])
+    monkeypatch.setattr("prp.cpu.engine.time", clock)
+    monkeypatch.setattr(tasks, "work", working_a_second)
+    with mock.patch.object(engine._helpers, "submit") as submit:
+        x = engine.load(3)
+        for _ in range(50):
+            engine.square(x)
+    assert submit.call_count == helped
+    assert engine.read(x) == pow(3, 2**50, 2**PRIME - 1)
 
 
 def test_cpu_with_exponents_that_share_a_factor_with_the_length():

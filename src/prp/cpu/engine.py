@@ -1,6 +1,7 @@
 """The CPU engine: arrays, and the threads that run each pass over them."""
 
 import math
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
 from prp.plan import Plan
 
 _LARGEST_SUM = 2.0**51  # larger doubles have too few places left to show their round-off
+# A helper that shares its core with other work stalls the team each time that it loses its turn.
+# If a run gets too little of the processor, one thread does the next few alone.
+_USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class CpuEngine(TransformEngine[Digits, Points]):
         self._span_carries = np.zeros((2, spans, shape.height * LANES))
         self._scratches = [self._new_scratch() for _ in range(variant.threads)]
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
+        self._alone_until = 0.0
         self._tasks: dict[tuple[Pass, ...], NDArray[np.int64]] = {}
 
     def _new_scratch(self) -> Scratch:
@@ -68,9 +73,14 @@ class CpuEngine(TransformEngine[Digits, Points]):
         repeats = np.array(addends, np.int64)
         job = tasks.Job(self._tasks[key], repeats, x, spectrum, self._matrix, self._span_carries)
         board = team.new_board()
-        for own in self._scratches[1:]:
+        began, used = time.monotonic(), time.process_time()
+        helpers = self._scratches[1:] if began >= self._alone_until else []
+        for own in helpers:
             self._helpers.submit(tasks.work, board, job, own, self._layout)
         tasks.work(board, job, self._scratches[0], self._layout)
+        elapsed, used = time.monotonic() - began, time.process_time() - used
+        if helpers and elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed:
+            self._alone_until = began + _ALONE_RUNS * elapsed
 
     def wait(self) -> None:
         """`run` has already waited."""

@@ -24,6 +24,15 @@ SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasatt
 each_signal = pytest.mark.parametrize("number", SIGNALS)
 
 
+@pytest.fixture(autouse=True)
+def default_handlers():
+    """The tests themselves may be running under nohup."""
+    before = {number: signal.signal(number, signal.SIG_DFL) for number in SIGNALS}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
 def assert_exact_resume(ran, number, ll=False):
     assert (ran.status, ran.outcome["status"]) == (128 + number, "stopped")
     result = prp.test(P, prp.Options(backend="cpu"), ll=ll)
@@ -67,6 +76,13 @@ def test_while_saving(number):
     assert_exact_resume(ran, number)
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="this system has no SIGHUP")
+def test_nohup_is_respected():
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with at_iteration(1000, lambda test: signal.raise_signal(signal.SIGHUP)):
+        assert run_cli("test", P, "--backend", "bigint", "--json").outcome["status"] == "C"
+
+
 @pytest.fixture
 def endless_compiler():
     """Yields a list of things to do once the compiler is busy."""
@@ -75,7 +91,7 @@ def endless_compiler():
     def hang(*arguments):
         for action in actions:
             action()
-        release.wait()
+        release.wait(60)
 
     with mock.patch.object(Backend, "open", hang):
         yield actions

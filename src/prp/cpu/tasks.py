@@ -60,7 +60,8 @@ def list_tasks(passes: tuple[Pass, ...], plan: Plan, layout: Layout, threads: in
 
 def task_count(lines: int, threads: int) -> int:
     """Spare tasks let a quick thread take over from a slow one, but each starts on a cold cache."""
-    return min(lines, threads * max(1, min(4 * threads - 3, 6, lines // (4 * threads))))
+    each = 1 if threads == 1 else max(1, min(5, lines // (4 * threads)))
+    return min(lines, threads * each)
 
 
 @kernel
@@ -77,18 +78,18 @@ def _run_task(
 ) -> None:
     kind, first, end, span, turn = task[0], task[1], task[2], task[3], task[4]
     digits: Digits = job.digits
-    if Pass.SQUARE.value <= kind <= Pass.MULTIPLY.value:
+    carries_out = kind in (Pass.CARRY.value, Pass.FUSED.value)
+    if kind in (Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value):
         product(kind, first, end, job.matrix, job.spectrum, own.line, layout)
-        return
-    if Pass.CARRY.value <= kind <= Pass.FUSED.value:
+    if carries_out:
         carry(first, end, kind == Pass.FUSED.value, addend, digits, job.matrix, own, layout)
-    if kind >= Seam.RIPPLE.value:
+    if kind in (Seam.RIPPLE.value, Seam.SETTLE.value, Seam.STITCH.value):
         # After the last span a carry moves one lane on, which from the last lane is the next row.
         _copy(job.span_carries[(turn - 1) % 2, span - 1], own.flat_carries, int(span == 0))
         settle(first, end, kind != Seam.RIPPLE.value, digits, own, layout)
-    if Pass.CARRY.value <= kind <= Seam.RIPPLE.value:
+    if carries_out or kind == Seam.RIPPLE.value:
         _copy(own.flat_carries, job.span_carries[turn % 2, span], 0)
-    if kind == Pass.COLUMNS.value or kind == Seam.STITCH.value:
+    if kind in (Pass.COLUMNS.value, Seam.STITCH.value):
         columns(first, end, digits, job.matrix, own, layout)
 
 

@@ -50,7 +50,8 @@ INLINE void dft(Elem *u, uint n, uint step, bool inverse) {
         const uint row = j / columns, column = j % columns;
         grid[j] = u[(coprime ? (row * columns + column * rows) % n : j) * step];
     }
-    UNROLL for (uint column = 0; column < columns; column++) prime_dft(grid + column, rows, columns);
+    UNROLL for (uint column = 0; column < columns; column++)
+        prime_dft(grid + column, rows, columns);
     UNROLL for (uint j = 0; j < n; j++) {
         if (!coprime) grid[j] = times_unit_root(grid[j], n, j / columns * (j % columns));
     }

@@ -68,5 +68,7 @@ INLINE Part over_base(bool big) { return big ? 0.5 / (1 << SMALL_BITS) : 1.0 / (
 
 // Round to nearest: signed digits cancel, so sums grow like sqrt(LENGTH) rather than LENGTH.
 INLINE Sum quotient(Sum value, bool big) { return fma(value, over_base(big), ROUNDER) - ROUNDER; }
-INLINE Sum less_multiple(Sum value, Sum multiple, bool big) { return fma(-multiple, base(big), value); }
+INLINE Sum less_multiple(Sum value, Sum multiple, bool big) {
+    return fma(-multiple, base(big), value);
+}
 INLINE Sum plus_fraction(Sum high, Sum low, bool big) { return fma(low, over_base(big), high); }

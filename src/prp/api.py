@@ -1,4 +1,4 @@
-"""prp from Python. docs/python.md has examples."""
+"""prp from Python. docs/commands.md has an example."""
 
 import signal
 from collections.abc import Callable

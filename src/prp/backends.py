@@ -12,6 +12,8 @@ from prp.exponent import require_count
 from prp.files.tuning import read_winners
 from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, parse_length
 from prp.reference import BigintEngine
+from prp.startup import check_known_answer
+from prp.stopping import Stop
 
 if TYPE_CHECKING:
     from prp.gpu.device import Device
@@ -117,6 +119,16 @@ class Backend:
         if self.name == "bigint":
             return BigintEngine(self.plan.p)
         return self.open_transform(plan or self.plan, safe)
+
+    def open_tested(self, stop: Stop, plan: Plan | None = None, safe: bool = False) -> Engine:
+        """Open an engine and run the known-answer test, under watch: either may compile."""
+
+        def open_and_test() -> Engine:
+            engine = self.open(plan, safe)
+            check_known_answer(engine)
+            return engine
+
+        return stop.watch(open_and_test, f"compiling for {self}")
 
     def open_transform(self, plan: Plan, safe: bool = False) -> "TransformEngine[Any, Any]":
         if self.tuned and plan == self.plan and not safe:

@@ -22,7 +22,6 @@ from prp.files.logfile import logging_to
 from prp.files.results import append_result
 from prp.files.store import CHECKED, UNCHECKED, Store
 from prp.pace import Pace, Progress, choose_block
-from prp.plan import Plan
 from prp.recovery import Ladder
 from prp.stopping import Stop, Stopped
 
@@ -144,9 +143,10 @@ class _Run:
 
     def _try_once(self) -> bool:
         work = self._work
-        engine, speed = self._open_engine()
+        engine = self._open_engine()
         if work.checked.iteration == work.end:
             return True
+        speed = work.stop.watch(lambda: startup.seconds_per_iteration(engine), "timing the engine")
         if not work.latest.block:
             work.checked = work.latest = replace(work.latest, block=choose_block(engine.p, speed))
         start, errors = work.latest, self._ladder.errors.total()
@@ -169,22 +169,13 @@ class _Run:
             return None
         return CrossCheck(self._backend, self._ladder.rung, self._folder, self._work.stop)
 
-    def _open_tested(self, plan: Plan, safe: bool) -> tuple[Engine, float]:
-        def open_and_test() -> tuple[Engine, float]:
-            engine = self._backend.open(plan, safe)
-            startup.check_known_answer(engine)
-            return engine, startup.seconds_per_iteration(engine)
-
-        return self._work.stop.watch(open_and_test, f"compiling for {self._backend}")
-
-    def _open_engine(self) -> tuple[Engine, float]:
+    def _open_engine(self) -> Engine:
         """Open the first rung that passes the known-answer test."""
         while True:
             try:
                 try:
-                    engine, speed = self._open_tested(
-                        self._ladder.rung.plan, self._ladder.rung.safe
-                    )
+                    rung = self._ladder.rung
+                    engine = self._backend.open_tested(self._work.stop, rung.plan, rung.safe)
                     break
                 except ComputeError as error:
                     self._ladder.climb(error)
@@ -196,11 +187,11 @@ class _Run:
         if engine.info != self._info:
             log.info("M%d, %s test: %s.", engine.p, self._work.latest.kind.upper(), engine.info)
         self._info, self._has_opened = engine.info, True
-        return engine, speed
+        return engine
 
     def _open_other_length(self) -> Engine:
         plan = self._ladder.rung.plan
         other = self._backend.name != "bigint" and plan.longer()
         if not other:
             return Backend("bigint", plan, Options()).open()
-        return self._open_tested(other, self._ladder.rung.safe)[0]
+        return self._backend.open_tested(self._work.stop, other, self._ladder.rung.safe)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prp import startup
 from prp.algorithms.base import Test
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
@@ -37,10 +36,9 @@ class SelftestResult:
 
 
 def _compute(backend: Backend, kind: str, iterations: int) -> str | None:
-    engine = Stop().watch(backend.open, f"compiling for {backend}")
     algorithm: type[Test] = Fermat if kind == "prp" else Lucas
     try:
-        startup.check_known_answer(engine)
+        engine = backend.open_tested(Stop())
         test = algorithm(engine, algorithm.start(engine.p, block=200, shift=engine.p // 3))
         test.advance(iterations)
         return res64(test.snapshot().residue)

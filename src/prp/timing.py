@@ -41,16 +41,11 @@ class BenchResult:
 
 
 def _open_tested(backend: Backend) -> Engine:
-    def open_and_test() -> Engine:
-        engine = backend.open()
-        try:
-            startup.check_known_answer(engine)
-        except ComputeError as error:
-            raise DeviceError(f"{error} on {backend}. `prp check` can locate the fault.") from error
-        return engine
-
     try:
-        return Stop().watch(open_and_test, f"compiling for {backend}")
+        return backend.open_tested(Stop())
+    except ComputeError as error:
+        failure = DeviceError(f"{error} on {backend}. `prp check` can locate the fault.")
+        return _open_tested(backend.fall_back(failure))
     except DeviceError as error:
         return _open_tested(backend.fall_back(error))
 

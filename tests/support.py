@@ -2,10 +2,13 @@
 
 import contextlib
 import errno
+import hashlib
 import io
+import itertools
 import json
 import os
 import random
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -40,6 +43,24 @@ def ll_residue(p, iterations):
 @cache
 def final_res64(p, ll=False):
     return hex64(ll_residue(p, p - 2) if ll else gmpy2.powmod(3, 2**p - 2, 2**p - 1))
+
+
+def proof_holds(path):
+    """A verifier on big integers that shares nothing with prp's."""
+    *header, body = Path(path).read_bytes().split(b"\n", 5)
+    power, p = int(header[3][6:]), int(header[4][8:].split(b"/")[0])
+    size, modulus = (p + 7) // 8, gmpy2.mpz(2) ** p - 1
+    assert len(body) == (power + 1) * size
+    final, *middles = (body[i : i + size] for i in range(0, len(body), size))
+    a, b, span = 3, int.from_bytes(final, "little"), p
+    digest = hashlib.sha3_256(final).digest()
+    for middle in middles:
+        digest = hashlib.sha3_256(digest + middle).digest()
+        h, m = int.from_bytes(digest[:8], "little"), int.from_bytes(middle, "little")
+        a = gmpy2.powmod(a, h, modulus) * m % modulus
+        b = gmpy2.powmod(m, h, modulus) * b ** (1 + span % 2) % modulus
+        span = (span + 1) // 2
+    return b != 0 and gmpy2.powmod(a, 2**span, modulus) == b
 
 
 def assert_arithmetic(engine, seed=0):
@@ -88,6 +109,33 @@ def run_cli(*arguments):
 
 def result_lines(folder="."):
     return [json.loads(line) for line in Path(folder, "results.txt").read_text().splitlines()]
+
+
+def write_work(*lines, name="worktodo.txt"):
+    Path(name).write_text("".join(f"{line}\n" for line in lines))
+
+
+def run_queue(*arguments):
+    return run_cli("run", "--backend", "bigint", *arguments)
+
+
+def killed_at_step(nth, *arguments):
+    """Run a command in a copy of this process that dies at its nth change to the disk."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 99
+    steps = itertools.count()
+
+    def audit(event, details):
+        writes = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
+        changes = writes or event in ("os.rename", "os.remove", "os.link", "os.rmdir")
+        if changes and not str(details[0]).endswith(".log") and next(steps) == nth:
+            os._exit(99)
+
+    try:
+        sys.addaudithook(audit)
+        run_cli(*arguments)
+    finally:
+        os._exit(0)
 
 
 def checkpoints(pattern="*.checked"):

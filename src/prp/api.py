@@ -1,16 +1,38 @@
 """prp from Python. docs/commands.md has an example."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+
+import gmpy2
 
 from prp.backends import Options, choose_backend
 from prp.checker import CheckResult, run_check
+from prp.errors import PrpError
 from prp.exponent import require_count, require_odd, require_prime
+from prp.files.desk import find_desks
+from prp.files.results import Fields
 from prp.pace import Progress
-from prp.runner import Task, TestResult, run_test
-from prp.stopping import Stop
+from prp.runner import Order, TestResult, run_order
+from prp.stopping import Stopped
+from prp.task import Settings, Setup, Task, parse_factors
 from prp.timing import BenchResult, run_bench
+
+
+def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
+    words = [gmpy2.digits(factor) if isinstance(factor, int) else str(factor) for factor in factors]
+    return parse_factors(",".join(words)) if words else ()
+
+
+def _run(task: Task, folder: Path, setup: Setup) -> Fields:
+    try:
+        with setup.stop.on_signals():
+            return run_order(Order(task, find_desks(folder, "gpuowl")[0]), setup)
+    except Stopped:
+        raise PrpError(f"A signal stopped {task}. The same call goes on.") from None
+    finally:
+        if setup.stop.signal is not None:
+            signal.raise_signal(setup.stop.signal)
 
 
 def test(
@@ -21,6 +43,8 @@ def test(
     iters: int | None = None,
     shift: int | None = None,
     cross_check: bool = False,
+    factors: Iterable[int | str] = (),
+    proof: int | None = None,
     folder: Path | str = ".",
     on_progress: Callable[[Progress], None] | None = None,
 ) -> TestResult:
@@ -28,12 +52,13 @@ def test(
 
     A signal first saves the work and then has its usual effect, such as KeyboardInterrupt.
     """
-    stop, task = Stop(), Task(require_prime(p), ll, iters, shift, cross_check)
-    with stop.on_signals():
-        result = run_test(task, options or Options(), Path(folder), stop, on_progress)
-    if stop.signal is not None:
-        signal.raise_signal(stop.signal)
-    return result
+    task = Task("ll" if ll else "prp", require_prime(p), _decimal(factors))
+    settings = Settings(iters=iters, shift=shift, cross_check=cross_check, proof=proof)
+    summary = _run(
+        task, Path(folder), Setup(options or Options(), settings, on_progress=on_progress)
+    )
+    summary["factors"] = task.factors
+    return TestResult(**summary)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it where it is imported

@@ -1,41 +1,23 @@
-"""Run a test on one engine until it ends, a check fails, or a signal comes."""
+"""Run a computation on one engine until it ends, a check fails, or a signal comes."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
-from prp.algorithms.base import State, Test
+from prp.algorithms.base import State
 from prp.background import Job
 from prp.bigint import res64
 from prp.crosscheck import CrossCheck
 from prp.engine import Engine
 from prp.errors import MismatchError
-from prp.files.store import CHECKED, UNCHECKED, Store
+from prp.files.store import CHECKED, UNCHECKED
 from prp.pace import Pace, Progress
-from prp.stopping import Stop, Stopped
+from prp.stopping import Stopped
+from prp.work import Work
 
 INLINE_CHECK_BITS = 1_000_000  # a Jacobi symbol this small takes less than starting a process
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Work:
-    """What outlives an attempt."""
-
-    algorithm: type[Test]
-    store: Store
-    stop: Stop
-    on_progress: Callable[[Progress], None] | None
-    end: int
-    checked: State
-    latest: State  # checked or not
-    seconds_before: float
-    began: float = field(default_factory=time.monotonic)
-
-    def save(self, status: str, state: State) -> None:
-        self.store.save(status, state, self.seconds_before + time.monotonic() - self.began)
 
 
 class Attempt:
@@ -49,7 +31,7 @@ class Attempt:
     ) -> None:
         self._work, self._engine, self._pace = work, engine, pace
         self._cross_check, self._open_other = cross_check, open_other
-        self._test = work.algorithm(engine, work.latest)
+        self._test = work.open_test(engine, work.latest)
         self._checking: tuple[Job, State] | None = None
 
     @property
@@ -78,9 +60,14 @@ class Attempt:
                 state = test.snapshot()
                 self._cross_check.begin(self._engine, state.residue, state.iteration, self._slices)
             self._look_up()
-            count = min(pace.slice, work.end - test.iteration, block - test.iteration % block)
+            wanted = [watcher.next_wanted(test.iteration) for watcher in work.watchers]
+            next_block = test.iteration + block - test.iteration % block
+            count = min(test.iteration + pace.slice, next_block, work.end, *wanted) - test.iteration
             test.advance(count)
             pace.ran(count)
+            for watcher, iteration in zip(work.watchers, wanted, strict=True):
+                if iteration == test.iteration:
+                    watcher.reached(test, pace.seconds_per_iteration)
             if test.iteration == work.end:
                 return
             if pace.check_due(test.iteration) and not self._checking:
@@ -119,7 +106,7 @@ class Attempt:
         """A wiped buffer looks just like a prime, and the Jacobi check cannot tell them apart."""
         start = self._work.checked
         log.info("M%d looks prime. Replaying from iteration %d.", last.p, start.iteration)
-        replay = self._work.algorithm(self._open_other(), start)
+        replay = self._work.open_test(self._open_other(), start)
         for count in self._slices(last.iteration - start.iteration):
             replay.advance(count)
         if replay.snapshot() != last:
@@ -131,10 +118,12 @@ class Attempt:
         work.checked = state
         self._pace.saved()
         log.info(
-            "M%d checked at iteration %d (%.2f%%): res64 %s, %.3f ms/iter, round-off %.3f",
-            *(state.p, state.iteration, 100 * state.iteration / work.end, res64(state.residue)),
+            "%s checked at iteration %d (%.2f%%): res64 %s, %.3f ms/iter, round-off %.3f",
+            *(work.name, state.iteration, 100 * state.iteration / work.end, res64(state.residue)),
             *(1000 * self._pace.seconds_per_iteration, self._engine.max_roundoff),
         )
+        for watcher in work.watchers:
+            watcher.checked(state, self._pace.seconds_per_iteration, self._engine.info)
 
     def _jobs(self) -> list[Job]:
         jobs = [self._checking[0]] if self._checking else []
@@ -169,4 +158,4 @@ class Attempt:
                 self._pace.check_seconds = job.seconds
         if work.on_progress:
             speed = 1000 * self._pace.seconds_per_iteration
-            work.on_progress(Progress(self._engine.p, self.reached, work.end, speed))
+            work.on_progress(Progress(self._engine.p, self.reached, work.end, speed, work.stage))

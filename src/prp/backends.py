@@ -56,7 +56,9 @@ def list_devices() -> list["Device"]:
     return device.list_devices()
 
 
-def _choose_device(options: Options) -> "Device | None":
+def choose_device(options: Options) -> "Device | None":
+    if options.backend in ("cpu", "bigint"):
+        return None
     devices = list_devices()
     if options.backend == "auto" and options.device is None:
         usable = [device for device in devices if device.is_gpu and device.has_fp64]
@@ -184,16 +186,18 @@ class Backend:
         return self.on_cpu()
 
 
-def choose_backend(p: int, options: Options, tuned: bool = True) -> Backend:
+def choose_backend(p: int, options: Options, tuned: bool = True, least_length: int = 0) -> Backend:
     length = parse_length(options.length) if isinstance(options.length, str) else options.length
     if options.backend == "bigint":
         return Backend("bigint", Plan(p, 0), options)
     if p < MIN_TRANSFORM_EXPONENT:
         if options.device is not None:
-            _choose_device(options)
+            choose_device(options)
         log.info("M%d is too small for a transform, so big integers do the work.", p)
         return Backend("bigint", Plan(p, 0), options)
     plan = choose_plan(p, length)
-    device = None if options.backend == "cpu" else _choose_device(options)
+    while length is None and plan.length < least_length and (longer := plan.longer()):
+        plan = longer
+    device = choose_device(options)
     backend = Backend("gpu" if device else "cpu", plan, options, device)
     return backend.with_tuning() if tuned else backend

@@ -43,5 +43,9 @@ def dense_value(p: int, seed: int) -> int:
     return reduce(int.from_bytes(random.Random(seed).randbytes(p // 8 + 1), "little"), p)
 
 
+def to_bytes(value: int, p: int) -> bytes:
+    return value.to_bytes((p + 7) // 8, "little")
+
+
 def res64(value: int) -> str:
     return f"{value & 0xFFFF_FFFF_FFFF_FFFF:016x}"

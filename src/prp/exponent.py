@@ -32,8 +32,8 @@ def _in_range(p: int) -> int:
 
 def require_prime(p: int) -> int:
     p = _in_range(p)
-    divisor = next((d for d in range(2, math.isqrt(p) + 1) if p % d == 0), None)
-    if divisor:
+    if not gmpy2.is_prime(p):  # exact below 2^64
+        divisor = next(d for d in range(2, math.isqrt(p) + 1) if p % d == 0)
         near = [q for q in (gmpy2.prev_prime(p), gmpy2.next_prime(p)) if q <= MAX_EXPONENT]
         raise InputError(
             f"{p} is divisible by {divisor}, so 2^{divisor} - 1 divides 2^{p} - 1. "

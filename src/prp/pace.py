@@ -12,30 +12,33 @@ _CHECKS_PER_TEST = 8  # at least, so that a late error in a short test costs lit
 
 @dataclass(frozen=True)
 class Progress:
+    """`stage` is empty for a test itself, and else names the step, such as "proof"."""
+
     exponent: int
     iteration: int
     total: int
     ms_per_iter: float
+    stage: str = ""
 
     @property
     def seconds_left(self) -> float:
         return (self.total - self.iteration) * self.ms_per_iter / 1000
 
 
-def choose_block(p: int, seconds_per_iteration: float) -> int:
+def choose_block(total: int, seconds_per_iteration: float) -> int:
     """A check costs a block of squarings, and each block costs a multiplication."""
-    largest = min(p / 200, SAVE_SECONDS * CHECK_SHARE / seconds_per_iteration)
+    largest = min(total / 200, SAVE_SECONDS * CHECK_SHARE / seconds_per_iteration)
     # PRPLL can take over a test with any of these blocks but the last.
-    return next((b for b in (1000, 500) if b <= largest), 200 if p > 20_000 else 20)
+    return next((b for b in (1000, 500) if b <= largest), 200 if total > 20_000 else 20)
 
 
 class Pace:
-    def __init__(self, p: int, block: int, iteration: int, speed: float, errors: int) -> None:
+    def __init__(self, total: int, block: int, iteration: int, speed: float, errors: int) -> None:
         self.seconds_per_iteration = speed
         self.check_seconds = block * speed  # what a check costs the run
         self._block = block
         self._caution: int = 2 ** min(errors, 4)
-        self._most_iterations = max(block, p // (_CHECKS_PER_TEST * self._caution))
+        self._most_iterations = max(block, total // (_CHECKS_PER_TEST * self._caution))
         self._check_by = iteration + block + 1  # bad hardware should show at once
         self._checked_at = self._saved_at = self._window_start = time.monotonic()
         self._window_iterations = 0

@@ -2,20 +2,29 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from prp.backends import Backend
-from prp.errors import ComputeError, DeviceError
+from prp.errors import ComputeError, DeviceError, StorageError
 from prp.files.atomic import read_record, write_record
 from prp.plan import Plan, format_length
 
 VERSION = 1
+_NAME = "recovery.json"
 _LONGER_LENGTHS = 2
 _ROUNDOFFS_PER_RUNG = 3  # a tight length fails often, though seldom twice in one place
 _LEAST_RETRIES = 4
 
 log = logging.getLogger(__name__)
+
+
+def recorded_errors(folder: Path) -> int:
+    with suppress(AttributeError, StorageError, TypeError, ValueError):
+        record = read_record(folder / _NAME, VERSION) or {}
+        return int(sum(record.get("errors", {}).values()))
+    return 0
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class Ladder:
     """The rung in use and the errors so far, which recovery.json keeps across restarts."""
 
     def __init__(self, backend: Backend, folder: Path) -> None:
-        self._backend, self._path = backend, folder / "recovery.json"
+        self._backend, self._path = backend, folder / _NAME
         self.errors: Counter[str] = Counter()
         plans = [backend.plan]
         while len(plans) <= _LONGER_LENGTHS and backend.name != "bigint":
@@ -69,6 +78,12 @@ class Ladder:
             "safe_on": str(self._backend) if self.rung.safe else None,
         }
         write_record(self._path, VERSION, record)
+
+    def inherit(self, kind: str, count: int) -> None:
+        """Count the errors that another program met in the same test."""
+        if count > self.errors[kind]:
+            self.errors[kind] = count
+            self._remember()
 
     def failed(self, error: ComputeError, checked: int, reached: int) -> None:
         """Count an error between two iterations, and climb if it is no accident."""

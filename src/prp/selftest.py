@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prp.algorithms.base import Test
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.backends import Backend, Options, choose_backend
@@ -36,7 +35,7 @@ class SelftestResult:
 
 
 def _compute(backend: Backend, kind: str, iterations: int) -> str | None:
-    algorithm: type[Test] = Fermat if kind == "prp" else Lucas
+    algorithm = Fermat if kind == "prp" else Lucas
     try:
         engine = backend.open_tested(Stop())
         test = algorithm(engine, algorithm.start(engine.p, block=200, shift=engine.p // 3))

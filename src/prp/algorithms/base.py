@@ -1,10 +1,8 @@
-"""What the runner needs of a primality test."""
+"""What the driver needs of a long computation."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, TypeAlias
-
-from prp.engine import Engine
+from typing import Protocol, TypeAlias
 
 # Cuts a number of squarings into runs, between which the caller may report progress or stop.
 Slices: TypeAlias = Callable[[int], Iterable[int]]
@@ -21,6 +19,11 @@ class State:
     block: int  # checks fall on multiples of this
     first_shift: int = 0
     product: int | None = None  # Gerbicz's: of every x_k with k a multiple of block, k < iteration
+    origin: int | None = None  # the value at iteration 0, where the kind does not fix it
+
+    @property
+    def on_a_block(self) -> bool:
+        return self.iteration % self.block == 0
 
     @property
     def shift(self) -> int:
@@ -29,24 +32,14 @@ class State:
 
 
 class Test(Protocol):
-    """A test in progress on one engine."""
+    """A checked computation in progress on one engine."""
 
-    kind: ClassVar[str]
     iteration: int
 
-    def __init__(self, engine: Engine, state: State) -> None: ...
-
-    @staticmethod
-    def start(p: int, block: int, shift: int) -> State: ...
-
-    @staticmethod
-    def last_iteration(p: int) -> int: ...
-
-    @staticmethod
-    def verdict(last: State) -> tuple[bool, int]:
-        """Give whether the number passed, and the residue that GIMPS records."""
-
     def advance(self, count: int) -> None: ...
+
+    def residue(self, reload: bool) -> int:
+        """With `reload`, go on from the number that was read, so that the next check covers it."""
 
     def snapshot(self) -> State: ...
 

@@ -6,7 +6,6 @@ With s_0 = 4 and s_(k+1) = s_k^2 - 2 mod M, the number M = 2^p - 1 is prime if s
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
 
 from prp.algorithms.base import Slices, State
 from prp.bigint import jacobi, mersenne, reduce, rotate, square
@@ -24,9 +23,19 @@ def check_jacobi(state: State) -> None:
         raise JacobiError(f"The Jacobi check failed at iteration {state.iteration}")
 
 
-class Lucas:
-    kind: ClassVar[str] = "ll"
+def check_not_stuck(state: State) -> None:
+    """0 leads to -2 and then to 2 for ever, and -1 stays -1. Jacobi passes some of those."""
+    modulus = mersenne(state.p)
+    stuck = {2: 2, modulus - 1: -1, modulus - 2: -2}
+    if state.iteration < Lucas.last_iteration(state.p):
+        stuck[0] = 0
+    if state.residue in stuck:
+        raise StuckError(
+            f"The residue was stuck at {stuck[state.residue]} at iteration {state.iteration}"
+        )
 
+
+class Lucas:
     def __init__(self, engine: Engine, state: State) -> None:
         self._engine = engine
         self._load(state)
@@ -45,7 +54,7 @@ class Lucas:
         return last.residue == 0 or last.p == 2, last.residue
 
     def _load(self, state: State) -> None:
-        self._origin, self.iteration, self._shift = state, state.iteration, state.shift
+        self._loaded, self.iteration, self._shift = state, state.iteration, state.shift
         self._s = self._engine.load(rotate(state.residue, state.shift, state.p))
 
     def advance(self, count: int) -> None:
@@ -54,19 +63,16 @@ class Lucas:
         self._shift = self._shift * pow(2, count, p) % p
         self.iteration += count
 
+    def residue(self, reload: bool) -> int:
+        shifted = self._engine.read(self._s)
+        if reload:
+            self._s = self._engine.load(shifted)
+        return rotate(shifted, -self._shift, self._engine.p)
+
     def snapshot(self) -> State:
-        residue = rotate(self._engine.read(self._s), -self._shift, self._engine.p)
-        return replace(self._origin, iteration=self.iteration, residue=residue)
+        return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))
 
     def check(self, state: State, slices: Slices) -> Callable[[], None]:
-        # 0 leads to -2 and then to 2 for ever, and -1 stays -1. Jacobi passes some of those.
-        modulus = mersenne(state.p)
-        stuck = {2: 2, modulus - 1: -1, modulus - 2: -2}
-        if state.iteration < self.last_iteration(state.p):
-            stuck[0] = 0
-        if state.residue in stuck:
-            raise StuckError(
-                f"The residue was stuck at {stuck[state.residue]} at iteration {state.iteration}"
-            )
+        check_not_stuck(state)
         self._load(state)  # a faulty read then shows in later checks too
         return partial(check_jacobi, state)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,6 +29,12 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
 
+def delete(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with explaining("delete", path):
+            path.unlink(missing_ok=True)
+
+
 def _sync_folder(folder: Path) -> None:
     """Make a rename last. Windows and some network file systems cannot, and need not."""
     with suppress(OSError):
@@ -47,6 +54,8 @@ def replace_file(path: Path, parts: Iterable[bytes]) -> None:
                     file.write(part)
                 file.flush()
                 os.fsync(file.fileno())
+            with suppress(OSError):
+                shutil.copymode(path, temporary)
             temporary.replace(path)
         finally:
             with suppress(OSError):

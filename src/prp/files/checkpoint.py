@@ -6,13 +6,19 @@ import re
 from pathlib import Path
 
 from prp.algorithms.base import State
-from prp.bigint import mersenne
+from prp.bigint import mersenne, to_bytes
 from prp.errors import StorageError
 from prp.files.atomic import explaining, replace_file
 
 VERSION = 1
 _DIGEST_SIZE = 32
 _LONGEST_HEADER = 4096
+_RESIDUES = {
+    "prp": ("residue", "product"),
+    "ll": ("residue",),
+    "cert": ("residue", "product", "origin"),
+    "residue": ("residue",),  # kept for a proof
+}
 
 
 class DamagedError(ValueError):
@@ -28,9 +34,8 @@ def write_checkpoint(path: Path, state: State, seconds: float) -> None:
         "first_shift": state.first_shift,
         "seconds": round(seconds, 3),
     }
-    residues = [state.residue] if state.product is None else [state.residue, state.product]
     parts = [f"prp checkpoint {VERSION}\n{json.dumps(header)}\n".encode()]
-    parts += [residue.to_bytes((state.p + 7) // 8, "little") for residue in residues]
+    parts += [to_bytes(getattr(state, name), state.p) for name in _RESIDUES[state.kind]]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
@@ -39,7 +44,7 @@ def write_checkpoint(path: Path, state: State, seconds: float) -> None:
 
 def read_checkpoint(path: Path, kind: str, p: int) -> tuple[State, float]:
     """Give the state, and the seconds of work that led to it."""
-    size, count = (p + 7) // 8, 2 if kind == "prp" else 1
+    size, count = (p + 7) // 8, len(_RESIDUES[kind])
     with explaining("read", path), path.open("rb") as file:
         data = file.read(_LONGEST_HEADER + 4 * size)
     body = memoryview(data)[:-_DIGEST_SIZE]
@@ -65,4 +70,5 @@ def read_checkpoint(path: Path, kind: str, p: int) -> tuple[State, float]:
     sound = 0 <= iteration <= p and block > 0 and 0 <= shift < p and max(residues) < mersenne(p)
     if len(body) != count * size or not sound:
         raise DamagedError("its contents do not fit its exponent")
-    return State(kind, p, iteration, residues[0], block, shift, *residues[1:]), seconds
+    values = dict(zip(_RESIDUES[kind], residues, strict=True))
+    return State(kind, p, iteration, block=block, first_shift=shift, **values), seconds

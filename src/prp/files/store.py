@@ -1,17 +1,17 @@
-"""The folder of one test: its lock, and which checkpoints to keep and to resume from."""
+"""The folder of one task: its lock, and which checkpoints to keep and to resume from."""
 
 import logging
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
 from prp.algorithms.base import State
 from prp.errors import StorageError
-from prp.files.atomic import TEMPORARY_SUFFIX, explaining, make_folder
+from prp.files.atomic import TEMPORARY_SUFFIX, delete, explaining, make_folder
 from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
@@ -20,10 +20,27 @@ CHECKED, UNCHECKED = "checked", "unchecked"
 _KEPT = 3
 
 
+class BusyError(StorageError):
+    """Another process has the task."""
+
+
 class Store:
     def __init__(self, work_folder: Path, kind: str, p: int) -> None:
-        self._kind, self._p = kind, p
+        self.kind, self.p = kind, p
         self.folder = work_folder / "checkpoints" / f"M{p}-{kind}"
+
+    @staticmethod
+    def all_in(work_folder: Path) -> list["Store"]:
+        folders = sorted(work_folder.glob("checkpoints/M*"))
+        names = (re.fullmatch(r"M([0-9]+)-([a-z0-9]+)", folder.name) for folder in folders)
+        return [Store(work_folder, name[2], int(name[1])) for name in names if name]
+
+    def inner(self, kind: str, name: str | None = None) -> "Store":
+        """Give a store for a step of this task. This one's lock and end cover it."""
+        store = Store(Path(), kind, self.p)
+        store.folder = self.folder / (name or kind)
+        make_folder(store.folder)
+        return store
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -35,28 +52,28 @@ class Store:
             try:
                 lock.acquire()
             except filelock.Timeout:
-                raise StorageError(
+                raise BusyError(
                     f"Another process is already working in {self.folder}. "
                     "Stop it, or choose another --dir."
                 ) from None
         try:
             make_folder(self.folder)
-            self._delete(list(self.folder.glob(f"*{TEMPORARY_SUFFIX}")))
+            delete(list(self.folder.rglob(f"*{TEMPORARY_SUFFIX}")))
             yield
         finally:
+            with suppress(OSError):
+                self.folder.rmdir()  # if nothing came of it
             lock.release()
 
     def _files(self, status: str) -> dict[int, Path]:
         """Map iterations to files, newest first."""
         with explaining("read", self.folder):
-            paths = list(self.folder.iterdir())
+            paths = list(self.folder.glob(f"*.{status}"))
         found = {int(f.stem): f for f in paths if re.fullmatch(rf"[0-9]+\.{status}", f.name)}
         return dict(sorted(found.items(), reverse=True))
 
-    def _delete(self, paths: list[Path]) -> None:
-        for path in paths:
-            with explaining("delete", path):
-                path.unlink(missing_ok=True)
+    def reached(self) -> int:
+        return max([0, *self._files(CHECKED), *self._files(UNCHECKED)])
 
     def newest(self, status: str, first: int, last: int) -> tuple[State, float] | None:
         """Load the latest sound checkpoint in a range of iterations, setting damaged ones aside."""
@@ -65,7 +82,7 @@ class Store:
                 log.info("%s is past iteration %d; it stays for a later run.", path, last)
             elif iteration >= first:
                 try:
-                    return read_checkpoint(path, self._kind, self._p)
+                    return read_checkpoint(path, self.kind, self.p)
                 except DamagedError as error:
                     aside = path.with_name(f"{path.name}.damaged")
                     with explaining("rename", path):
@@ -80,17 +97,20 @@ class Store:
         write_checkpoint(self.folder / f"{state.iteration:010d}.{status}", state, seconds)
         # The newest unchecked file may prove damaged, so the one before it stays too.
         overtaken = [f for k, f in self._files(UNCHECKED).items() if k <= state.iteration]
-        self._delete(overtaken[2 if status == UNCHECKED else 0 :])
-        self._delete([f for k, f in self._files(CHECKED).items() if k <= state.iteration][_KEPT:])
+        delete(overtaken[2 if status == UNCHECKED else 0 :])
+        delete([f for k, f in self._files(CHECKED).items() if k <= state.iteration][_KEPT:])
 
     def discard_unchecked(self, last: int) -> None:
-        self._delete([f for k, f in self._files(UNCHECKED).items() if k <= last])
+        delete([f for k, f in self._files(UNCHECKED).items() if k <= last])
+
+    def discard_all(self) -> None:
+        delete([*self._files(UNCHECKED).values(), *self._files(CHECKED).values()])
 
     def clear(self, keep: bool) -> None:
-        """End the test, so that the same command starts a new one."""
-        ended = self.folder.with_suffix(".ended")
+        """End the task, so that the same command starts a new one."""
+        ended = self.folder.with_suffix(".ended" if keep else ".deleted")
         with explaining("remove", self.folder):
             shutil.rmtree(ended, ignore_errors=True)
             self.folder.rename(ended)
-        if not keep:
-            shutil.rmtree(ended, ignore_errors=True)
+        for waste in [ended / "residues", *self.folder.parent.glob("*.deleted")]:
+            shutil.rmtree(waste, ignore_errors=True)

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
@@ -15,6 +16,7 @@ from prp.gpu.variant import Limits
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
 _PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")
+_DRM = Path("/sys/class/drm")
 _SEE_LIST = "`prp devices` lists what there is."
 
 
@@ -112,12 +114,21 @@ def _same_hardware(a: Device, b: Device) -> bool:
     return same_address or (bool(a.uuid) and a.uuid == b.uuid) or a.handle == b.handle
 
 
+def _amd_address(unique_id: str) -> str | None:
+    """Give the PCI address of the card with this ID, which is what gpuOwl's -uid takes."""
+    for path in _DRM.glob("card*/device/unique_id"):
+        with suppress(OSError):
+            if path.read_text().strip().lower() == unique_id:
+                return path.parent.resolve().name
+    return None
+
+
 def find_device(devices: list[Device], selector: str) -> Device:
     """Find a device by index, UUID or PCI address."""
     wanted = selector.strip().lower()
     if re.fullmatch(r"[0-9]{1,9}", wanted):
         matches = [device for device in devices if device.index == int(wanted)]
-    elif address := _PCI_PATTERN.fullmatch(wanted):
+    elif address := _PCI_PATTERN.fullmatch(_amd_address(wanted) or wanted):
         pci = _pci_address(*(int(part or "0", 16) for part in address.groups()))
         matches = [device for device in devices if device.pci == pci]
     else:

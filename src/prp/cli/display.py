@@ -41,6 +41,10 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def _name(progress: Progress) -> str:
+    return f"M{progress.exponent} {progress.stage}".strip()
+
+
 def _outlook(progress: Progress) -> str:
     finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + progress.seconds_left))
     left = format_duration(progress.seconds_left)
@@ -55,8 +59,8 @@ def _progress_lines() -> Callable[[Progress], None]:
         due = due or time.monotonic() + _FIRST_LINE_SECONDS
         if time.monotonic() >= due:
             due = time.monotonic() + _LINE_SECONDS
-            where = progress.exponent, progress.iteration, 100 * progress.iteration / progress.total
-            log.info("M%d at iteration %d (%.2f%%): %s", *where, _outlook(progress))
+            where = _name(progress), progress.iteration, 100 * progress.iteration / progress.total
+            log.info("%s at iteration %d (%.2f%%): %s", *where, _outlook(progress))
 
     return show
 
@@ -81,7 +85,7 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
     task = bar.add_task("", visible=False, outlook="")
 
     def show(now: Progress) -> None:
-        name, outlook = f"M{now.exponent}", _outlook(now)
+        name, outlook = _name(now), _outlook(now)
         bar.update(task, description=name, completed=now.iteration, total=now.total)
         bar.update(task, outlook=outlook, visible=True)
 

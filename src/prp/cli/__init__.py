@@ -1,0 +1,65 @@
+"""The command line: arguments in, outcomes and an exit status out."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from prp.cli import compute, measure
+from prp.cli.display import showing_messages
+from prp.cli.owlflags import is_owl_flag
+from prp.errors import DeviceError, InputError, PrpError, StorageError
+from prp.version import __version__
+
+
+@click.group(
+    commands=[*compute.COMMANDS, *measure.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="prp")
+def prp() -> None:
+    """Test Mersenne numbers 2^P - 1 for primality, on a CPU or a GPU."""
+
+
+def _explain_usage(error: click.UsageError, arguments: Sequence[str]) -> str:
+    negative = next((word for word in arguments if re.fullmatch(r"-[0-9]+", word)), None)
+    if isinstance(error, click.NoSuchOption) and negative:
+        return f"The exponent {negative} is negative. Give a positive one, such as 9941."
+    command = error.ctx.command_path if error.ctx else "prp"
+    return f"{' '.join(error.format_message().split())} See `{command} --help`."
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and give its exit status."""
+    failure: PrpError
+    if arguments and is_owl_flag(arguments[0]):  # started as gpuOwl was
+        arguments = ["run", *arguments]
+    try:
+        with showing_messages():
+            return int(prp.main(list(arguments or ["--help"]), "prp", standalone_mode=False))
+    except click.Abort:
+        return 128 + signal.SIGINT
+    except click.UsageError as error:
+        failure = InputError(_explain_usage(error, arguments))
+    except MemoryError:
+        failure = DeviceError("Out of memory. Close other programs, or test a smaller exponent.")
+    except PrpError as error:
+        failure = error
+    with suppress(OSError):
+        click.echo(f"prp: {failure}", err=True)
+    return failure.exit_status
+
+
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    if status in (0, 1, InputError.exit_status, StorageError.exit_status):
+        sys.exit(status)
+    # A compiler may still be running on an abandoned thread, and a tidy exit would wait or crash.
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,193 @@
+"""The commands that do GIMPS work, and look after a work folder."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prp.backends import Options, choose_device
+from prp.cli.display import showing_progress
+from prp.cli.options import ENGINE, OUTPUT, Configured, emit, shared, take
+from prp.errors import InputError
+from prp.exponent import parse_exponent
+from prp.files.desk import Desk, find_desks
+from prp.files.results import Fields
+from prp.queue import Queue, work_through
+from prp.runner import Order, keeping_a_log, run_order
+from prp.status import Entry, read_status
+from prp.stopping import Stop, Stopped
+from prp.task import Settings, Setup, Task, number_name, parse_factors
+from prp.transfer import run_export, run_import
+from prp.verifier import run_verify
+
+_SENDER = ("user", "computer", "pool", "results")
+_TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
+
+
+def _stoppable(given: dict[str, Any], command: Callable[[Setup], int]) -> int:
+    """Run a command that ends by raising Stopped if a signal comes."""
+    stop, options, settings = Stop(), take(Options, given), take(Settings, given)
+    with stop.on_signals(), showing_progress() as on_progress, suppress(Stopped):
+        return command(Setup(options, settings, stop, on_progress))
+    return 128 + (stop.signal or 0)
+
+
+def _desks(given: dict[str, Any]) -> list[Desk]:
+    layout = given.get("layout", "gpuowl")
+    return find_desks(given["folder"], layout, given["pool"], given.get("results"))
+
+
+def _report(summary: Fields, setup: Setup, as_json: bool) -> int:
+    status, errors = summary["status"], summary["errors"]
+    verdict = {
+        "P": "is prime (P)" if summary["kind"] == "ll" else "is a probable prime (P)",
+        "C": "is composite (C)",
+        "done": f"has the Cert hash {summary.get('sha3_hash')}",
+        "stopped": f"stopped at iteration {summary['iterations']}",
+    }[status]
+    text = f"{number_name(summary['exponent'], summary['factors'])} {verdict}: "
+    text += f"res64 {summary['res64']}, backend {summary['backend']}"
+    text += f", proof {summary['proof']}" * bool(summary["proof"])
+    emit(summary, as_json, text + f", {errors} errors corrected" * bool(errors))
+    if status == "stopped":
+        setup.stop.raise_if_requested()
+    return 0
+
+
+def _one_task(task: Task, given: dict[str, Any], takes_over: bool = False) -> int:
+    order = Order(task, _desks(given)[0], takes_over=takes_over)
+    return _stoppable(
+        given, lambda setup: _report(run_order(order, setup), setup, given["as_json"])
+    )
+
+
+@click.command(cls=Configured)
+@click.argument("p")
+@click.option("--ll", is_flag=True, help="Use Lucas-Lehmer instead of PRP.")
+@click.option("--factors", metavar="F1,F2", help="Test what is left after these known factors.")
+@click.option("--shift", type=int, metavar="N", help="First shift. Default: random for LL, else 0.")
+@click.option("--iters", type=int, metavar="N", help="Stop at iteration N.")
+@shared(*_TESTING, *_SENDER, *ENGINE, *OUTPUT)
+def test(p: str, ll: bool, factors: str | None, **given: Any) -> int:
+    """Test 2^P - 1, resuming from a checkpoint if there is one."""
+    known = () if factors is None else parse_factors(factors)
+    return _one_task(Task("ll" if ll else "prp", parse_exponent(p), known), given)
+
+
+def _verify(file: Path, given: dict[str, Any]) -> int:
+    def command(setup: Setup) -> int:
+        result = run_verify(file, setup)
+        name = number_name(result.exponent, result.factors)
+        verdict = "a probable prime (P)" if result.status == "P" else "composite (C)"
+        valid = f"{file} is valid: {name} is {verdict}, res64 {result.res64}"
+        emit(result, given["as_json"], valid if result.valid else f"{file} is NOT a valid proof")
+        return 0 if result.valid else 1
+
+    return _stoppable(given, command)
+
+
+@click.command(cls=Configured)
+@click.argument("file", type=Path)
+@shared(*ENGINE, *OUTPUT)
+def verify(file: Path, **given: Any) -> int:
+    """Check a proof file."""
+    return _verify(file, given)
+
+
+@click.command(cls=Configured)
+@click.option("--wait", is_flag=True, help="When the work runs out, wait for more.")
+@click.option("--prp", metavar="P", hidden=True)  # these three stand for gpuOwl's flags
+@click.option("--ll", metavar="P", hidden=True)
+@click.option("--verify", "proof_file", type=Path, hidden=True)
+@shared("layout", *_TESTING, *_SENDER, *ENGINE, *OUTPUT)
+def run(wait: bool, proof_file: Path | None, **given: Any) -> int:
+    """Work through worktodo.txt into results.txt and proof/.
+
+    gpuOwl's flags work too, here and in config.txt.
+    """
+    if proof_file:
+        return _verify(proof_file, given)
+    for kind in ("prp", "ll"):
+        if given[kind] is not None:
+            return _one_task(Task(kind, parse_exponent(given[kind])), given, takes_over=True)
+
+    def command(setup: Setup) -> int:
+        choose_device(setup.options)  # its absence is no fault of any task
+        with keeping_a_log(given["folder"]):
+            for summary in work_through(Queue(partial(_desks, given), setup), setup, wait):
+                _report(summary, setup, given["as_json"])
+        return 0
+
+    return _stoppable(given, command)
+
+
+def _describe(entry: Entry) -> str:
+    if entry.reason:
+        return f"{entry.task} in {entry.file} cannot run. {entry.reason}"
+    parts = [f"{entry.task}: {entry.state}"]
+    if entry.state == "running":
+        parts[0] += f" on {entry.host}, {entry.device}"
+    if entry.iteration and entry.total:
+        where = f"{entry.stage} at {entry.iteration} of {entry.total}".strip()
+        parts.append(f"{where} ({entry.iteration / entry.total:.2%})")
+    parts += [f"{entry.ms_per_iter:.3f} ms/iter"] if entry.ms_per_iter else []
+    parts += [f"{entry.errors} errors corrected"] * bool(entry.errors)
+    return ", ".join(parts + [f"ends about {entry.finish}"] * bool(entry.finish))
+
+
+@click.command(cls=Configured)
+@shared("layout", "pool", *OUTPUT)
+def status(**given: Any) -> int:
+    """Show a work folder's queue, progress, speed, errors and finish dates."""
+    if not given["folder"].is_dir():
+        raise InputError(f"There is no folder {given['folder']}. Check --dir.")
+    desks = _desks(given)
+    entries = read_status(desks)
+    for entry in entries:
+        emit(entry, given["as_json"], _describe(entry))
+    if not entries:
+        click.echo(f"There is no work in {desks[0].work.absolute()}, and no test.", err=True)
+    return 0
+
+
+@click.command("import", cls=Configured)
+@click.argument("file", type=Path)
+@shared(*ENGINE, *OUTPUT)
+def import_(file: Path, **given: Any) -> int:
+    """Take over a test from a savefile of gpuOwl or PRPLL."""
+
+    def command(setup: Setup) -> int:
+        moved = run_import(file, given["folder"], setup)
+        text = (
+            f"M{moved.exponent} is at iteration {moved.iterations}, with {moved.residues} proof "
+            f"residues. `prp test {moved.exponent}{' --ll' * (moved.kind == 'll')}` goes on."
+        )
+        emit(moved, given["as_json"], text)
+        return 0
+
+    return _stoppable(given, command)
+
+
+@click.command(cls=Configured)
+@click.argument("p")
+@click.option("--ll", is_flag=True, help="Take the Lucas-Lehmer test, if there are both.")
+@click.option("--format", "program", type=click.Choice(["prpll", "gpuowl"]), default="prpll")
+@click.option("--to", type=Path, metavar="FOLDER", help="Their work folder. Default: this one.")
+@shared(*ENGINE, *OUTPUT)
+def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:
+    """Write a test's state as a savefile of PRPLL or gpuOwl."""
+
+    def command(setup: Setup) -> int:
+        folder, kind = given["folder"], "ll" if ll else None
+        moved = run_export(parse_exponent(p), kind, program, folder, to or folder, setup)
+        text = f"Wrote {moved.file} at iteration {moved.iterations}"
+        emit(moved, given["as_json"], f"{text}, and {moved.residues} proof residues.")
+        return 0
+
+    return _stoppable(given, command)
+
+
+COMMANDS = (test, run, status, verify, import_, export)

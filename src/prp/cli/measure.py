@@ -1,0 +1,140 @@
+"""The commands that measure and check the hardware."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prp.backends import Backend, Options, choose_backend, list_devices
+from prp.checker import run_check
+from prp.cli.display import format_duration
+from prp.cli.options import ENGINE, OUTPUT, emit, shared
+from prp.cli.plot import plot, require_plottable
+from prp.errors import InputError
+from prp.exponent import parse_exponent, require_count, require_odd
+from prp.plan import format_length
+from prp.selftest import run_selftest
+from prp.timing import run_bench
+from prp.tuner import run_tune
+
+_BENCH_EXPONENTS = ("6972593", "77936863", "136279841")
+
+
+def _backends(exponents: Sequence[str], options: Options, tuned: bool) -> list[Backend]:
+    """Refuse any bad exponent before working on the first."""
+    wanted = [require_odd(parse_exponent(p)) for p in exponents]
+    return [choose_backend(p, options, tuned) for p in wanted]
+
+
+@click.command()
+@click.argument("p")
+@click.option("--iters", default=100, metavar="N", show_default=True, help="From each start.")
+@shared(*ENGINE, *OUTPUT)
+def check(p: str, iters: int, folder: Path, as_json: bool, **options: Any) -> int:
+    """Run the CPU oracle and OpenCL, and compare whole residues."""
+    result = run_check(parse_exponent(p), iters, Options(**options), folder)
+    text = f"M{result.exponent}: the CPU and {result.device} "
+    if result.match:
+        text += f"match for {iters} iterations, res64 {result.res64}"
+    else:
+        text += (
+            f"DIFFER at iteration {result.first_bad_iteration} (start: {result.start}, "
+            f"stage: {result.stage}, wrong side: {result.wrong_side}). See {result.report}"
+        )
+    emit(result, as_json, text)
+    return 0 if result.match else 1
+
+
+@click.command()
+@click.argument("exponents", metavar="[P]...", nargs=-1)
+@click.option("--iters", type=int, metavar="N", help="Square 3 exactly N times. Default: for 3 s.")
+@click.option("--profile", is_flag=True, help="Show each kernel's time and memory traffic.")
+@click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw ms/iter against P.")
+@shared(*ENGINE, *OUTPUT)
+def bench(
+    exponents: Sequence[str],
+    iters: int | None,
+    profile: bool,
+    picture: Path | None,
+    folder: Path,
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Measure milliseconds per iteration, and the time for a test."""
+    require_count(iters, "--iters", 1, 2**63)
+    if picture:
+        require_plottable(picture)
+    results = []
+    for backend in _backends(exponents or _BENCH_EXPONENTS, Options(**options), tuned=True):
+        result = run_bench(backend, iters, profile)
+        results.append(result)
+        text = (
+            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter, "
+            f"{format_duration(result.days_per_test * 86400)} per test, "
+            f"length {format_length(result.length)}, round-off {result.max_roundoff:.3f}, "
+            f"res64 {result.res64} at {result.iterations}, {result.backend} ({result.device})"
+        )
+        for part in result.profile:
+            text += (
+                f"\n  {part.name:8} {part.ms:9.4f} ms {part.bytes / 1e6:8.1f} MB "
+                f"{part.gigabytes_per_second:7.1f} GB/s {part.share_of_copy:5.0%} of a copy's rate"
+            )
+        emit(result, as_json, text)
+    if picture:
+        plot(results, picture)
+    return 0
+
+
+@click.command()
+@click.argument("exponents", metavar="[P]...", nargs=-1)
+@shared(*ENGINE, *OUTPUT)
+def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) -> int:
+    """Find and remember the fastest correct variant for each exponent."""
+    backends = _backends(exponents or _BENCH_EXPONENTS[-1:], Options(**options), tuned=False)
+    if any(backend.name == "bigint" for backend in backends):
+        raise InputError("Big integers have nothing to tune. Give another backend or a larger P.")
+    for result in map(run_tune, backends):
+        text = (
+            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter at length "
+            f"{format_length(result.length)} ({result.variant}), the best of {result.tried} "
+            f"({result.rejected} rejected). Saved in {result.file}"
+        )
+        emit(result, as_json, text)
+    return 0
+
+
+@click.command()
+@shared("backend", "device", "ring", "threads", "dump", "dir", "json")
+def selftest(folder: Path, as_json: bool, **options: Any) -> int:
+    """Compare the chosen backend with published residues."""
+    failures = 0
+    for result in run_selftest(Options(**options)):
+        failures += not result.passed
+        verdict = "ok" if result.passed else f"FAILED: {result.res64} is not {result.expected}"
+        what = f"{result.iterations} {result.kind.upper()} iterations on {result.backend}"
+        emit(result, as_json, f"M{result.exponent}, {what}: {verdict}")
+    return 1 if failures else 0
+
+
+@click.command()
+@shared("dir", "json")
+def devices(folder: Path, as_json: bool) -> int:
+    """List the OpenCL devices, and the rings that each can run."""
+    found = list_devices()
+    if not found:
+        click.echo("No OpenCL device was found. The CPU backend needs none.", err=True)
+    for device in found:
+        kind, rings = "gpu" if device.is_gpu else "cpu", ["fp64"] * device.has_fp64
+        names = ("index", "name", "platform", "driver", "uuid", "pci", "memory")
+        fields = {name: getattr(device, name) for name in names} | {"type": kind, "rings": rings}
+        text = (
+            f"{device.index}: {device}\n   {kind.upper()}, {device.memory / 2**30:.1f} GiB, "
+            f"UUID {device.uuid or 'unknown'}, PCI {device.pci or 'unknown'}, "
+            f"rings: {', '.join(rings) or 'none (no double precision)'}"
+        )
+        emit(fields, as_json, text)
+    return 0
+
+
+COMMANDS = (check, bench, tune, selftest, devices)

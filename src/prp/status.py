@@ -1,0 +1,125 @@
+"""`prp status`: what is in a work folder, read without taking any lock."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from prp.errors import PrpError
+from prp.files import owl
+from prp.files.desk import Desk
+from prp.files.heartbeat import read_heartbeat
+from prp.files.outcome import NAME as OUTCOME
+from prp.files.store import Store
+from prp.files.workline import Line
+from prp.files.worktodo import WorkFile
+from prp.recovery import recorded_errors
+from prp.task import Task
+
+
+@dataclass
+class Entry:
+    """`state` is "running", "stopped", "waiting", "finished" or "unrunnable"."""
+
+    state: str
+    task: str
+    exponent: int | None = None
+    kind: str | None = None
+    file: str | None = None
+    aid: str | None = None
+    reason: str | None = None
+    stage: str = ""
+    iteration: int = 0
+    total: int = 0
+    ms_per_iter: float | None = None
+    errors: int = 0
+    device: str | None = None
+    host: str | None = None
+    finish: str | None = None
+
+
+def _entry(folder: Path, task: Task) -> Entry:
+    total = {"ll": task.p - 2, "cert": task.squarings}.get(task.kind, task.p)
+    entry = Entry("waiting", str(task), task.p, task.kind, total=total)
+    store = Store(folder, task.kind, task.p)
+    entry.iteration, entry.errors = store.reached(), recorded_errors(store.folder)
+    for path in owl.find_savefiles(folder, task.p):
+        with suppress(PrpError):
+            if (header := owl.read_header(path)).kind == task.kind:
+                entry.iteration = max(entry.iteration, header.iteration)
+    if entry.iteration:
+        entry.state = "stopped"
+    if beat := read_heartbeat(store.folder):
+        entry.device, entry.host, entry.ms_per_iter = (
+            beat.device,
+            beat.host,
+            beat.ms_per_iter or None,
+        )
+        if beat.running:
+            entry.state = "running"
+        if beat.total and (beat.running or beat.stage or not total):
+            entry.stage, entry.iteration, entry.total = beat.stage, beat.iteration, beat.total
+    if (store.folder / OUTCOME).exists():
+        entry.state, entry.iteration = "finished", entry.total
+    return entry
+
+
+def _entries(desks: list[Desk]) -> Iterator[Entry]:
+    seen = set()
+    for desk in desks:
+        work = WorkFile(desk.work)
+        for text, line in zip(work.lines, work.parsed(), strict=True):
+            if isinstance(line, Line):
+                key = desk.folder, line.task.kind, line.task.p
+                entry = _entry(desk.folder, line.task)
+                if key in seen:  # the checkpoints are those of the earlier line
+                    entry = Entry(
+                        "waiting", entry.task, entry.exponent, entry.kind, total=entry.total
+                    )
+                entry.file, entry.aid = str(desk.work), line.aid
+                seen.add(key)
+                yield entry
+            elif line:
+                shown = ascii(text.strip()[:120])
+                yield Entry("unrunnable", shown, file=str(desk.work), reason=line)
+    for folder in dict.fromkeys(desk.folder for desk in desks):
+        for store in Store.all_in(folder):
+            with suppress(PrpError):
+                entry = _entry(folder, Task(store.kind, store.p))
+                if (folder, store.kind, store.p) not in seen and entry.state != "waiting":
+                    yield entry
+
+
+def _cost(p: int) -> float:
+    return p * math.log(p)
+
+
+def _forecast(entries: list[Entry]) -> None:
+    """Give each waiting task to the first device to come free, at that device's speed."""
+    timed = [e for e in entries if e.ms_per_iter and e.exponent and e.stage != "proof"]
+    running = [entry for entry in timed if entry.state == "running"]
+    # For each device: when it is free, and its seconds for a unit of cost.
+    devices = [
+        [time.time(), (e.ms_per_iter or 0) / 1000 / _cost(e.exponent or 2)]
+        for e in running or timed[:1]
+    ]
+    queued = [e for e in entries if e.file and e.state in ("waiting", "stopped")] if devices else []
+    stopped = [e for e in timed if not e.file and e.state == "stopped"]
+    for entry in [*running, *queued, *stopped]:
+        if entry.state == "running":
+            device = devices[running.index(entry)]
+        elif entry.file:
+            device = min(devices)
+        else:
+            device = [time.time(), (entry.ms_per_iter or 0) / 1000 / _cost(entry.exponent or 2)]
+        device[0] += (entry.total - entry.iteration) * device[1] * _cost(entry.exponent or 2)
+        with suppress(OverflowError, OSError, ValueError):
+            entry.finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(device[0]))
+
+
+def read_status(desks: list[Desk]) -> list[Entry]:
+    entries = list(_entries(desks))
+    _forecast(entries)
+    return entries

@@ -1,0 +1,303 @@
+"""Proofs, cofactors and Certs. The vectors for 9973, 1063 and 6883 are GIMPS's, from GMP."""
+
+import hashlib
+import random
+import shutil
+import signal
+from collections import namedtuple
+from pathlib import Path
+
+import gmpy2
+import pytest
+from support import (
+    COMPOSITE,
+    PRIME,
+    at_iteration,
+    checkpoints,
+    final_res64,
+    flip,
+    hex64,
+    proof_holds,
+    result_lines,
+    rewrite,
+    run_cli,
+    run_queue,
+    write_work,
+)
+
+import prp
+from prp import proving
+from prp.algorithms import proof
+from prp.files.residues import Residues
+from prp.reference import BigintEngine
+from prp.task import Settings
+
+P = COMPOSITE
+BIGINT = prp.Options(backend="bigint")
+FIXTURES = Path(__file__).parent / "fixtures"
+MD5_9973 = "d5c8a31d169630170f1ba67b24b39160"
+
+
+def residues():
+    return checkpoints("residues/*.residue")
+
+
+def test_the_published_proof():
+    assert proof.spans(9973, 4) == [9973, 4987, 2494, 1247, 624]
+    points = "624 1247 1871 2494 3118 3741 4365 4987 5611 6234 6858 7481 8105 8728 9352"
+    assert proof.points(9973, 4) == list(map(int, points.split()))
+    data = Path(prp.test(9973, prp.Options(backend="cpu"), proof=4).proof).read_bytes()
+    assert (len(data), hashlib.md5(data).hexdigest()) == (6288, MD5_9973)
+    final, *middles = (int.from_bytes(data[i:][:1247], "little") for i in range(53, 6288, 1247))
+    chain = proof._HashChain(9973, final)
+    assert hex64(final) == "ee3d6f2394a3ce43"
+    assert [(hex64(m), hex64(chain.challenge(m))) for m in middles] == [
+        ("3ad8a209492d1c0a", "116ecd788c683308"),
+        ("47ca11e6b9823809", "41890b5194b1f545"),
+        ("30c3c842cc689ed3", "da328da281a34888"),
+        ("0dd0cd90c867683a", "cd636d96cc99da45"),
+    ]
+    (line,) = result_lines()
+    assert line["proof"] == {"version": 2, "power": 4, "hashsize": 64, "md5": MD5_9973}
+    assert (line["res64"], line["res2048"][:16]) == ("36EA61AE9EBCDE07", "FA9A54ED08A5BB04")
+    assert not checkpoints("*")
+
+
+@pytest.mark.parametrize(
+    ("p", "factors", "status", "res64", "res2048"),
+    [
+        (11213, [], "P", "0000000000000001", "0000000000000000"),
+        (110527, [], "C", "E95075F756DD7BEB", "E5E2DB84978E0355"),  # published by Prime95
+        (9973, [299191], "C", "36EA61AE9EBCDE07", "FA9A54ED08A5BB04"),
+        (1063, [1485761479], "P", "E60E3BC81A3768F9", ""),
+        (6883, [1885943, 2043031664890199], "P", "9CB63BD65F8F9905", ""),
+    ],
+)
+def test_published_verdicts(p, factors, status, res64, res2048):
+    prp.test(p, prp.Options(backend="cpu"), factors=factors)
+    (line,) = result_lines()
+    assert (line["status"], line["res64"]) == (status, res64) and line["res2048"].startswith(
+        res2048
+    )
+    assert line["residue-type"] == (5 if factors else 1)
+    assert line.get("known-factors", []) == list(map(str, factors))
+
+
+def test_a_cofactor_changes_the_verdict_but_not_the_residue():
+    factors = [5399, 307687, 1187561, 7570504839257, 1987104667810711]
+    four, five = (prp.test(2699, BIGINT, factors=factors[:n], proof=2) for n in (4, 5))
+    first, second = result_lines()
+    assert (four.status, five.status) == ("C", "P") and first["res2048"] == second["res2048"]
+    assert (
+        four.proof != five.proof and b"NUMBER=M2699/5399/307687/" in Path(four.proof).read_bytes()
+    )
+    assert [run_cli("verify", r.proof, "--json").outcome["status"] for r in (four, five)] == [
+        "C",
+        "P",
+    ]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [(2699, f) for f in ("5399,307689", "5399,5399", "1", "0", "", "5399,x", "-5399")]
+    + [(11, "23,89"), (2699, "5399", "--ll")],
+)
+def test_false_factors_are_refused_at_the_start(arguments):
+    p, factors, *more = arguments
+    ran = run_cli("test", p, f"--factors={factors}", *more)
+    assert ran.status == 2 and ran.err.count("\n") == 1 and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("backend", ["bigint", "cpu", "gpu"])
+def test_each_power_passes_an_independent_verifier(backend):
+    for power in (1, 2, 3, 5) if backend == "gpu" else range(1, 9):
+        options = prp.Options(backend=backend)
+        made = prp.test(P, options, proof=power, shift=power * 100).proof
+        assert made == str(Path(f"proof/{P}-{power}.proof")) and proof_holds(made)
+    ran = run_cli("verify", made, "--backend", backend, "--json")
+    assert ran.status == 0 and ran.outcome["valid"] and ran.outcome["backend"] == backend
+    assert (ran.outcome["status"], ran.outcome["res64"]) == ("C", final_res64(P))
+
+
+@pytest.mark.parametrize("p", [3, 5, 7, 11, 13, 17, 61, 127, 131])
+def test_a_tiny_exponent_gets_the_power_that_it_can_have(p):
+    result = prp.test(p, proof=13)
+    assert result.proof and proof_holds(result.proof)
+
+
+def test_the_default_power_follows_the_exponent_and_the_disk():
+    def power(p, **settings):
+        return proving.wanted_power(p, Settings(**settings), None)
+
+    assert [power(p) for p in (859433, 1257787, 6972593, 77936863, 136279841)] == [0, 6, 8, 9, 8]
+    assert power(136279841, proof_disk=20 * 2**30) == power(136279841, proof=10) == 10
+    assert power(136279841, proof=10, proof_disk=2**30) == 5 and power(9973, proof_disk=0) == 0
+
+
+def test_both_entry_paths_give_the_same_result_and_proof(monkeypatch):
+    monkeypatch.setattr(proving, "PROVED_FROM", 1000)
+    Path("config.txt").write_text("-user me -cpu box\n")
+    run_cli("test", P, "--backend", "bigint")
+    made = Path(f"proof/{P}-3.proof").rename("first.proof")
+    write_work(f"PRP=N/A,1,2,{P},-1")
+    run_queue()
+    first, second = (line | {"timestamp": ""} for line in result_lines())
+    assert first == second and first["user"] == "me"
+    assert made.read_bytes() == Path(f"proof/{P}-3.proof").read_bytes()
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda f: f.write_bytes(f.read_bytes()[:-9])])
+@pytest.mark.parametrize(("index", "power"), [(0, 3), (1, 2), (3, 1), (7, 0)])
+@pytest.mark.parametrize("while_running", [False, True])
+def test_a_lost_residue_lowers_the_power(harm, index, power, while_running):
+    prp.test(P, BIGINT, proof=4, iters=3000)
+    if not while_running:
+        harm(residues()[index])
+    with at_iteration(4000, lambda _: while_running and harm(residues()[index])):
+        result = prp.test(P, BIGINT)
+    assert result.res64 == final_res64(P) and not checkpoints("*")
+    assert result_lines()[0].get("proof", {"power": 0})["power"] == power
+    assert proof_holds(result.proof) if power else result.proof is None
+
+
+def test_a_wrong_residue_with_a_good_checksum_is_not_released():
+    prp.test(P, BIGINT, proof=3, iters=3000)
+    Residues(residues()[0].parent.parent, P).write(int(residues()[0].stem), 12345)
+    result = prp.test(P, BIGINT)
+    assert [str(f) for f in Path("proof").iterdir()] == [result.proof]
+    assert result.proof.endswith("-2.proof") and proof_holds(result.proof)
+
+
+@pytest.mark.parametrize(("later", "power"), [(2, 2), (6, 3), (0, 0)])
+def test_the_power_can_change_on_resume(later, power):
+    prp.test(P, BIGINT, proof=3, iters=3000)
+    prp.test(P, BIGINT, proof=later)
+    assert result_lines()[0].get("proof", {"power": 0})["power"] == power
+
+
+def test_free_space_is_checked_first(monkeypatch):
+    usage = namedtuple("usage", "free")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(40 * (P // 8 + 512)))
+    ran = run_cli("test", P, "--backend", "bigint", "--proof", 8, "--iters", 1)
+    assert "is free in" in ran.err and "proof of power 4" in ran.err
+
+
+def test_errors_before_a_residue_and_in_its_reading_do_not_reach_the_proof(monkeypatch):
+    real, bad_reads = BigintEngine.read, []
+
+    def read(engine, y):
+        return real(engine, y) ^ bool(bad_reads and bad_reads.pop())
+
+    monkeypatch.setattr(BigintEngine, "read", read)
+    first, second, *_ = proof.points(P, 3)[2:]
+    with at_iteration(first - 1, rewrite(flip, "_x")), at_iteration(second, bad_reads.append):
+        result = prp.test(P, BIGINT, proof=3)
+    assert result.errors == 2 and result.proof.endswith("-3.proof") and proof_holds(result.proof)
+
+
+def test_a_fault_while_building_costs_only_a_second_build(monkeypatch):
+    real, calls = proof.raised, []
+
+    def faulty(engine, y, exponent):
+        calls.append(1)
+        return real(engine, y, exponent + (len(calls) == 2))
+
+    monkeypatch.setattr(proof, "raised", faulty)
+    result = prp.test(P, BIGINT, proof=3)
+    assert result.errors == 1 and result.proof.endswith("-3.proof") and proof_holds(result.proof)
+    calls.clear()
+    assert run_cli("verify", result.proof, "--backend", "bigint").status == 0
+
+
+@pytest.mark.parametrize("step", ["middles", "last_claim"])
+def test_a_signal_while_proving_stops_and_resumes(monkeypatch, step):
+    real = getattr(proof, step)
+    with monkeypatch.context() as patch:
+        patch.setattr(proof, step, lambda *a: signal.raise_signal(signal.SIGTERM) or real(*a))
+        ran = run_cli("test", P, "--backend", "bigint", "--proof", 3)
+    assert ran.status == 143 and not Path("proof").exists() and not Path("results.txt").exists()
+    result = prp.test(P, BIGINT)
+    assert result.resumed_from == P and proof_holds(result.proof)
+
+
+def test_residues_in_format_1_open():
+    shutil.copytree(FIXTURES / "proof-1", ".", dirs_exist_ok=True)
+    assert prp.test(9973, BIGINT).resumed_from == 2000
+    assert result_lines()[0]["proof"]["md5"] == MD5_9973
+
+
+def test_verify_refuses_any_changed_bit_and_a_proof_of_zeros():
+    data, rng = Path(prp.test(PRIME, BIGINT, proof=3).proof).read_bytes(), random.Random(1)
+    start = len(data) - 4 * 553
+    changed = [data[:start] + bytes(4 * 553), data[:start] + b"\xff" * (4 * 553)]
+    for at in [start, len(data) - 1, *(rng.randrange(start, len(data)) for _ in range(8))]:
+        changed.append(data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :])
+    for content in changed:
+        Path("bad.proof").write_bytes(content)
+        ran = run_cli("verify", "bad.proof", "--backend", "bigint", "--json")
+        assert (ran.status, ran.outcome["valid"], ran.outcome["status"]) == (1, False, None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"M4423", b"M1199999993"),
+        (b"M4423", b"M" + b"9" * 29),
+        (b"M4423", b"M4425"),
+        (b"M4423", b"M4423/7"),
+        (b"M4423", b"F12"),
+        *((b"POWER=1", b"POWER=" + power) for power in (b"0", b"2", b"999999999", b"1x2", b"-1")),
+        (b"VERSION=2", b"VERSION=1"),
+        (b"=64", b"=32"),
+        (b"NUMBER", b"BASE=5\nNUMBER"),
+        (b"PRP PROOF\n", b""),
+    ],
+)
+def test_verify_refuses_a_malformed_proof_before_opening_an_engine(monkeypatch, old, new):
+    header = b"PRP PROOF\nVERSION=2\nHASHSIZE=64\nPOWER=1\nNUMBER=M4423\n"
+    Path("bad.proof").write_bytes(header.replace(old, new) + b"\1" * 1106)
+    monkeypatch.setattr("prp.verifier.choose_backend", None)
+    ran = run_cli("verify", "bad.proof")
+    assert ran.status == 2 and "bad.proof" in ran.err
+
+
+def write_cert(p, value, squarings):
+    Path(f"M{p}.cert").write_bytes(value.to_bytes((p + 7) // 8, "little"))
+    write_work(f"Cert={'AB' * 16},1,2,{p},-1,{squarings}")
+    end = int(gmpy2.powmod(value, 2**squarings, 2**p - 1))
+    return hashlib.sha3_256(end.to_bytes((p + 7) // 8, "little")).digest()[::-1].hex()
+
+
+def test_the_published_cert():
+    write_cert(9973, 3, 1000)
+    assert run_cli("run", "--backend", "cpu").status == 0
+    (line,) = result_lines()
+    assert line["sha3-hash"] == "9fe66b9074b547b914141436e385bc88c0eeb623a355abc26c88bccfd279b362"
+    assert (line["worktype"], line["squarings"], line["aid"]) == ("Cert", 1000, "AB" * 16)
+    assert not Path("M9973.cert").exists()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_a_cert_is_checked_and_resumes(backend):
+    expected = write_cert(P, random.Random(2).getrandbits(P - 1), 777)
+    assert run_queue("-iters", 333, "--json").outcome["status"] == "stopped"
+    with at_iteration(776, rewrite(flip, "_x")):
+        outcome = run_cli("run", "--backend", backend, "--json").outcome
+    assert (outcome["resumed_from"], outcome["errors"], outcome["sha3_hash"]) == (333, 1, expected)
+
+
+def test_a_cert_does_not_resume_from_another_start():
+    write_cert(P, 5, 777)
+    run_queue("-iters", 333)
+    expected = write_cert(P, 7, 777)
+    assert run_queue("--json").outcome["sha3_hash"] == expected
+
+
+@pytest.mark.parametrize("content", [None, b"", b"\3" * 555, bytes(556), b"\xff" * 556])
+def test_a_cert_without_a_sound_start_waits(content):
+    write_work(line := f"Cert=N/A,1,2,{P},-1,10")
+    if content is not None:
+        Path(f"M{P}.cert").write_bytes(content)
+    ran = run_queue()
+    assert ran.status == 2 and f"M{P}.cert" in ran.err
+    assert Path("worktodo.txt").read_text() == line + "\n"

@@ -1,0 +1,228 @@
+"""`prp run` and `prp status`, with kills, edits, locks and other processes."""
+
+import itertools
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import (
+    COMPOSITE,
+    PRIME,
+    FullDisk,
+    at_iteration,
+    checkpoints,
+    final_res64,
+    flip,
+    killed_at_step,
+    proof_holds,
+    result_lines,
+    rewrite,
+    run_cli,
+    run_queue,
+    write_work,
+)
+
+from prp import queue
+from prp.files import sharedlock
+from prp.files.store import Store
+
+P = COMPOSITE
+AID = "0123456789ABCDEF0123456789ABCDEF"
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def exponents(folder="."):
+    return [line["exponent"] for line in result_lines(folder)]
+
+
+def test_a_mixed_queue():
+    Path("M13.cert").write_bytes(b"\5\0")
+    write_work(
+        f"PRP={AID},1,2,{PRIME},-1,70,0", "Factor=11,1,2", f"DoubleCheck={P}", "Cert=1,2,13,-1,3"
+    )
+    ran = run_queue("--json", "--user", 'J "Ü" \\')
+    assert [outcome["status"] for outcome in ran.outcomes] == ["done", "P", "C"]
+    assert ran.status == 2 and ran.err.count("kind Factor") == 1
+    assert Path("worktodo.txt").read_text() == "Factor=11,1,2\n"
+    _, prime, composite = result_lines()
+    assert (prime["aid"], prime["user"], prime["program"]["name"]) == (AID, 'J "Ü" \\', "prp")
+    assert composite["res64"] == final_res64(P, ll=True).upper() and "aid" not in composite
+    assert all('"gpuowl"' in line for line in Path("results.txt").read_text().splitlines())
+
+
+def test_with_no_work_the_file_is_named():
+    ran = run_queue()
+    assert ran.status == 0 and str(Path("worktodo.txt").absolute()) in ran.err
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_kill_at_each_step_gives_exactly_one_result(copies):
+    Path("start").mkdir()
+    write_work(*["PRP=N/A,1,2,29,-1"] * copies, "# kept", name="start/worktodo.txt")
+    write_work("Cert=1,2,13,-1,3", name="start/worktodo.add")
+    Path("start/M13.cert").write_bytes(b"\5\0")
+    for nth in itertools.count():
+        folder = shutil.copytree("start", Path(f"kill-{nth}"))
+        if not killed_at_step(nth, "run", "--dir", folder, "--proof", 1):
+            break
+        assert run_queue("--dir", folder, "--proof", 1).status == 0
+        assert exponents(folder) == [13, *[29] * copies]
+        assert (folder / "worktodo.txt").read_text() == "# kept\n"
+        (made,) = (folder / "proof").iterdir()
+        assert proof_holds(made) and not [*folder.glob("*.lck"), *folder.glob("*.cert")]
+        assert not Store.all_in(folder)
+    assert nth > 50
+
+
+def test_a_full_disk_at_each_step_loses_nothing():
+    for nth in itertools.count():
+        folder = Path(f"full-{nth}")
+        folder.mkdir()
+        write_work("PRP=29", "# kept", name=folder / "worktodo.txt")
+        with FullDisk(nth) as disk:
+            ran = run_queue("--dir", folder, "--proof", 2)
+        if not disk.failed:
+            break
+        assert re.search(rf"Cannot write {folder}\S+: No space", ran.err) and ran.status in (0, 4)
+        assert run_queue("--dir", folder, "--proof", 2).status == 0 and exponents(folder) == [29]
+        assert proof_holds(folder / "proof/29-2.proof")
+        assert (folder / "worktodo.txt").read_text() == "# kept\n"
+
+
+def test_an_outcome_in_format_1_is_delivered():
+    shutil.copytree(FIXTURES / "outcome-1", ".", dirs_exist_ok=True)
+    assert run_cli("status", "--json").outcome["state"] == "finished"
+    assert run_queue().status == 0 and not Path("worktodo.txt").read_text()
+    (line,) = result_lines()
+    assert (line["res64"], line["aid"]) == ("36EA61AE9EBCDE07", AID)
+
+
+@pytest.mark.parametrize(
+    ("edited", "left", "aid"),
+    [
+        (["# new", "Factor=1", f"PRP={P}"], "# new\nFactor=1\n", None),
+        ([f"PRP={AID},1,2,{P},-1,70,0", "# new"], "# new\n", AID),
+        (["# gone"], "# gone\n", None),
+        (None, None, None),
+    ],
+)
+def test_edits_during_a_run(edited, left, aid):
+    work = Path("worktodo.txt")
+    write_work(f"PRP={P}")
+    with at_iteration(2000, lambda _: write_work(*edited) if edited else work.unlink()):
+        run_queue()
+    (line,) = result_lines()
+    assert (line["res64"], line.get("aid")) == (final_res64(P).upper(), aid)
+    assert (work.read_text() if work.exists() else None) == left
+
+
+def test_a_failing_task_is_set_aside_and_the_next_one_starts():
+    write_work(f"PRP={P}", "PRP=127")
+    with at_iteration(2000, rewrite(flip, "_x"), times=100):
+        ran = run_queue()
+    assert ran.status == 3 and "set aside" in ran.err and exponents() == [127]
+    assert Path("worktodo.txt").read_text() == f"PRP={P}\n" and checkpoints()
+    assert run_queue("--json").outcome["resumed_from"] > 1000
+
+
+def test_a_device_that_fails_every_task_ends_the_run():
+    write_work(*(f"PRP={p}" for p in (101, 103, 107, 109)))
+    with at_iteration(50, rewrite(lambda _: 0, "_x"), times=1000):
+        ran = run_queue("--wait")
+    assert ran.status == 3 and "M107" in ran.err and "M109" not in ran.err
+
+
+def test_two_processes_share_a_queue():
+    wanted = [1009, 1013, 1019, 1021, 1031, 1033, 1039, 1049, 1051, 1061, 1063, 1069]
+    write_work(*(f"PRP={p}" for p in wanted))
+    command = [sys.executable, "-m", "prp", "run", "--backend", "bigint"]
+    both = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+    assert {process.wait() for process in both} <= {0, 4}
+    assert sorted(exponents()) == wanted and not Path("worktodo.txt").read_text()
+
+
+def test_a_task_in_other_hands_is_passed_over():
+    write_work("PRP=7", "PRP=11")
+    with Store(Path(), "prp", 7).locked():
+        assert run_queue().status == 0 and exponents() == [11]
+        assert run_queue().status == 4
+
+
+@pytest.mark.parametrize("locked", ["worktodo.txt", "results.txt"])
+def test_autoprimenets_lock_is_obeyed(monkeypatch, locked):
+    write_work(f"PRP={P}")
+    lock, seen = Path(f"{locked}.lck"), []
+
+    def append_and_release(seconds):
+        if lock.exists():
+            seen.append((Path("results.txt").exists(), Path("worktodo.txt").read_text()))
+            if len(seen) == 3:
+                write_work("PRP=7", name="worktodo.add")
+                lock.unlink()
+
+    monkeypatch.setattr(sharedlock.time, "sleep", append_and_release)
+    with at_iteration(2000, lambda _: lock.touch(exist_ok=False)):
+        assert run_queue().status == 0
+    assert seen == [(False, f"PRP={P}\n")] * 3 and exponents() == [P, 7]
+
+
+def test_a_signal_ends_the_wait_for_a_lock(monkeypatch):
+    write_work("PRP=7")
+    Path("results.txt.lck").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(sharedlock.time, "sleep", lambda _: signal.raise_signal(signal.SIGINT))
+        assert run_queue().status == 130
+    Path("results.txt.lck").unlink()
+    assert run_queue().status == 0 and exponents() == [7]
+
+
+def test_wait_takes_new_work_and_stops_on_a_signal(monkeypatch):
+    steps = iter([lambda: write_work("PRP=7"), lambda: signal.raise_signal(signal.SIGTERM)])
+    monkeypatch.setattr(queue, "pause", lambda *_: next(steps)())
+    assert run_queue("--wait").status == 143 and exponents() == [7]
+
+
+def test_a_pool_feeds_an_instance():
+    Path("pool").mkdir()
+    write_work("PRP=7")
+    write_work("PRP=11", name="pool/worktodo.txt")
+    assert run_queue("-pool", "pool").status == 0 and exponents("pool") == [7, 11]
+    assert not Path("pool/worktodo.txt").read_text()
+
+
+def test_prplls_layout_and_progress():
+    write_work(f"PRP={P}", name="worktodo-0.txt")
+    write_work("Test=7", name="worktodo-1.txt")
+    run_queue("-block", 200, "-iters", 1000)
+    (mirror,) = Path(f"prp-{P}").iterdir()
+    header = rb"OWL PRP 13 N=1\*2\^4441-1 k=1000 block=200 res64=[0-9a-f]{16} err=0 time=\d+\.\d+\n"
+    assert mirror.name == f"{P}-000001000.prp" and re.match(header, mirror.read_bytes())
+    assert re.search(rf"{P} OK 1000 .* \d+ us/it\n$", Path("gpuowl-0.log").read_text())
+    assert run_queue("--layout", "prpll").status == 0 and not mirror.parent.exists()
+    for name, p in (("results-0.txt", P), ("results-1.txt", 7)):
+        assert json.loads(Path(name).read_text())["exponent"] == p
+        assert '"prpll"' in Path(name).read_text()
+
+
+def test_status_of_a_folder_running_or_not():
+    write_work(f"PRP={AID},1,2,{P},-1", "Test=9973", "ECM=1")
+    run_cli("test", 127, "--iters", 60)
+    seen = []
+
+    def look(_):
+        command = [sys.executable, "-m", "prp", "status", "--json"]
+        seen.extend(map(json.loads, subprocess.check_output(command).splitlines()))
+
+    with at_iteration(100, rewrite(flip, "_x")), at_iteration(2000, look):
+        run_queue("-iters", 3000)
+    assert [entry["state"] for entry in seen] == ["running", "waiting", "unrunnable", "stopped"]
+    first, second, third, fourth = run_cli("status", "--json").outcomes
+    assert (first["state"], first["iteration"], first["errors"]) == ("stopped", 3000, 1)
+    assert first["aid"] == AID and first["ms_per_iter"] > 0 and second["finish"] >= first["finish"]
+    assert "kind ECM" in third["reason"] and (fourth["exponent"], fourth["iteration"]) == (127, 60)
+    assert "at 3000 of 4441 (67.55%)" in run_cli("status").out

@@ -1,0 +1,188 @@
+"""Work lines, work files as people save them, config.txt and gpuOwl's flags."""
+
+import random
+from pathlib import Path
+
+import pytest
+from support import (
+    COMPOSITE,
+    PRIME,
+    checkpoints,
+    hex64,
+    prp_residue,
+    result_lines,
+    run_cli,
+    run_queue,
+    write_work,
+)
+
+from prp.cli.owlflags import translate
+from prp.files.workline import Line, parse_line
+from prp.task import Task
+
+AID = "0123456789ABCDEF0123456789ABCDEF"
+COFACTOR = Task("prp", 6883, ("1885943", "2043031664890199"))
+
+
+@pytest.mark.parametrize("aid", [f"{AID},", f"{AID.lower()},", "N/A,", "n/a , ", "0,", ""])
+@pytest.mark.parametrize(
+    ("form", "task"),
+    [
+        ("PRP={}1,2,9973,-1", Task("prp", 9973)),
+        ("PRP={}1.0,2,9973,-1,77.5,0", Task("prp", 9973)),
+        ("PRPDC={}1,2,9973,-1,77,0.0,3,1", Task("prp", 9973)),
+        ("prp = {}1, 2, 9973, -1, 99, 0, 3, 5  # mine", Task("prp", 9973)),
+        ("PRP={}9973", Task("prp", 9973)),
+        ("PRP={}9973,77,0", Task("prp", 9973)),
+        ("PRP={}FFT2=1K,1,2,9973,-1", Task("prp", 9973)),
+        ('PRP={}1,2,6883,-1,"1885943,2043031664890199"', COFACTOR),
+        ('PRP={}1,2,6883,-1,99,0,"1885943, 2043031664890199"', COFACTOR),
+        ('PRPDC={}1,2,6883,-1,99,0,3,5,"1885943,2043031664890199"', COFACTOR),
+        ("Test={}9973", Task("ll", 9973)),
+        ("TEST={}9973,74", Task("ll", 9973)),
+        ("DoubleCheck={}9973,74,1", Task("ll", 9973)),
+        ("AdvancedTest={}9973", Task("ll", 9973)),
+        ("Cert={}1,2,9973,-1,624", Task("cert", 9973, squarings=624)),
+        ("CERT={}1,2,9973,-1,624", Task("cert", 9973, squarings=624)),
+    ],
+)
+def test_line_forms(form, task, aid):
+    line = parse_line(form.format(aid))
+    assert (line.task, line.aid) == (task, AID if len(aid) > 32 else None)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("Factor=N/A,9973,70,71", "kind Factor"),
+        ("ECM2=1,2,9973,-1,50000,5000000,10", "kind ECM2"),
+        ("Pplus1=1,2,9973,-1,50000,5000000,1", "kind Pplus1"),
+        ("PRP=1234,2,9973,1", "not a Mersenne"),
+        ("PRP=1,3,9973,-1", "not a Mersenne"),
+        ("PRP=1,2,9973,1", "not a Mersenne"),
+        ("PRP=1,2,9975,-1", "divisible by 3"),
+        ("PRP=1,2,9973.5,-1", "whole number"),
+        ("PRP=1,2,4294967311,-1", "out of range"),
+        ("PRP=1,2,9973,-1,77,0,5,1", "base 5"),
+        ("PRP=1,2,9973,-1,77,0,3,4", "residue type"),
+        ('PRP=1,2,9973,-1,77,0,3,1,"299191"', "residue type"),
+        ('PRP=1,2,9973,-1,"299191,7"', "7 is not a factor"),
+        ('PRP=1,2,9973,-1,"299191,299191"', "repeats"),
+        ('PRP=1,2,9973,-1,"299191', "not a work line"),
+        ('Test=9973,"299191"', "known factors"),
+        ("PRP=1,2", "2 fields"),
+        ("PRP=", "neither"),
+        (f"PRP={AID[1:]},1,2,9973,-1", "assignment ID"),
+        ("Test=1,2,9973,-1", "4 fields"),
+        ("Cert=1,2,9973,-1,0", "0 squarings"),
+        ("9973", "not a work line"),
+        ("PRP=" + "1" * 20_000, "limit of 10000"),
+    ],
+)
+def test_lines_that_cannot_run(text, reason):
+    assert reason in parse_line(text)
+
+
+def test_a_mangled_line_never_raises_or_names_a_number_that_it_does_not_hold():
+    rng, sound = random.Random(1), f'PRP={AID},FFT2=1K,1,2,9973,-1,77,0,3,5,"299191"'
+    for _ in range(5000):
+        text = list(rng.choice([sound, "Test=9973,74,1", "Cert=1,2,9973,-1,624"]))
+        for _ in range(rng.randint(1, 4)):
+            at = rng.randrange(len(text))
+            text[at : at + rng.randrange(3)] = rng.choice(['"', "", *",.-+=09eKx;\0\u0663\udc80"])
+        line = parse_line("".join(text))
+        assert not isinstance(line, Line) or str(line.task.p) in "".join(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\r\n", "\n", "\r"]])
+@pytest.mark.parametrize("last", ["test=13", "; the end"])
+def test_only_the_finished_lines_leave_the_file(encoding, endings, last):
+    lines = ["[Worker #1]", "PRP=11", "# café", "", "  prp = 1,2,7,-1 ", "[Worker #2]", last]
+    lines = [line + endings[i % len(endings)] * (line != last) for i, line in enumerate(lines)]
+    Path("worktodo.txt").write_bytes("".join(lines).encode(encoding))
+    assert run_queue().status == 0
+    assert [line["exponent"] for line in result_lines()] == [11, 7, 13][: 2 + ("=" in last)]
+    kept = "".join(line for line in lines if "=" not in line)
+    assert Path("worktodo.txt").read_bytes() == kept.encode(encoding)
+
+
+def test_additions_join_their_sections_and_not_the_last_line():
+    Path("worktodo.txt").write_bytes(b"[Worker #1]\r\nFactor=1\r\n[Worker #2]\r\nFactor=2")
+    write_work("[Worker #2]", "Factor=3", "[Worker #1]", "Factor=4", "PRP=7", name="worktodo.add")
+    assert run_queue().status == 2 and result_lines()[0]["exponent"] == 7
+    lines = "[Worker #1],Factor=1,Factor=4,[Worker #2],Factor=2,Factor=3,"
+    assert Path("worktodo.txt").read_bytes() == lines.replace(",", "\r\n").encode()
+    assert not Path("worktodo.add").exists()
+
+
+def test_an_edit_keeps_a_link_and_the_permissions():
+    write_work("PRP=7", "# kept", name="real.txt")
+    Path("real.txt").chmod(0o660)
+    Path("worktodo.txt").symlink_to("real.txt")
+    run_queue()
+    assert (
+        Path("real.txt").read_text() == "# kept\n"
+        and Path("real.txt").stat().st_mode & 0o777 == 0o660
+    )
+
+
+@pytest.mark.parametrize("content", [b"#" * (8 * 2**20 + 1), b"\xff\xfeP\0R"], ids=["huge", "cut"])
+def test_a_file_that_cannot_be_read_is_refused_whole(content):
+    Path("worktodo.txt").write_bytes(content)
+    ran = run_queue()
+    assert ran.status == 2 and "worktodo.txt" in ran.err
+    assert Path("worktodo.txt").read_bytes() == content
+
+
+FLAGS = "-user me -cpu box -d 0 -proof 8 -log 100000 -use NO_ASM,STATS"
+
+
+@pytest.mark.parametrize("where", ["config", "after run", "alone"])
+def test_gpuowls_flags(where):
+    write_work(f"PRP={PRIME}")
+    if where == "config":
+        Path("config.txt").write_bytes(f"# mine\r\n{FLAGS}\r\n-use X".encode("utf-16"))
+    ran = run_cli(*["run"] * (where != "alone"), *FLAGS.split() * (where != "config"), "--json")
+    (line,) = result_lines()
+    assert (line["user"], line["computer"], line["proof"]["power"]) == ("me", "box", 8)
+    assert ran.outcome["backend"] == "gpu" and ran.err.count("has no meaning") == 1
+
+
+def test_later_settings_win():
+    Path("pool").mkdir()
+    Path("pool/config.txt").write_text("-user pool -cpu pool -block 400 -d 7")
+    Path("config.txt").write_text('-pool pool -yield\n-user "O\'Neil #2" -cpu local -proof 2 # ok')
+    assert run_cli("run", "-prp", PRIME, "-cpu", "given", "--backend", "cpu").status == 0
+    (line,) = result_lines("pool")
+    assert (line["user"], line["computer"]) == ("O'Neil #2", "given")
+    assert run_cli("-verify", f"pool/proof/{PRIME}-2.proof", "--backend", "cpu").status == 0
+
+
+def test_iters_block_and_log_have_their_usual_meaning():
+    flags = ("-ll", COMPOSITE, "-iters", 700, "--backend", "bigint", "--json")
+    assert [run_cli(*flags).outcome["iterations"] for _ in range(2)] == [700, 1400]
+    ran = run_cli("-prp", COMPOSITE, "-block", 400, "-log", 300, *flags[2:])
+    assert f"at iteration 600: res64 {hex64(prp_residue(COMPOSITE, 600))}" in ran.err
+    assert b'"block": 400' in checkpoints()[-1].read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("spec", "length"),
+    [
+        ("6.5M", "6.5M"),
+        ("1K:13:256", str(13 << 19)),
+        ("512:15:512:201", str(15 << 19)),
+        ("1:512:8:512", None),
+        ("+1", None),
+    ],
+)
+def test_fft_specs(spec, length):
+    assert translate(["-fft", spec], {}, set()) == [["--length", length]] * bool(length)
+
+
+@pytest.mark.parametrize("config", ["-proof x", "-proof", "stray", '-user "open', "--nonsense 1"])
+def test_a_bad_config_is_named(config):
+    Path("config.txt").write_text(config)
+    ran = run_queue()
+    assert ran.status == 2 and "config.txt" in ran.err

@@ -1,8 +1,13 @@
-"""Time a stretch of a real `prp test`."""
+"""Time a stretch of a real `prp test`, and watch its memory."""
 
+import shutil
+import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+import pytest
 
 import prp
 from prp.pace import SAVE_SECONDS, choose_block
@@ -36,3 +41,21 @@ def real_run(p, options, seconds=6.0, **task):
     check = ended - steady[-1][1] - (end - steady[-1][0]) * per_iteration
     interval = min(SAVE_SECONDS / per_iteration, p / 8)
     return Stretch(1000 * (per_iteration + check / interval), host / wall, result.length)
+
+
+@contextmanager
+def device_memory():
+    """Yield a list that then holds the peak MiB, by the driver's count and so with its overhead.
+
+    Nothing else may be using the card.
+    """
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("only NVIDIA's tool is known here")
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "-lms", "20"]
+    with subprocess.Popen(query, stdout=subprocess.PIPE) as watcher:
+        peak = []
+        try:
+            yield peak
+        finally:
+            watcher.terminate()
+        peak.append(max(map(int, watcher.stdout)))

@@ -1,7 +1,6 @@
 """Memory, start-up, stopping, and the price of the cross-check and of a busy core."""
 
 import os
-import shutil
 import signal
 import statistics
 import subprocess
@@ -10,7 +9,7 @@ import time
 
 import psutil
 import pytest
-from real_run import real_run
+from real_run import device_memory, real_run
 
 import prp
 
@@ -58,17 +57,10 @@ def test_warm_start_and_stop_after_a_check(measure, backend, kind):
 
 
 def test_device_memory(gpu, measure):
-    """By the driver's own count, so with its overhead. Nothing else may be using the card."""
-    if not shutil.which("nvidia-smi"):
-        pytest.skip("only NVIDIA's tool is known here")
-    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "-lms", "20"]
-
     def run():
-        with subprocess.Popen(query, stdout=subprocess.PIPE) as watcher:
-            before = int(watcher.stdout.readline())
+        with device_memory() as used:
             start_and_stop("gpu", "prp", 4500)
-            watcher.terminate()
-            return {"peak MiB": max(map(int, watcher.stdout)) - before}
+        return {"peak MiB": used[0]}
 
     measure(run)
 

@@ -46,7 +46,7 @@ class Buffers:
         if isinstance(buffer, np.ndarray):
             yield buffer.reshape(-1).view(np.uint8)
         else:
-            raw = engine._fetch(buffer, np.uint8).copy()
+            raw = engine._fetch(buffer, np.uint8, buffer.size)
             yield raw
             engine._write(buffer, raw)
 

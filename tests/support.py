@@ -69,7 +69,7 @@ def assert_arithmetic(engine, seed=0):
     modulus = gmpy2.mpz(2) ** p - 1
     a, b, shift = gmpy2.mpz(rng.getrandbits(p)), gmpy2.mpz(rng.getrandbits(p)), rng.randrange(p)
     x, y = engine.load(int(a)), engine.load(int(b))
-    kept, factor = engine.copy(x), engine.prepare(y)
+    kept, factor, other = engine.copy(x), engine.prepare(y), engine.prepare(x)
     engine.square(x, 2)
     engine.square(x)
     value = gmpy2.powmod(a, 8, modulus)
@@ -79,8 +79,10 @@ def assert_arithmetic(engine, seed=0):
         shift = 2 * shift % p
         value = (value * value - (gmpy2.mpz(2) << shift)) % modulus
     engine.mul(x, factor)
-    engine.square(x)
-    assert engine.read(x) == (value * b) ** 2 % modulus
+    engine.ladder(x, [1, 0])
+    engine.mul(x, factor, minus=other)
+    engine.ladder(x, [1])
+    assert engine.read(x) == 3 * ((3 * (value * b) ** 2) ** 2 * (b - a)) ** 2 % modulus
     assert (engine.read(kept), engine.read(y)) == (a % modulus, b % modulus)
 
 
@@ -143,8 +145,8 @@ def checkpoints(pattern="*.checked"):
 
 
 @contextlib.contextmanager
-def at_iteration(iteration, action, times=1):
-    """Call action(test) when a running PRP or LL test reaches an iteration. Yields the calls."""
+def at_iteration(iteration, action, times=1, kinds=(Fermat, Lucas)):
+    """Call action(test) when a running computation reaches an iteration. Yields the calls."""
     calls = []
 
     def splitting(advance):
@@ -159,10 +161,9 @@ def at_iteration(iteration, action, times=1):
 
         return split
 
-    with (
-        mock.patch.object(Fermat, "advance", splitting(Fermat.advance)),
-        mock.patch.object(Lucas, "advance", splitting(Lucas.advance)),
-    ):
+    with contextlib.ExitStack() as patches:
+        for kind in kinds:
+            patches.enter_context(mock.patch.object(kind, "advance", splitting(kind.advance)))
         yield calls
 
 

@@ -51,8 +51,8 @@ FAULTS = {
     "a fault that starts late": (
         (
             "product.cl",
-            "    product(SQUARE, plane, matrix, 0, tables);",
-            """    product(SQUARE, plane, matrix, 0, tables);
+            "    product(SQUARE, plane, matrix, none, tables);",
+            """    product(SQUARE, plane, matrix, none, tables);
             global uint *launches = (global uint *)tables->arrivals;
             if (get_global_id(0) == 0 && ++*launches >= 57) matrix[0].x *= 1.01;""",
         ),

@@ -9,7 +9,8 @@ import pytest
 from support import COMPOSITE, hex64, prp_residue, run_cli
 
 import prp
-from prp import display, selftest
+from prp import selftest
+from prp.cli import display
 
 P = COMPOSITE
 

@@ -301,3 +301,9 @@ def test_a_cert_without_a_sound_start_waits(content):
     ran = run_queue()
     assert ran.status == 2 and f"M{P}.cert" in ran.err
     assert Path("worktodo.txt").read_text() == line + "\n"
+
+
+def test_a_cert_in_format_1_resumes():
+    shutil.copytree(FIXTURES / "cert-1", ".", dirs_exist_ok=True)
+    outcome = run_queue("--json").outcome
+    assert (outcome["resumed_from"], outcome["sha3_hash"][:16]) == (30, "9fe66b9074b547b9")

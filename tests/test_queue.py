@@ -27,9 +27,9 @@ from support import (
     write_work,
 )
 
-from prp import queue
 from prp.files import sharedlock
 from prp.files.store import Store
+from prp.stopping import Stop
 
 P = COMPOSITE
 AID = "0123456789ABCDEF0123456789ABCDEF"
@@ -183,7 +183,7 @@ def test_a_signal_ends_the_wait_for_a_lock(monkeypatch):
 
 def test_wait_takes_new_work_and_stops_on_a_signal(monkeypatch):
     steps = iter([lambda: write_work("PRP=7"), lambda: signal.raise_signal(signal.SIGTERM)])
-    monkeypatch.setattr(queue, "pause", lambda *_: next(steps)())
+    monkeypatch.setattr(Stop, "sleep", lambda *_: next(steps)())
     assert run_queue("--wait").status == 143 and exponents() == [7]
 
 

@@ -42,6 +42,15 @@ COFACTOR = Task("prp", 6883, ("1885943", "2043031664890199"))
         ("TEST={}9973,74", Task("ll", 9973)),
         ("DoubleCheck={}9973,74,1", Task("ll", 9973)),
         ("AdvancedTest={}9973", Task("ll", 9973)),
+        ("Pfactor={}1,2,9973,-1,70.5,1.3", Task("pm1", 9973, bits=70.5, saved=1.3)),
+        ("PFactor={}9973", Task("pm1", 9973, saved=1.3)),
+        ("Pfactor={}9973,70,1", Task("pm1", 9973, bits=70, saved=1)),
+        ("B2=900;Pfactor={}1,2,9973,-1,70,2", Task("pm1", 9973, b2=900, bits=70, saved=2)),
+        ("Pminus1={}1,2,9973,-1,100,0", Task("pm1", 9973, b1=100, b2=100)),
+        (
+            'PMinus1={}1,2,9973,-1,100,900,70,500,"299191"',
+            Task("pm1", 9973, ("299191",), b1=100, b2=900, b2_start=500, bits=70),
+        ),
         ("Cert={}1,2,9973,-1,624", Task("cert", 9973, squarings=624)),
         ("CERT={}1,2,9973,-1,624", Task("cert", 9973, squarings=624)),
     ],
@@ -75,6 +84,10 @@ def test_line_forms(form, task, aid):
         (f"PRP={AID[1:]},1,2,9973,-1", "assignment ID"),
         ("Test=1,2,9973,-1", "4 fields"),
         ("Cert=1,2,9973,-1,0", "0 squarings"),
+        ("Pminus1=1,2,9973,-1,1,900", "B1 1 is out of range"),
+        ("B1=0;PRP=9973", "B1 0 is out of range"),
+        ("B1=100;Cert=1,2,9973,-1,5", "cannot have bounds"),
+        ("PRP=1,2,9973,-1,70,-1", "tests saved"),
         ("9973", "not a work line"),
         ("PRP=" + "1" * 20_000, "limit of 10000"),
     ],
@@ -83,10 +96,35 @@ def test_lines_that_cannot_run(text, reason):
     assert reason in parse_line(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "task", "then"),
+    [
+        (
+            "B1=8310000,B2=249300000;PRP=0,1,2,957156667,-1,86,2",
+            Task("pm1", 957156667, b1=8310000, b2=249300000, bits=86, saved=2),
+            "PRP=0,1,2,957156667,-1,86,0",
+        ),
+        (
+            f'prp = {AID},1,2,9973,-1,70,1.3,3,5,"299191" # x',
+            Task("pm1", 9973, ("299191",), bits=70, saved=1.3),
+            f'prp = {AID},1,2,9973,-1,70,0,3,5,"299191" # x',
+        ),
+        ("PRP=9973,70,2", Task("pm1", 9973, bits=70, saved=2), "PRP=9973,70,0"),
+        ("B1=100;PRP=9973", Task("pm1", 9973, b1=100, saved=1), "PRP=9973"),
+        ("Test=9973,70,0", Task("pm1", 9973, bits=70, saved=1.3), "Test=9973,70,1"),
+        ("DoubleCheck=9973,70,0", Task("pm1", 9973, bits=70, saved=1), "DoubleCheck=9973,70,1"),
+    ],
+)
+def test_lines_that_owe_factoring(text, task, then):
+    line = parse_line(text)
+    assert (line.task, line.then.text, line.then) == (task, then, parse_line(then))
+
+
 def test_a_mangled_line_never_raises_or_names_a_number_that_it_does_not_hold():
     rng, sound = random.Random(1), f'PRP={AID},FFT2=1K,1,2,9973,-1,77,0,3,5,"299191"'
+    pm1 = "B1=5,B2=9;Pminus1=1,2,9973,-1,100,900,70,500"
     for _ in range(5000):
-        text = list(rng.choice([sound, "Test=9973,74,1", "Cert=1,2,9973,-1,624"]))
+        text = list(rng.choice([sound, "Test=9973,74,1", "Cert=1,2,9973,-1,624", pm1]))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(text))
             text[at : at + rng.randrange(3)] = rng.choice(['"', "", *",.-+=09eKx;\0\u0663\udc80"])
@@ -135,7 +173,7 @@ def test_a_file_that_cannot_be_read_is_refused_whole(content):
     assert Path("worktodo.txt").read_bytes() == content
 
 
-FLAGS = "-user me -cpu box -d 0 -proof 8 -log 100000 -use NO_ASM,STATS"
+FLAGS = "-user me -cpu box -d 0 -maxAlloc 14G -proof 8 -log 100000 -use NO_ASM,STATS"
 
 
 @pytest.mark.parametrize("where", ["config", "after run", "alone"])

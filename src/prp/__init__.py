@@ -2,12 +2,13 @@
 
 import logging
 
-from prp.api import bench, check, test
+from prp.api import bench, check, factor, test
 from prp.backends import Options
 from prp.checker import CheckResult
 from prp.errors import DeviceError, InputError, PrpError, StorageError
+from prp.factoring import FactorResult
 from prp.pace import Progress
-from prp.runner import TestResult
+from prp.testing import TestResult
 from prp.timing import BenchResult
 from prp.version import __version__
 
@@ -15,6 +16,7 @@ __all__ = [
     "BenchResult",
     "CheckResult",
     "DeviceError",
+    "FactorResult",
     "InputError",
     "Options",
     "Progress",
@@ -24,6 +26,7 @@ __all__ = [
     "__version__",
     "bench",
     "check",
+    "factor",
     "test",
 ]
 

@@ -10,12 +10,16 @@ from prp.backends import Options, choose_backend
 from prp.checker import CheckResult, run_check
 from prp.errors import PrpError
 from prp.exponent import require_count, require_odd, require_prime
+from prp.factoring import FactorResult
 from prp.files.desk import find_desks
 from prp.files.results import Fields
+from prp.order import Order
 from prp.pace import Progress
-from prp.runner import Order, TestResult, run_order
+from prp.runner import run_order
+from prp.sizes import parse_size
 from prp.stopping import Stopped
 from prp.task import Settings, Setup, Task, parse_factors
+from prp.testing import TestResult
 from prp.timing import BenchResult, run_bench
 
 
@@ -57,11 +61,32 @@ def test(
     summary = _run(
         task, Path(folder), Setup(options or Options(), settings, on_progress=on_progress)
     )
-    summary["factors"] = task.factors
     return TestResult(**summary)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it where it is imported
+
+
+def factor(
+    p: int,
+    options: Options | None = None,
+    *,
+    b1: int | None = None,
+    b2: int | None = None,
+    bits: float | None = None,
+    tests_saved: float = 1.3,
+    factors: Iterable[int | str] = (),
+    memory: int | str | None = None,
+    folder: Path | str = ".",
+    on_progress: Callable[[Progress], None] | None = None,
+) -> FactorResult:
+    """Run P-1 on 2^p - 1, resuming and stopping as `test` does. `memory` is bytes, or "8G"."""
+    task = Task("pm1", require_prime(p), _decimal(factors), bits=bits, saved=tests_saved)
+    settings = Settings(
+        b1=b1, b2=b2, memory=parse_size(memory) if isinstance(memory, str) else memory
+    )
+    setup = Setup(options or Options(), settings, on_progress=on_progress)
+    return FactorResult(**_run(task.with_bounds(settings), Path(folder), setup))
 
 
 def check(

@@ -6,15 +6,16 @@ Every step can be repeated, so whoever finds an outcome after a kill just delive
 import filecmp
 import itertools
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from prp.files.atomic import append_line, delete, explaining, make_folder, replace_file
-from prp.files.outcome import PROOF_NAME, Outcome, write_outcome
+from prp.files.desk import mirror_folder
+from prp.files.outcome import PROOF_NAME, Outcome, read_outcome, write_outcome
 from prp.files.results import result_line
 from prp.files.sharedlock import shared_lock
-from prp.files.store import Store
+from prp.files.store import BusyError, Store
 from prp.files.workline import Line, parse_line
 from prp.files.worktodo import WorkFile
 from prp.stopping import Stop
@@ -53,34 +54,50 @@ def _holds(results: Path, line: str, start: int) -> bool:
         return line.encode() in file.read()
 
 
-def deliver(folder: Path, store: Store, outcome: Outcome, stop: Stop) -> None:
-    """The caller holds the store's lock."""
+def _add_result(folder: Path, store: Store, outcome: Outcome, lines: list[Line]) -> None:
+    """`lines` are the work lines with this task: as they are now, and then as it began."""
     results = folder / outcome.results
-    line = parse_line(outcome.work_line or "")
-    found: list[tuple[int, Line]] = []
-    with ExitStack() as locks:  # in AutoPrimeNet's order
-        if outcome.work and isinstance(line, Line):
-            locks.enter_context(shared_lock(folder / outcome.work, stop))
-            work = WorkFile(folder / outcome.work)
-            found = work.find(line)
-        locks.enter_context(shared_lock(results, stop))
-        if outcome.result_line is None:
-            aids = [
-                one.aid for one in [*(one for _, one in found[:1]), line] if isinstance(one, Line)
-            ]
-            outcome.result_line = result_line(outcome.fields, next(filter(None, aids), None))
-            outcome.results_size, outcome.work_lines = _size(results), len(found)
-            write_outcome(store.folder, outcome)
-        if outcome.proof:
-            _move_proof(store.folder / PROOF_NAME, folder / outcome.proof)
-        if not _holds(results, outcome.result_line, outcome.results_size):
-            append_line(results, outcome.result_line)
-        if 0 < outcome.work_lines <= len(found):
-            del work.lines[found[0][0]]
-            work.save()
-    for leftover in (folder / name for name in outcome.leftovers):
+    if outcome.result_line is None:
+        aid = next((line.aid for line in lines[:1] + lines[-1:] if line.aid), None)
+        outcome.result_line = result_line(outcome.fields, aid)
+        outcome.results_size, outcome.work_lines = _size(results), len(lines[1:])
+        write_outcome(store.folder, outcome)
+    if outcome.proof:
+        _move_proof(store.folder / PROOF_NAME, folder / outcome.proof)
+    if outcome.fields and not _holds(results, outcome.result_line, outcome.results_size):
+        append_line(results, outcome.result_line)
+
+
+def _clean_up(folder: Path, store: Store, outcome: Outcome, line: Line | None) -> None:
+    leftovers = [folder / name for name in outcome.leftovers]
+    if line and line.then and not outcome.test_follows:  # it may have begun during the GCD
+        test = Store(folder, line.then.task.kind, store.p)
+        leftovers.append(mirror_folder(folder, store.p))
+        with suppress(BusyError), test.locked():
+            test.clear(keep=False)
+    for leftover in leftovers:
         if leftover.is_dir():
             shutil.rmtree(leftover, ignore_errors=True)
         else:
             delete([leftover])
-    store.clear(keep=outcome.evidence)
+    store.clear(outcome.keep)
+
+
+def deliver_waiting(folder: Path, store: Store, stop: Stop) -> Outcome | None:
+    """Deliver the store's outcome, if it has one. The caller holds the store's lock."""
+    if not (outcome := read_outcome(store.folder)):
+        return None
+    parsed = parse_line(outcome.work_line or "")
+    line, found = parsed if isinstance(parsed, Line) else None, []
+    with ExitStack() as locks:  # in AutoPrimeNet's order
+        if outcome.work and line:
+            locks.enter_context(shared_lock(folder / outcome.work, stop))
+            work = WorkFile(folder / outcome.work)
+            found = work.find(line)
+        locks.enter_context(shared_lock(folder / outcome.results, stop))
+        _add_result(folder, store, outcome, [now for _, now in found] + ([line] if line else []))
+        if 0 < outcome.work_lines <= len(found):
+            index, now = found[0]
+            work.change(index, now.then.text if now.then and outcome.test_follows else None)
+    _clean_up(folder, store, outcome, line)
+    return outcome

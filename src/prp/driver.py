@@ -1,5 +1,6 @@
 """Run computations on one task's hardware, and go back and retry after errors."""
 
+import gc
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 class Driver:
     def __init__(self, backend: Backend, setup: Setup, folder: Path, task_folder: Path) -> None:
-        self.setup, self._backend = setup, backend
+        self.setup, self.backend = setup, backend
         self._folder, self._task_folder = folder, task_folder
         self.ladder = Ladder(backend, task_folder)
         self.info = EngineInfo(backend.name, str(backend), "fp64", self.ladder.rung.plan.length)
@@ -46,18 +47,23 @@ class Driver:
             try:
                 try:
                     rung = self.ladder.rung
-                    self._engine = self._backend.open_tested(self.setup.stop, rung.plan, rung.safe)
+                    self._engine = self.backend.open_tested(self.setup.stop, rung.plan, rung.safe)
                 except ComputeError as error:
                     self.ladder.climb(error)
             except DeviceError as error:
                 if self._has_opened:
                     raise
-                self._backend = self._backend.fall_back(error)
-                self.ladder = Ladder(self._backend, self._task_folder)
+                self.backend = self.backend.fall_back(error)
+                self.ladder = Ladder(self.backend, self._task_folder)
         if self._engine.info != self.info:
             log.info("M%d runs on %s.", self._engine.p, self._engine.info)
         self.info, self._has_opened = self._engine.info, True
         return self._engine
+
+    def release(self) -> None:
+        """Give the engine's memory back, for another process or task."""
+        self._engine = None
+        gc.collect()
 
     def failed(self, error: ComputeError, checked: int = 0, reached: int = 0) -> None:
         self._engine = None  # the fault may lie in its tables
@@ -81,6 +87,7 @@ class Driver:
         if work.checked.iteration == work.end:
             return True
         speed = work.stop.watch(lambda: startup.seconds_per_iteration(engine), "timing the engine")
+        speed *= work.squarings_per_iteration
         if not work.latest.block:
             block = self.setup.settings.block or choose_block(work.total, speed)
             work.checked = work.latest = replace(work.latest, block=block)
@@ -98,14 +105,14 @@ class Driver:
     def _cross_check(self) -> CrossCheck | None:
         if not self.setup.settings.cross_check:
             return None
-        if not self._backend.device:
+        if not self.backend.device:
             log.warning("No GPU is in use, so there is nothing to cross-check.")
             return None
-        return CrossCheck(self._backend, self.ladder.rung, self._folder, self.setup.stop)
+        return CrossCheck(self.backend, self.ladder.rung, self._folder, self.setup.stop)
 
     def _open_other_length(self) -> Engine:
         plan = self.ladder.rung.plan
-        other = self._backend.name != "bigint" and plan.longer()
+        other = self.backend.name != "bigint" and plan.longer()
         if not other:
             return Backend("bigint", plan, Options()).open()
-        return self._backend.open_tested(self.setup.stop, other, self.ladder.rung.safe)
+        return self.backend.open_tested(self.setup.stop, other, self.ladder.rung.safe)

@@ -1,5 +1,6 @@
 """The interface between the algorithms and the three kinds of arithmetic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -42,6 +43,7 @@ class Engine(Protocol):
     p: int
     info: EngineInfo
     max_roundoff: float  # the worst that any `read` has seen
+    prepared_bytes: int
 
     def load(self, value: int) -> Reg: ...
 
@@ -53,10 +55,14 @@ class Engine(Protocol):
     def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         """Repeat `count` times: shift <- 2 shift mod p, then x <- x^2 + plus 2^shift."""
 
+    def ladder(self, x: Reg, bits: Sequence[int]) -> None:
+        """For each bit: x <- x^2 3^bit."""
+
     def prepare(self, y: Reg) -> Prepared:
         """Transform y once, for any number of multiplications."""
 
-    def mul(self, x: Reg, y: Prepared) -> None: ...
+    def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
+        """x <- x (y - minus)."""
 
     def wait(self) -> None:
         """Return when all work asked for so far is done."""

@@ -19,6 +19,10 @@ class DeviceError(PrpError):
     exit_status = 3
 
 
+class DeviceMemoryError(DeviceError, MemoryError):
+    pass
+
+
 class StorageError(PrpError):
     """A file could not be read or written, or another process is using it."""
 

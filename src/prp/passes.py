@@ -6,7 +6,7 @@ docs/algorithm.md explains the passes. Each engine supplies storage and a way to
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,17 @@ ROUNDOFF_LIMIT = 0.45
 Digits = TypeVar("Digits")
 Spectrum = TypeVar("Spectrum")
 
-# A number for the carry to add, and the point (pair of digits) at which it goes in.
-Addend = tuple[int, int]
-NO_ADDEND: Addend = (0, 0)
+
+class Extra(NamedTuple):
+    """What a carry does besides: scale by a small factor, and add to a point (pair of digits)."""
+
+    addend: int = 0
+    point: int = 0
+    factor: int = 1
+
+
+PLAIN = Extra()
+_TRIPLE = Extra(factor=3)
 
 
 class Pass(IntEnum):
@@ -34,6 +42,7 @@ class Pass(IntEnum):
     MULTIPLY = 3  # like SQUARE, but times a spectrum
     CARRY = 4  # matrix -> digits: transform the columns back, unweight, round, carry
     FUSED = 5  # matrix -> matrix: CARRY and then COLUMNS, in one visit to memory
+    DIFFERENCE = 6  # like MULTIPLY, but times the difference of two spectra
 
 
 class TransformEngine(ABC, Generic[Digits, Spectrum]):
@@ -43,13 +52,15 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
     that the next squaring can fuse with it however the caller slices the work.
     """
 
+    prepared_bytes: int
+
     def __init__(self, plan: Plan, info: EngineInfo, fused: bool) -> None:
         self.plan, self.p, self.info = plan, plan.p, info
         self.max_roundoff = 0.0
         fused = fused and plan.short_carries
         self.between_products = [Pass.FUSED] if fused else [Pass.CARRY, Pass.COLUMNS]
         self._in_matrix: Digits | None = None
-        self._owed = NO_ADDEND
+        self._owed = PLAIN
 
     def load(self, value: int) -> Digits:
         return self._upload(to_digits(value, self.plan))
@@ -68,42 +79,51 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
         return self._duplicate(y)
 
     def square(self, x: Digits, count: int = 1, plus: int = 0, shift: int = 0) -> None:
-        if count <= 0:
-            return
-        addends = self._addends(count, plus, shift)
-        if self._in_matrix is x:
-            addends.insert(0, self._owed)
-        else:
-            self._leave_matrix()
-            self.run([Pass.COLUMNS, Pass.SQUARE], x)
-        self._in_matrix, self._owed = x, addends.pop()
-        if addends:
-            self.run([*self.between_products, Pass.SQUARE], x, addends)
+        self._products(Pass.SQUARE, x, self._addends(count, plus, shift))
+
+    def ladder(self, x: Digits, bits: Sequence[int]) -> None:
+        self._products(Pass.SQUARE, x, [_TRIPLE if bit else PLAIN for bit in bits])
 
     def prepare(self, y: Digits) -> Spectrum:
         self._leave_matrix()
         spectrum = self._new_spectrum()
-        self.run([Pass.COLUMNS, Pass.PREPARE], y, spectrum=spectrum)
+        self.run([Pass.COLUMNS, Pass.PREPARE], y, spectra=[spectrum])
         return spectrum
 
-    def mul(self, x: Digits, y: Spectrum) -> None:
-        self._leave_matrix()
-        self.run([Pass.COLUMNS, Pass.MULTIPLY], x, spectrum=y)
-        self._in_matrix, self._owed = x, NO_ADDEND
+    def mul(self, x: Digits, y: Spectrum, minus: Spectrum | None = None) -> None:
+        if minus is None:
+            self._products(Pass.MULTIPLY, x, [PLAIN], [y])
+        else:
+            self._products(Pass.DIFFERENCE, x, [PLAIN], [y, minus])
+
+    def _products(
+        self, product: Pass, x: Digits, extras: list[Extra], spectra: Sequence[Spectrum] = ()
+    ) -> None:
+        """Run a product pass for each extra, which the carry after that pass is to do."""
+        if not extras:
+            return
+        if self._in_matrix is x:
+            extras.insert(0, self._owed)
+        else:
+            self._leave_matrix()
+            self.run([Pass.COLUMNS, product], x, spectra=spectra)
+        self._in_matrix, self._owed = x, extras.pop()
+        if extras:
+            self.run([*self.between_products, product], x, extras, spectra)
 
     def _leave_matrix(self) -> None:
         if self._in_matrix is not None:
             x, self._in_matrix = self._in_matrix, None
             self.run([Pass.CARRY], x, [self._owed])
 
-    def _addends(self, count: int, plus: int, shift: int) -> list[Addend]:
+    def _addends(self, count: int, plus: int, shift: int) -> list[Extra]:
         if not plus:
-            return [NO_ADDEND] * count
+            return [PLAIN] * count
         addends = []
         for _ in range(count):
             shift = 2 * shift % self.p
             point = shift * self.plan.length // self.p // 2
-            addends.append((plus << (shift - self.plan.start_bit(2 * point)), point))
+            addends.append(Extra(plus << (shift - self.plan.start_bit(2 * point)), point))
         return addends
 
     @abstractmethod
@@ -111,10 +131,10 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
         self,
         passes: Sequence[Pass],
         x: Digits,
-        addends: Sequence[Addend] = (NO_ADDEND,),
-        spectrum: Spectrum | None = None,
+        extras: Sequence[Extra] = (PLAIN,),
+        spectra: Sequence[Spectrum] = (),
     ) -> None:
-        """Go through `passes` once for each addend."""
+        """Go through `passes` once for each extra."""
 
     @abstractmethod
     def wait(self) -> None: ...

@@ -1,7 +1,11 @@
 """Test an engine on a known answer before trusting it, and learn its speed."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 
+from prp.algorithms.pairing import Costs
+from prp.algorithms.stage2 import Squares
 from prp.bigint import divide, reduce
 from prp.engine import Engine, Reg
 from prp.errors import MismatchError
@@ -12,14 +16,16 @@ _DIVISOR = 2**64 - 1469
 
 
 def check_known_answer(engine: Engine) -> None:
-    """Raise 1 / q to the 12th power. The data is dense, yet the answer takes only linear time."""
-    p = engine.p
-    x = engine.load(divide(1, _DIVISOR, p))
+    """Compute with powers of 1 / q. The data is dense, yet the answer takes only linear time."""
+    p, q = engine.p, _DIVISOR
+    x = engine.load(divide(1, q, p))
+    first = engine.prepare(x)
     engine.square(x, 2)
     fourth = engine.prepare(x)
-    engine.square(x)
+    engine.ladder(x, [1])
     engine.mul(x, fourth)
-    if reduce(engine.read(x) * _DIVISOR**12, p) != 1:
+    engine.mul(x, first, minus=fourth)
+    if reduce(engine.read(x) * q**16 - 3 * (q**3 - 1), p):
         raise MismatchError("The known-answer test gave a wrong residue")
 
 
@@ -34,12 +40,34 @@ def time_squarings(engine: Engine, x: Reg, count: int, step: int | None = None) 
     return time.perf_counter() - start
 
 
-def seconds_per_iteration(engine: Engine) -> float:
-    """Take a rough measure, in a fraction of a second."""
-    x, count = engine.load(3), 1
-    engine.square(x)
+def _rough_seconds(engine: Engine, repeat: Callable[[int], None]) -> float:
+    """Time one repeat, in a fraction of a second."""
+    repeat(1)
+    count = 1
     while True:
-        elapsed = time_squarings(engine, x, count)
+        engine.wait()
+        start = time.perf_counter()
+        repeat(count)
+        engine.wait()
+        elapsed = time.perf_counter() - start
         if elapsed > 0.02 or count >= 256:
             return max(elapsed, 1e-9) / count
         count *= 4
+
+
+def seconds_per_iteration(engine: Engine) -> float:
+    x = engine.load(3)
+    return _rough_seconds(engine, partial(engine.square, x))
+
+
+def costs(engine: Engine) -> Costs:
+    """Time what P-1 is made of."""
+    x = engine.load(divide(1, _DIVISOR, engine.p))  # GMP would be quick with a short number
+    steps, other = Squares(engine, x, 1, 1), engine.prepare(x)
+
+    def pairs(count: int) -> None:
+        for _ in range(count):
+            engine.mul(x, steps.prepared, minus=other)
+
+    repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
+    return Costs(*(_rough_seconds(engine, repeat) for repeat in repeats))

@@ -18,6 +18,8 @@ from prp.files.worktodo import WorkFile
 from prp.recovery import recorded_errors
 from prp.task import Task
 
+_SQUARING_STAGES = ("", "stage 1", "verification")
+
 
 @dataclass
 class Entry:
@@ -41,7 +43,7 @@ class Entry:
 
 
 def _entry(folder: Path, task: Task) -> Entry:
-    total = {"ll": task.p - 2, "cert": task.squarings}.get(task.kind, task.p)
+    total = {"ll": task.p - 2, "cert": task.squarings, "pm1": 0}.get(task.kind, task.p)
     entry = Entry("waiting", str(task), task.p, task.kind, total=total)
     store = Store(folder, task.kind, task.p)
     entry.iteration, entry.errors = store.reached(), recorded_errors(store.folder)
@@ -49,8 +51,6 @@ def _entry(folder: Path, task: Task) -> Entry:
         with suppress(PrpError):
             if (header := owl.read_header(path)).kind == task.kind:
                 entry.iteration = max(entry.iteration, header.iteration)
-    if entry.iteration:
-        entry.state = "stopped"
     if beat := read_heartbeat(store.folder):
         entry.device, entry.host, entry.ms_per_iter = (
             beat.device,
@@ -61,6 +61,8 @@ def _entry(folder: Path, task: Task) -> Entry:
             entry.state = "running"
         if beat.total and (beat.running or beat.stage or not total):
             entry.stage, entry.iteration, entry.total = beat.stage, beat.iteration, beat.total
+    if entry.iteration and entry.state == "waiting":
+        entry.state = "stopped"
     if (store.folder / OUTCOME).exists():
         entry.state, entry.iteration = "finished", entry.total
     return entry
@@ -81,6 +83,11 @@ def _entries(desks: list[Desk]) -> Iterator[Entry]:
                 entry.file, entry.aid = str(desk.work), line.aid
                 seen.add(key)
                 yield entry
+                if line.then:
+                    test = _entry(desk.folder, line.then.task)
+                    test.file, test.aid = entry.file, entry.aid
+                    seen.add((desk.folder, line.then.task.kind, line.task.p))
+                    yield test
             elif line:
                 shown = ascii(text.strip()[:120])
                 yield Entry("unrunnable", shown, file=str(desk.work), reason=line)
@@ -98,7 +105,7 @@ def _cost(p: int) -> float:
 
 def _forecast(entries: list[Entry]) -> None:
     """Give each waiting task to the first device to come free, at that device's speed."""
-    timed = [e for e in entries if e.ms_per_iter and e.exponent and e.stage != "proof"]
+    timed = [e for e in entries if e.ms_per_iter and e.exponent and e.stage in _SQUARING_STAGES]
     running = [entry for entry in timed if entry.state == "running"]
     # For each device: when it is free, and its seconds for a unit of cost.
     devices = [

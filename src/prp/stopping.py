@@ -40,6 +40,15 @@ class Stop:
         if self.signal is not None:
             raise Stopped
 
+    def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self.raise_if_requested()
+            time.sleep(min(left, 0.05))
+
+    def or_when(self, condition: Callable[[], bool]) -> "Stop":
+        return _StopWhen(self, condition)
+
     @contextmanager
     def on_signals(self) -> Iterator[None]:
         names = ["SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"]
@@ -80,3 +89,18 @@ class Stop:
                 log.warning("Still %s after %.0f s.", doing, waited)
                 reported = True
         return future.result()
+
+
+class _StopWhen(Stop):
+    def __init__(self, parent: Stop, condition: Callable[[], bool]) -> None:
+        super().__init__()
+        self._parent, self._condition = parent, condition
+
+    def raise_if_requested(self) -> None:
+        self._parent.raise_if_requested()
+        if self._condition():
+            raise Stopped
+
+    def watch(self, work: Callable[[], T], doing: str) -> T:
+        """Only a process that is about to end may leave a thread behind."""
+        return self._parent.watch(work, doing)

@@ -30,7 +30,7 @@ class VerifyResult:
     status: str | None
     res64: str | None
     power: int
-    factors: tuple[str, ...]
+    known_factors: tuple[str, ...]
     backend: str
 
 

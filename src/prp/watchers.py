@@ -3,7 +3,6 @@
 import logging
 import time
 from collections import Counter
-from pathlib import Path
 
 from prp.algorithms.base import State, Test
 from prp.bigint import res64
@@ -11,7 +10,7 @@ from prp.engine import EngineInfo
 from prp.errors import StorageError
 from prp.files import owl
 from prp.files.atomic import append_line, delete
-from prp.files.desk import Desk
+from prp.files.desk import Desk, mirror_folder
 from prp.plan import format_length
 from prp.work import Watcher, Work
 
@@ -28,11 +27,6 @@ class InterimLog(Watcher):
     def reached(self, test: Test, speed: float) -> None:
         where = self._name, test.iteration, res64(test.residue(reload=False))
         log.info("%s at iteration %d: res64 %s, %.3f ms/iter", *where, 1000 * speed)
-
-
-def mirror_folder(folder: Path, p: int) -> Path:
-    """AutoPrimeNet looks in every folder whose name ends in p. PRPLL's own is left alone."""
-    return folder / f"prp-{p}"
 
 
 def owl_header(state: State, errors: Counter[str], seconds: float) -> tuple[owl.Header, int]:
@@ -61,12 +55,18 @@ class AutoPrimeNetReport(Watcher):
 
     def _write_log(self, state: State, speed: float, info: EngineInfo) -> None:
         start, k = f"{time.strftime('%Y%m%d %H:%M:%S')} {state.p}", state.iteration
+        lines = []
         if info.length != self._length:
-            append_line(self._desk.log, f"{start} FFT: {format_length(info.length)} (prp)")
+            lines.append(f"FFT: {format_length(info.length)} (prp)")
+            lines += [f"P1(0) {self._total} bits"] * (state.kind == "stage1")
             self._length = info.length
-        label = "LL" if state.kind == "ll" else "OK"
-        where = f"{label} {k:04d} {k / self._total:.2%} {res64(state.residue)}"
-        append_line(self._desk.log, f"{start} {where} {max(1, round(speed * 1e6))} us/it")
+        if state.kind == "stage2":
+            lines.append(f"P2 {k}/{self._total}:")
+        else:
+            label = {"ll": "LL", "stage1": "P1"}.get(state.kind, "OK")
+            where = f"{label} {k:04d} {k / self._total:.2%} {res64(state.residue)}"
+            lines.append(f"{where} {max(1, round(speed * 1e6))} us/it")
+        append_line(self._desk.log, "\n".join(f"{start} {line}" for line in lines))
 
     def _write_savefile(self, state: State, speed: float) -> None:
         # AutoPrimeNet takes time / k for the speed, which should be today's.

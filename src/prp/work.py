@@ -50,6 +50,8 @@ class Work:
     checked: State
     latest: State  # checked or not
     seconds_before: float
+    resumed_from: int = 0
+    squarings_per_iteration: float = 1.0
     watchers: list[Watcher] = field(default_factory=list)
     began: float = field(default_factory=time.monotonic)
 
@@ -103,6 +105,7 @@ def resume(
     work = Work(
         open_test, store, setup.stop, setup.on_progress, stage, total, end, checked, latest, seconds
     )
-    if latest.iteration:
+    if latest.iteration > fresh.iteration:
+        work.resumed_from = latest.iteration
         log.info("Resuming %s from iteration %d.", work.name, latest.iteration)
     return work

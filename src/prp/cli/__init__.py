@@ -46,10 +46,10 @@ def run(arguments: Sequence[str]) -> int:
         return 128 + signal.SIGINT
     except click.UsageError as error:
         failure = InputError(_explain_usage(error, arguments))
-    except MemoryError:
-        failure = DeviceError("Out of memory. Close other programs, or test a smaller exponent.")
     except PrpError as error:
         failure = error
+    except MemoryError:
+        failure = DeviceError("Out of memory. Close other programs, or test a smaller exponent.")
     with suppress(OSError):
         click.echo(f"prp: {failure}", err=True)
     return failure.exit_status

@@ -15,8 +15,10 @@ from prp.errors import InputError
 from prp.exponent import parse_exponent
 from prp.files.desk import Desk, find_desks
 from prp.files.results import Fields
-from prp.queue import Queue, work_through
-from prp.runner import Order, keeping_a_log, run_order
+from prp.order import Order
+from prp.queue import Queue
+from prp.runner import keeping_a_log, run_order
+from prp.solo import work_through
 from prp.status import Entry, read_status
 from prp.stopping import Stop, Stopped
 from prp.task import Settings, Setup, Task, number_name, parse_factors
@@ -24,6 +26,7 @@ from prp.transfer import run_export, run_import
 from prp.verifier import run_verify
 
 _SENDER = ("user", "computer", "pool", "results")
+_FACTORING = ("b1", "b2", "memory")
 _TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
 
 
@@ -40,19 +43,34 @@ def _desks(given: dict[str, Any]) -> list[Desk]:
     return find_desks(given["folder"], layout, given["pool"], given.get("results"))
 
 
-def _report(summary: Fields, setup: Setup, as_json: bool) -> int:
-    status, errors = summary["status"], summary["errors"]
+def _factoring_verdict(summary: Fields) -> str:
+    factors = summary["factors"]
+    verdict = {
+        "F": f"has the factor{'s' * (len(factors) > 1)} {', '.join(factors)} (F)",
+        "NF": "has no factor that these bounds can find (NF)",
+        "stopped": f"stopped in stage {summary['stage']} at {summary['iterations']}",
+        "skipped": "needs no P-1",
+    }[summary["status"]]
+    bounds = [f"{name.upper()} {summary[name]}, " for name in ("b1", "b2") if summary[name]]
+    return f"{verdict}: {''.join(bounds)}backend {summary['backend']}"
+
+
+def _test_verdict(summary: Fields) -> str:
     verdict = {
         "P": "is prime (P)" if summary["kind"] == "ll" else "is a probable prime (P)",
         "C": "is composite (C)",
         "done": f"has the Cert hash {summary.get('sha3_hash')}",
         "stopped": f"stopped at iteration {summary['iterations']}",
-    }[status]
-    text = f"{number_name(summary['exponent'], summary['factors'])} {verdict}: "
-    text += f"res64 {summary['res64']}, backend {summary['backend']}"
-    text += f", proof {summary['proof']}" * bool(summary["proof"])
-    emit(summary, as_json, text + f", {errors} errors corrected" * bool(errors))
-    if status == "stopped":
+    }[summary["status"]]
+    proof = f", proof {summary['proof']}" * bool(summary["proof"])
+    return f"{verdict}: res64 {summary['res64']}, backend {summary['backend']}{proof}"
+
+
+def _report(setup: Setup, as_json: bool, summary: Fields) -> int:
+    name, errors = number_name(summary["exponent"], summary["known_factors"]), summary["errors"]
+    verdict = _factoring_verdict(summary) if summary["kind"] == "pm1" else _test_verdict(summary)
+    emit(summary, as_json, f"{name} {verdict}" + f", {errors} errors corrected" * bool(errors))
+    if summary["status"] == "stopped":
         setup.stop.raise_if_requested()
     return 0
 
@@ -60,7 +78,7 @@ def _report(summary: Fields, setup: Setup, as_json: bool) -> int:
 def _one_task(task: Task, given: dict[str, Any], takes_over: bool = False) -> int:
     order = Order(task, _desks(given)[0], takes_over=takes_over)
     return _stoppable(
-        given, lambda setup: _report(run_order(order, setup), setup, given["as_json"])
+        given, lambda setup: _report(setup, given["as_json"], run_order(order, setup))
     )
 
 
@@ -77,10 +95,27 @@ def test(p: str, ll: bool, factors: str | None, **given: Any) -> int:
     return _one_task(Task("ll" if ll else "prp", parse_exponent(p), known), given)
 
 
+@click.command(cls=Configured)
+@click.argument("p")
+@click.option(
+    "--bits", type=float, help="There is no factor below 2^BITS. Default: as usual for P."
+)
+@click.option("--tests-saved", default=1.3, show_default=True, help="What a factor would save.")
+@click.option("--factors", metavar="F1,F2", help="Known factors, which are not to be found again.")
+@shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *ENGINE, *OUTPUT)
+def factor(
+    p: str, bits: float | None, tests_saved: float, factors: str | None, **given: Any
+) -> int:
+    """Look for factors of 2^P - 1 by P-1. Bounds that are not given are chosen to save the most."""
+    known = () if factors is None else parse_factors(factors)
+    task = Task("pm1", parse_exponent(p), known, bits=bits, saved=tests_saved)
+    return _one_task(task.with_bounds(take(Settings, given)), given)
+
+
 def _verify(file: Path, given: dict[str, Any]) -> int:
     def command(setup: Setup) -> int:
         result = run_verify(file, setup)
-        name = number_name(result.exponent, result.factors)
+        name = number_name(result.exponent, result.known_factors)
         verdict = "a probable prime (P)" if result.status == "P" else "composite (C)"
         valid = f"{file} is valid: {name} is {verdict}, res64 {result.res64}"
         emit(result, given["as_json"], valid if result.valid else f"{file} is NOT a valid proof")
@@ -102,7 +137,7 @@ def verify(file: Path, **given: Any) -> int:
 @click.option("--prp", metavar="P", hidden=True)  # these three stand for gpuOwl's flags
 @click.option("--ll", metavar="P", hidden=True)
 @click.option("--verify", "proof_file", type=Path, hidden=True)
-@shared("layout", *_TESTING, *_SENDER, *ENGINE, *OUTPUT)
+@shared("layout", *_TESTING, *_FACTORING, *_SENDER, *ENGINE, *OUTPUT)
 def run(wait: bool, proof_file: Path | None, **given: Any) -> int:
     """Work through worktodo.txt into results.txt and proof/.
 
@@ -117,8 +152,8 @@ def run(wait: bool, proof_file: Path | None, **given: Any) -> int:
     def command(setup: Setup) -> int:
         choose_device(setup.options)  # its absence is no fault of any task
         with keeping_a_log(given["folder"]):
-            for summary in work_through(Queue(partial(_desks, given), setup), setup, wait):
-                _report(summary, setup, given["as_json"])
+            report = partial(_report, setup, given["as_json"])
+            work_through(Queue(partial(_desks, given), setup.stop, report), setup, wait)
         return 0
 
     return _stoppable(given, command)
@@ -190,4 +225,4 @@ def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int
     return _stoppable(given, command)
 
 
-COMMANDS = (test, run, status, verify, import_, export)
+COMMANDS = (test, factor, run, status, verify, import_, export)

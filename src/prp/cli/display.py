@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from prp.files.logfile import DatedFormatter
 from prp.pace import Progress
+from prp.sizes import format_duration
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
 
@@ -32,13 +33,6 @@ def showing_messages() -> Iterator[None]:
         yield
     finally:
         package.removeHandler(handler)
-
-
-def format_duration(seconds: float) -> str:
-    for unit, name in ((86400, "days"), (3600, "hours"), (60, "min")):
-        if seconds >= 2 * unit:
-            return f"{seconds / unit:.1f} {name}"
-    return f"{seconds:.0f} s"
 
 
 def _name(progress: Progress) -> str:

@@ -8,13 +8,13 @@ import click
 
 from prp.backends import Backend, Options, choose_backend, list_devices
 from prp.checker import run_check
-from prp.cli.display import format_duration
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
 from prp.cli.plot import plot, require_plottable
 from prp.errors import InputError
 from prp.exponent import parse_exponent, require_count, require_odd
 from prp.plan import format_length
 from prp.selftest import run_selftest
+from prp.sizes import format_duration
 from prp.timing import run_bench
 from prp.tuner import run_tune
 

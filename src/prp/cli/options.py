@@ -13,7 +13,7 @@ from prp.backends import BACKENDS, RINGS
 from prp.cli import owlflags
 from prp.errors import InputError
 from prp.files.desk import LAYOUTS
-from prp.sizes import parse_size
+from prp.sizes import parse_bound, parse_size
 
 T = TypeVar("T")
 
@@ -36,6 +36,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "proof-disk": {"type": parse_size, "metavar": "SIZE", "help": "Disk for a proof. Default: 6G."},
     "block": {"type": int, "metavar": "N", "help": "The Gerbicz block of a new test."},
     "log": {"type": int, "metavar": "N", "help": "Show the residue every N iterations."},
+    "b1": {"type": parse_bound, "metavar": "BOUND", "help": "P-1's bound for stage 1."},
+    "b2": {"type": parse_bound, "metavar": "BOUND", "help": "Its bound for stage 2; B1 for none."},
+    "memory": {"type": parse_size, "metavar": "SIZE", "help": "Memory for stage 2, like 8G."},
     "user": {"metavar": "NAME", "help": "The user name in results."},
     "computer": {"metavar": "NAME", "help": "The computer name in results."},
     "layout": {

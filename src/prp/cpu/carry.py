@@ -53,13 +53,13 @@ def _words(w: Weights, row: Index, strip: Index) -> tuple[Word, Word]:
     return word(*(table.real for table in place)), word(*(table.imag for table in place))
 
 
-def _round(point: CVec, even: Word, odd: Word, worst: Array) -> CVec:
-    """Unweight a point, and round it to the two convolution sums that it stands for."""
+def _round(point: CVec, even: Word, odd: Word, worst: Array, factor: Vec) -> CVec:
+    """Unweight a point, round it to the two convolution sums that it holds, and scale those."""
     low, high = point.real * even.over_weight, point.imag * odd.over_weight
     sums = CVec(low.rounded(), high.rounded())
     worst[0] = worst[0].max(abs(low - sums.real).max(abs(high - sums.imag)))
     worst[1] = worst[1].max(abs(low).max(abs(high)))
-    return sums
+    return CVec(sums.real * factor, sums.imag * factor)
 
 
 def _take_digit(value: Vec, word: Word) -> tuple[Vec, Vec]:
@@ -79,18 +79,21 @@ def _weigh(digits: CVec, even: Word, odd: Word) -> CVec:
 
 
 @traced
-def _point_to_point(own: Scratch, at: Index, weights: Weights, row: Index, strip: Index) -> None:
+def _point_to_point(
+    own: Scratch, at: Index, weights: Weights, row: Index, strip: Index, factor: Vec
+) -> None:
     even, odd = _words(weights, row, strip)
-    sums = _round(own.line[at], even, odd, own.worst)
+    sums = _round(own.line[at], even, odd, own.worst, factor)
     own.line[at] = _weigh(_carry(sums, even, odd, own.carries, row), even, odd)
 
 
 @traced
 def _point_to_digits(
-    own: Scratch, at: Index, weights: Weights, row: Index, strip: Index, digits: Array
+    own: Scratch, at: Index, weights: Weights, row: Index, strip: Index, factor: Vec, digits: Array
 ) -> None:
     even, odd = _words(weights, row, strip)
-    digits[row] = _carry(_round(own.line[at], even, odd, own.worst), even, odd, own.carries, row)
+    sums = _round(own.line[at], even, odd, own.worst, factor)
+    digits[row] = _carry(sums, even, odd, own.carries, row)
 
 
 @traced
@@ -189,7 +192,7 @@ def carry(
     first: int,
     end: int,
     fused: bool,
-    addend: NDArray[np.int64],
+    extra: NDArray[np.int64],
     digits: Digits,
     matrix: Points,
     own: Scratch,
@@ -197,11 +200,12 @@ def carry(
 ) -> None:
     """Carry through a span, into digits or back into the matrix. Leave what comes out in `own`."""
     shape, column, step = layout.shape, layout.column, layout.column.pitch - 1
-    addend_row, addend_column = divmod(addend[1], shape.strips * LANES)
+    addend_row, addend_column = divmod(extra[1], shape.strips * LANES)
+    addend, factor = extra[0], float(extra[2])
     own.carries[:] = 0
     for strip in range(first, end):
         if strip == addend_column % shape.strips:
-            own.carries[addend_row, addend_column // shape.strips] += addend[0]
+            own.carries[addend_row, addend_column // shape.strips] += addend
         stays_in_matrix = fused and strip > first
         stored = digits[strip * shape.height :]
         next_strip = matrix[min(strip + 1, end - 1) * TILE :]  # memory has time for it below
@@ -213,9 +217,9 @@ def carry(
                 _prefetch(next_strip, band * shape.band_pitch + place)
                 row = i * step + j
                 if stays_in_matrix:
-                    _point_to_point(own, row + i, layout.weights, row, strip)
+                    _point_to_point(own, row + i, layout.weights, row, strip, factor)
                 else:
-                    _point_to_digits(own, row + i, layout.weights, row, strip, stored)
+                    _point_to_digits(own, row + i, layout.weights, row, strip, factor, stored)
             if stays_in_matrix:
                 _first_stage(own.line, column, j, 0)
         if stays_in_matrix:

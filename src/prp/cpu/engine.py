@@ -16,7 +16,7 @@ from prp.cpu.fft import Points
 from prp.cpu.layout import TILE, build_layout
 from prp.cpu.simd import LANES, aligned_zeros
 from prp.engine import EngineInfo
-from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
+from prp.passes import PLAIN, Extra, Pass, TransformEngine
 from prp.plan import Plan
 
 _LARGEST_SUM = 2.0**51  # larger doubles have too few places left to show their round-off
@@ -45,6 +45,7 @@ class CpuEngine(TransformEngine[Digits, Points]):
         info = EngineInfo("cpu", llvm.get_host_cpu_name(), "fp64", plan.length, str(variant))
         super().__init__(plan, info, variant.fused)
         self._matrix = aligned_zeros((shape.bands * shape.band_pitch, 2, LANES))
+        self.prepared_bytes = self._matrix.nbytes
         spans = tasks.task_count(shape.strips, variant.threads)
         self._span_carries = np.zeros((2, spans, shape.height * LANES))
         self._scratches = [self._new_scratch() for _ in range(variant.threads)]
@@ -63,15 +64,17 @@ class CpuEngine(TransformEngine[Digits, Points]):
         self,
         passes: Sequence[Pass],
         x: Digits,
-        addends: Sequence[Addend] = (NO_ADDEND,),
-        spectrum: Points | None = None,
+        extras: Sequence[Extra] = (PLAIN,),
+        spectra: Sequence[Points] = (),
     ) -> None:
         key = tuple(passes)
         if key not in self._tasks:
             self._tasks[key] = tasks.list_tasks(key, self.plan, self._layout, self.variant.threads)
-        spectrum = self._matrix if spectrum is None else spectrum
-        repeats = np.array(addends, np.int64)
-        job = tasks.Job(self._tasks[key], repeats, x, spectrum, self._matrix, self._span_carries)
+        spectrum, minus = [*spectra, self._matrix, self._matrix][:2]  # any array will do for none
+        repeats = np.array(extras, np.int64)
+        job = tasks.Job(
+            self._tasks[key], repeats, x, spectrum, minus, self._matrix, self._span_carries
+        )
         board = team.new_board()
         began, used = time.monotonic(), time.process_time()
         helpers = self._scratches[1:] if began >= self._alone_until else []

@@ -9,6 +9,8 @@ from prp.cpu.simd import LANES, Array, CVec, Index, traced, transpose
 from prp.jit import kernel
 from prp.passes import Pass
 
+_PRODUCTS = (Pass.SQUARE, Pass.PREPARE, Pass.MULTIPLY, Pass.DIFFERENCE)
+
 
 def _strip_twiddles(layout: Layout, band: Index, strip: Index) -> list[CVec]:
     """Give w^(k column) for each column of a strip. Nudges are small, so they add little error."""
@@ -49,10 +51,17 @@ def _multiply(a: CVec, b: CVec, other_a: CVec, other_b: CVec, quarter_w: CVec) -
 
 @traced
 def _pointwise(
-    kind: Index, a: Array, b: Array, spectrum: Array, layout: Layout, band: Index, block: Index
+    kind: Index,
+    a: Array,
+    b: Array,
+    spectrum: Array,
+    minus: Array,
+    layout: Layout,
+    band: Index,
+    block: Index,
 ) -> None:
     """Run the last stage of a block, multiply, and undo that stage."""
-    for case in kind.cases([Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value]):
+    for case in kind.cases([product.value for product in _PRODUCTS]):
         for at, ordinals, twiddles in each_leaf(layout.row, block):
             upper, lower = butterfly(a[at], twiddles), butterfly(b[at], twiddles)
             for i, ordinal in enumerate(ordinals):
@@ -61,6 +70,8 @@ def _pointwise(
                     spectrum[saved] = pair
                     continue
                 other = pair if case == Pass.SQUARE else spectrum[saved]
+                if case == Pass.DIFFERENCE:
+                    other = [u - v for u, v in zip(other, minus[saved], strict=True)]
                 root = layout.twiddles.pair_roots[band] * layout.twiddles.row_roots[ordinal]
                 upper[i], lower[i] = _multiply(pair[0], pair[1], other[0], other[1], root)
             a[at], b[at] = butterfly_back(upper, twiddles), butterfly_back(lower, twiddles)
@@ -68,13 +79,20 @@ def _pointwise(
 
 @kernel
 def product(
-    kind: int, first: int, end: int, matrix: Points, spectrum: Points, lines: Points, layout: Layout
+    kind: int,
+    first: int,
+    end: int,
+    matrix: Points,
+    spectrum: Points,
+    minus: Points,
+    lines: Points,
+    layout: Layout,
 ) -> None:
     """Square, prepare or multiply some bands."""
     strips, pitch, row = layout.shape.strips, layout.shape.band_pitch, layout.row
     a, b = lines, lines[LANES * row.pitch + 1 :]
     for band in range(first, end):
-        tiles, saved = matrix[band * pitch :], spectrum[band * strips * TILE :]
+        tiles, saved = matrix[band * pitch :], band * strips * TILE
         ahead = matrix[(band + 1) * pitch : min(band + 2, end) * pitch]
         for strip in range(strips):
             _load_side(a, tiles, layout, band, strip)
@@ -82,7 +100,7 @@ def product(
         for block in range(LANES):  # each goes there and back while it is in the cache
             ahead = ahead[transform(a, row, block, False, ahead) :]
             ahead = ahead[transform(b, row, block, False, ahead) :]
-            _pointwise(kind, a, b, saved, layout, band, block)
+            _pointwise(kind, a, b, spectrum[saved:], minus[saved:], layout, band, block)
             ahead = ahead[transform(b, row, block, True, ahead) :]
             ahead = ahead[transform(a, row, block, True, ahead) :]
         for strip in range(strips):

@@ -26,9 +26,10 @@ class Seam(IntEnum):
 
 class Job(NamedTuple):
     tasks: Any  # rows of (kind, first, end, span, round, tasks before this phase)
-    addends: Any  # the tasks run once for each row of (value, point)
+    extras: Any  # the tasks run once for each row, which is a passes.Extra
     digits: Any
     spectrum: Any
+    minus: Any
     matrix: Any
     span_carries: Any  # [round % 2, span, row and lane]
 
@@ -74,15 +75,15 @@ def _copy(source: Points, target: Points, shift: int) -> None:
 
 @kernel
 def _run_task(
-    task: NDArray[np.int64], addend: NDArray[np.int64], job: Job, own: Scratch, layout: Layout
+    task: NDArray[np.int64], extra: NDArray[np.int64], job: Job, own: Scratch, layout: Layout
 ) -> None:
     kind, first, end, span, turn = task[0], task[1], task[2], task[3], task[4]
     digits: Digits = job.digits
     carries_out = kind in (Pass.CARRY.value, Pass.FUSED.value)
-    if kind in (Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value):
-        product(kind, first, end, job.matrix, job.spectrum, own.line, layout)
+    if kind in (Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value, Pass.DIFFERENCE.value):
+        product(kind, first, end, job.matrix, job.spectrum, job.minus, own.line, layout)
     if carries_out:
-        carry(first, end, kind == Pass.FUSED.value, addend, digits, job.matrix, own, layout)
+        carry(first, end, kind == Pass.FUSED.value, extra, digits, job.matrix, own, layout)
     if kind in (Seam.RIPPLE.value, Seam.SETTLE.value, Seam.STITCH.value):
         # After the last span a carry moves one lane on, which from the last lane is the next row.
         _copy(job.span_carries[(turn - 1) % 2, span - 1], own.flat_carries, int(span == 0))
@@ -97,9 +98,9 @@ def _run_task(
 def work(board: team.Board, job: Job, own: Scratch, layout: Layout) -> None:
     """Run tasks until none is left, and return when all are done."""
     while True:
-        task = team.claim_task(board, job.tasks[:, 5], len(job.addends))
+        task = team.claim_task(board, job.tasks[:, 5], len(job.extras))
         if task < 0:
             return
         repeat, index = divmod(task, len(job.tasks))
-        _run_task(job.tasks[index], job.addends[repeat], job, own, layout)
+        _run_task(job.tasks[index], job.extras[repeat], job, own, layout)
         team.report_done(board)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from pathlib import Path
 
@@ -17,6 +18,8 @@ _RESIDUES = {
     "prp": ("residue", "product"),
     "ll": ("residue",),
     "cert": ("residue", "product", "origin"),
+    "stage1": ("residue", "product"),
+    "stage2": ("residue",),
     "residue": ("residue",),  # kept for a proof
 }
 
@@ -67,7 +70,8 @@ def read_checkpoint(path: Path, kind: str, p: int) -> tuple[State, float]:
         raise DamagedError(f"it belongs to the {owner[0]} test of M{owner[1]}")
     body = body[head.end() :]
     residues = [int.from_bytes(body[i * size : (i + 1) * size], "little") for i in range(count)]
-    sound = 0 <= iteration <= p and block > 0 and 0 <= shift < p and max(residues) < mersenne(p)
+    last = math.inf if kind.startswith("stage") else p
+    sound = 0 <= iteration <= last and block > 0 and 0 <= shift < p and max(residues) < mersenne(p)
     if len(body) != count * size or not sound:
         raise DamagedError("its contents do not fit its exponent")
     values = dict(zip(_RESIDUES[kind], residues, strict=True))

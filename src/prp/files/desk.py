@@ -21,6 +21,11 @@ class Desk:
     proofs: Path
 
 
+def mirror_folder(folder: Path, p: int) -> Path:
+    """AutoPrimeNet looks in every folder whose name ends in p. PRPLL's own is left alone."""
+    return folder / f"prp-{p}"
+
+
 def _instances(folder: Path) -> list[int]:
     names = (re.fullmatch(r"worktodo-([0-9]+)\.\w+", f.name) for f in folder.glob("worktodo-*"))
     return sorted({int(name[1]) for name in names if name})

@@ -19,13 +19,14 @@ class Outcome:
 
     task: str
     summary: dict[str, Any]  # for the user
-    fields: dict[str, Any]  # for the result line
+    fields: dict[str, Any]  # for the result line; empty if there is to be none
     results: str
     work: str | None = None
     work_line: str | None = None
     proof: str | None = None  # where the built proof is to go
     leftovers: list[str] = field(default_factory=list)
-    evidence: bool = False  # whether the checkpoints outlive the task
+    keep: bool = False  # whether the checkpoints outlive the task
+    test_follows: bool = False  # if the work line has one after this P-1
     # Fixed before delivery begins, so that a second try can tell which steps are done.
     result_line: str | None = None
     results_size: int = 0

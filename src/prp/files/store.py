@@ -1,6 +1,7 @@
 """The folder of one task: its lock, and which checkpoints to keep and to resume from."""
 
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -35,10 +36,10 @@ class Store:
         names = (re.fullmatch(r"M([0-9]+)-([a-z0-9]+)", folder.name) for folder in folders)
         return [Store(work_folder, name[2], int(name[1])) for name in names if name]
 
-    def inner(self, kind: str, name: str | None = None) -> "Store":
+    def inner(self, kind: str, *bounds: int) -> "Store":
         """Give a store for a step of this task. This one's lock and end cover it."""
         store = Store(Path(), kind, self.p)
-        store.folder = self.folder / (name or kind)
+        store.folder = self.folder / "-".join([kind, *map(str, bounds)])
         make_folder(store.folder)
         return store
 
@@ -102,6 +103,23 @@ class Store:
 
     def discard_unchecked(self, last: int) -> None:
         delete([f for k, f in self._files(UNCHECKED).items() if k <= last])
+
+    def keep_only(self, iteration: int) -> None:
+        delete([f for k, f in self._files(CHECKED).items() if k < iteration])
+
+    def revive(self) -> None:
+        """Take back the steps that an earlier task of this kind left when it ended."""
+        for step in self.folder.with_suffix(".ended").glob("*/"):
+            if not (self.folder / step.name).exists():
+                with explaining("rename", step):
+                    step.rename(self.folder / step.name)
+
+    def forget_ended(self, kept: int) -> None:
+        """Delete all but the newest of the ended tasks of this kind."""
+        with suppress(OSError):
+            ended = sorted(self.folder.parent.glob(f"M*-{self.kind}.ended"), key=os.path.getmtime)
+            for folder in ended[: max(0, len(ended) - kept)]:
+                shutil.rmtree(folder)
 
     def discard_all(self) -> None:
         delete([*self._files(UNCHECKED).values(), *self._files(CHECKED).values()])

@@ -32,6 +32,12 @@ class WorkFile(TextFile):
         same = [(i, line) for i, line in lines if line.task == wanted.task]
         return sorted(same, key=lambda found: found[1].aid != wanted.aid)
 
+    def change(self, index: int, text: str | None) -> None:
+        """Rewrite a line or, with None, remove it."""
+        old = self.lines[index]
+        self.lines[index] = "" if text is None else text + old[len(old.rstrip("\r\n")) :]
+        self.save()
+
     def take_additions(self, stop: Stop) -> None:
         for suffix in (".add", ".add.txt"):
             path = self.path.with_suffix(suffix)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from prp.errors import DeviceError, InputError
+from prp.errors import DeviceError, DeviceMemoryError, InputError
 from prp.gpu.icd import query_16_bytes
 from prp.gpu.variant import Limits
 
@@ -148,7 +148,7 @@ def explaining_errors(device: Device) -> Iterator[None]:
     try:
         yield
     except cl.MemoryError as error:
-        raise DeviceError(
+        raise DeviceMemoryError(
             f"{device} is out of memory ({error}). Close other programs that use it, "
             "or use --backend cpu."
         ) from error

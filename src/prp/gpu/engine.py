@@ -14,8 +14,10 @@ from prp.gpu import layout, program
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
-from prp.passes import NO_ADDEND, Addend, Pass, TransformEngine
+from prp.passes import PLAIN, Extra, Pass, TransformEngine
 from prp.plan import Plan
+
+_SPECTRAL = ("prepare", "multiply")  # the kernels whose operands are not digits
 
 
 class GroupLimitError(DeviceError):
@@ -31,21 +33,23 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         info = EngineInfo("gpu", device.name, "fp64", plan.length, str(variant))
         super().__init__(plan, info, fused=variant.carry != "split")
         self.device, self.variant = device, variant
+        self.prepared_bytes = 16 * variant.lines * variant.rows.points
         tables = layout.build_tables(plan, variant)
         self._layout = tables.dtype
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
-            # Every block of a test needs a spectrum, and freeing one makes the driver spin.
-            self._spectra = MemoryPool(ImmediateAllocator(self.queue.raw))
+            # Freeing a buffer makes the driver spin until the device is idle.
+            self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
             source = program.assemble(plan, variant, self._layout)
             self.build = program.build(self._context, device, variant, source)
-            self._matrix = self._allocate(16 * variant.tile_rows * 2 * TILE_PAIRS * variant.width)
+            self._matrix_points = variant.tile_rows * 2 * TILE_PAIRS * variant.width
+            self._matrix = self._allocate(16 * self._matrix_points)
             self._tables = self._store(tables.view(np.uint8))
             self.launches = self._column_launches() | self._row_launches()
 
     def _launch(self, name: str, groups: int, threads: int, *args: Any, rows: int = 1) -> Launch:
-        """Set a kernel's arguments once. `run` fills in a first argument of None."""
+        """Set a kernel's arguments once. `run` fills in the leading ones that are None."""
         kernel = cl.Kernel(self.build.program, name)
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
         most: Any = kernel.get_work_group_info(query, self.device.handle)
@@ -66,7 +70,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             return self._launch("columns", spans, threads, None, *buffers, owed)
 
         def carry(spans: int, stitch: bool) -> Launch:
-            return self._launch("carry", spans, threads, None, np.int64(0), 0, *buffers, stitch)
+            return self._launch("carry", spans, threads, None, np.int64(0), 0, 1, *buffers, stitch)
 
         rounds = -(-self.plan.carry_reach // LANES)
         groups = -(-strips * variant.height // threads)
@@ -91,34 +95,38 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             args = (*buffers, radix**stage, layout.first_middle_twiddle(variant, stage), inverse)
             return self._launch("middle", groups, threads, *args, rows=variant.tile_rows)
 
+        def multiply(difference: bool) -> Launch:
+            return self._launch("multiply", *size, None, None, *buffers, difference)
+
         down = [middle(stage, False) for stage in range(variant.middle_stages)]
         up = [middle(stage, True) for stage in reversed(range(variant.middle_stages))]
         return {
             Pass.SQUARE: [*down, self._launch("square", *size, *buffers), *up],
-            Pass.PREPARE: [*down, self._launch("multiply", *size, None, *buffers, True)],
-            Pass.MULTIPLY: [*down, self._launch("multiply", *size, None, *buffers, False), *up],
+            Pass.PREPARE: [*down, self._launch("prepare", *size, None, *buffers)],
+            Pass.MULTIPLY: [*down, multiply(difference=False), *up],
+            Pass.DIFFERENCE: [*down, multiply(difference=True), *up],
         }
 
     def run(
         self,
         passes: Sequence[Pass],
         x: cl.Buffer,
-        addends: Sequence[Addend] = (NO_ADDEND,),
-        spectrum: cl.Buffer | None = None,
+        extras: Sequence[Extra] = (PLAIN,),
+        spectra: Sequence[cl.Buffer] = (),
     ) -> None:
         launches = [launch for step in passes for launch in self.launches[step]]
         carries = [launch for launch in launches if launch.name == "carry"]
-        current = NO_ADDEND
+        current = PLAIN
         with explaining_errors(self.device):
             for launch in launches:
-                if launch.args[0] is None:
-                    operand = spectrum if launch.name == "multiply" else x
-                    launch.kernel.set_args(operand, *launch.args[1:])
-            for addend in addends:
-                if addend != current:
-                    current = addend
+                if open_places := sum(arg is None for arg in launch.args):
+                    operands = [*spectra, *spectra] if launch.name in _SPECTRAL else [x]
+                    launch.kernel.set_args(*operands[:open_places], *launch.args[open_places:])
+            for extra in extras:
+                if extra != current:
+                    current = extra
                     for carry in carries:
-                        carry.kernel.set_args(x, *addend, *carry.args[3:])
+                        carry.kernel.set_args(x, *extra, *carry.args[4:])
                 self.queue.launch(launches)
 
     def wait(self) -> None:
@@ -129,12 +137,12 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         variant = self.variant
         lines_per_pair = variant.width // variant.rows.length
         shape = (variant.tile_rows, lines_per_pair, variant.interleave, -1, 2, TILE_PAIRS, LANES)
-        tiles = self._fetch(self._matrix, np.complex128).reshape(shape)
+        tiles = self._fetch(self._matrix, np.complex128, self._matrix_points).reshape(shape)
         return tiles.transpose(0, 5, 4, 1, 3, 2, 6).reshape(-1, 2, variant.width)[: variant.pairs]
 
-    def _allocate(self, size: int) -> cl.Buffer:
+    def _allocate(self, size: int) -> Any:
         with explaining_errors(self.device):
-            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            return self._pool.allocate(size)
 
     def _write(self, buffer: cl.Buffer, array: NDArray[Any], offset: int = 0) -> None:
         self.wait()
@@ -142,38 +150,39 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             cl.enqueue_copy(self.queue.raw, buffer, np.ascontiguousarray(array), dst_offset=offset)
 
     def _store(self, array: NDArray[Any]) -> cl.Buffer:
-        buffer = self._allocate(array.nbytes)
+        buffer: cl.Buffer = self._allocate(array.nbytes)
         self._write(buffer, array)
         return buffer
 
-    def _fetch(self, buffer: cl.Buffer, kind: Any, size: int = 0, offset: int = 0) -> NDArray[Any]:
-        array = np.empty(size or buffer.size, np.uint8)
+    def _fetch(self, buffer: cl.Buffer, kind: Any, count: int, offset: int = 0) -> NDArray[Any]:
+        array = np.empty(count, kind)
         self.wait()
         with explaining_errors(self.device):
             cl.enqueue_copy(self.queue.raw, array, buffer, src_offset=offset)
-        return np.frombuffer(array.data, kind)
+        return array
 
     # One complex128 is just a handy 16-byte box for the four digits of a strip's row.
     def _upload(self, digits: NDArray[np.int32]) -> cl.Buffer:
         return self._store(digits.view(np.complex128).reshape(self.variant.height, -1).T)
 
     def _download(self, y: cl.Buffer) -> NDArray[np.int32]:
-        strips = self._fetch(y, np.complex128).reshape(-1, self.variant.height)
+        strips = self._fetch(y, np.complex128, self.plan.length // 4).reshape(
+            -1, self.variant.height
+        )
         return strips.T.ravel().view(np.int32)
 
     def _duplicate(self, y: cl.Buffer) -> cl.Buffer:
-        copy = self._allocate(y.size)
+        copy: cl.Buffer = self._allocate(4 * self.plan.length)
         with explaining_errors(self.device):
-            cl.enqueue_copy(self.queue.raw, copy, y)
+            cl.enqueue_copy(self.queue.raw, copy, y, byte_count=4 * self.plan.length)
         return copy
 
     def _new_spectrum(self) -> Any:
-        with explaining_errors(self.device):
-            return self._spectra.allocate(16 * self.variant.lines * self.variant.rows.points)
+        return self._allocate(self.prepared_bytes)
 
     def _take_roundoff(self) -> float:
         assert self._layout.fields is not None
         field, offset = self._layout.fields["roundoff"][:2]
-        high_words = self._fetch(self._tables, np.uint32, field.itemsize, offset)
+        high_words = self._fetch(self._tables, np.uint32, field.shape[0], offset)
         self._write(self._tables, np.zeros_like(high_words), offset)
         return float(np.uint64(int(high_words.max()) << 32).view(np.float64))

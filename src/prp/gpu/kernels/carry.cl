@@ -67,16 +67,16 @@ INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint row
     return carries[span > 0 ? (span - 1) * HEIGHT + row : wrapped];
 }
 
-// Unweight and round a thread's points, and take their carries out.
+// Unweight, round and scale a thread's points, and take their carries out.
 INLINE void round_points(const Elem *u, Sums *sums, Sum *carries, global Tables *tables,
-                         uint column) {
+                         uint column, uint factor) {
     const Word first_even = word_at(tables, own_row(0), 2 * column, true);
     const Word first_odd = word_at(tables, own_row(0), 2 * column + 1, true);
     Roundoff roundoff = {0, 0};
     EACH_POINT(i) {
         const Word even = word_below(first_even, i, true), odd = word_below(first_odd, i, true);
-        sums[i].even = unweigh(u[i].x, even.weight, &roundoff);
-        sums[i].odd = unweigh(u[i].y, odd.weight, &roundoff);
+        sums[i].even = unweigh(u[i].x, even.weight, &roundoff) * factor;
+        sums[i].odd = unweigh(u[i].y, odd.weight, &roundoff) * factor;
         carries[i] = take_carry(sums + i, even, odd);
     }
     atomic_max(tables->roundoff + thread_id(), worst_roundoff(roundoff));
@@ -146,7 +146,7 @@ INLINE void arrive(global Tables *tables, uint span, local uint *was_second) {
 }
 
 // With one work-group for every strip, this is the plain carry from matrix to digits.
-KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point,
+KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point, uint factor,
                              global Elem *matrix, global Tables *tables, int stitch) {
     local Sum shared[COLUMN_PLANE + HEIGHT];
     local uint was_second[2];
@@ -162,7 +162,7 @@ KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point
         move_strip(matrix, u, strip, false);
         transform_back(plane, u, column_lines(), tables->column_twiddles);
         if (strip + 1 < end) prefetch_strip(matrix, strip + 1);
-        round_points(u, sums, carries, tables, column);
+        round_points(u, sums, carries, tables, column, factor);
         pass_carries(sums, carries, shared, kept, strip > first);
         if (addend && addend_point % WIDTH == column) {
             EACH_POINT(i) sums[i].even += addend_point / WIDTH == own_row(i) ? addend : 0;

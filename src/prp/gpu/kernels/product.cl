@@ -38,7 +38,19 @@ INLINE void multiply_pair(Elem *a, Elem *b, Elem other_a, Elem other_b, Elem qua
 
 typedef enum { SQUARE, PREPARE, MULTIPLY } Product;
 
-INLINE void product(Product kind, local Part *plane, global Elem *matrix, global Elem *spectrum,
+// The other factor of a multiplication: a spectrum, or the difference of two.
+typedef struct {
+    global Elem *spectrum;
+    global const Elem *minus;
+    bool difference;
+} Factor;
+
+INLINE Elem factor_at(Factor factor, uint at) {
+    const Elem minus = factor.minus[at];  // the same point again, unless it is a difference
+    return sub(factor.spectrum[at], factor.difference ? minus : (Elem)0);
+}
+
+INLINE void product(Product kind, local Part *plane, global Elem *matrix, Factor factor,
                     global const Tables *tables) {
     const Lines lines = row_lines();
     const Stage last = last_stage(lines);
@@ -53,28 +65,38 @@ INLINE void product(Product kind, local Part *plane, global Elem *matrix, global
             Elem *a = u + round * last.size + 2 * i, *b = a + 1;
             const uint saved = line * lines.points + 2 * i * last.items + item;
             if (kind == PREPARE) {
-                spectrum[saved] = *a;
-                spectrum[saved + last.items] = *b;
+                factor.spectrum[saved] = *a;
+                factor.spectrum[saved + last.items] = *b;
             } else {
-                multiply_pair(a, b, kind == SQUARE ? *a : spectrum[saved],
-                              kind == SQUARE ? *b : spectrum[saved + last.items],
+                multiply_pair(a, b, kind == SQUARE ? *a : factor_at(factor, saved),
+                              kind == SQUARE ? *b : factor_at(factor, saved + last.items),
                               times_unit_root(root, last.radix, i));
             }
         }
     }
+    if (kind == PREPARE) return;
     transform_back(plane, u, lines, tables->row_twiddles);
-    if (kind != PREPARE) move_line(matrix, u, tables, true);
+    move_line(matrix, u, tables, true);
 }
 
 KERNEL(ROW_THREADS) square(global Elem *matrix, global const Tables *tables) {
     local Part plane[ROW_PLANE];
-    product(SQUARE, plane, matrix, 0, tables);
+    const Factor none = {0, 0, false};
+    product(SQUARE, plane, matrix, none, tables);
 }
 
-KERNEL(ROW_THREADS) multiply(global Elem *spectrum, global Elem *matrix,
-                             global const Tables *tables, int prepare) {
+KERNEL(ROW_THREADS) prepare(global Elem *spectrum, global Elem *matrix,
+                            global const Tables *tables) {
     local Part plane[ROW_PLANE];
-    product(prepare ? PREPARE : MULTIPLY, plane, matrix, spectrum, tables);
+    const Factor factor = {spectrum, 0, false};
+    product(PREPARE, plane, matrix, factor, tables);
+}
+
+KERNEL(ROW_THREADS) multiply(global Elem *spectrum, global const Elem *minus, global Elem *matrix,
+                             global const Tables *tables, int difference) {
+    local Part plane[ROW_PLANE];
+    const Factor factor = {spectrum, minus, difference};
+    product(MULTIPLY, plane, matrix, factor, tables);
 }
 
 // Rows too long for a work-group first go through stages in global memory. Each splits the

@@ -1,0 +1,91 @@
+"""Stage 1 of P-1: H = 3^E, with the Gerbicz-Li check.
+
+A factor q of M is 2kp + 1. If k has only small prime powers then q - 1 divides E, so q divides
+H - 1. After i iterations the residue y_i is 3 to the power of E's first i bits.
+"""
+
+from dataclasses import replace
+
+import gmpy2
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.algorithms.base import Slices, State
+from prp.algorithms.powers import times
+from prp.engine import Engine
+from prp.errors import GerbiczError
+
+
+def exponent_bits(p: int, b1: int) -> NDArray[np.uint8]:
+    """Give the bits of E = 2p lcm(1, ..., b1), the highest first."""
+    exponent = gmpy2.mpz(2 * p)
+    for k in range(1, b1.bit_length()):
+        exponent *= gmpy2.primorial(gmpy2.iroot(b1, k)[0])
+    length = exponent.bit_length()
+    return np.unpackbits(np.frombuffer(exponent.to_bytes(-(-length // 8), "big"), np.uint8))[
+        -length:
+    ]
+
+
+def _bits_of(value: int, width: int = 0) -> list[int]:
+    return [int(bit) for bit in f"{value:0{width}b}"]
+
+
+class Stage1:
+    def __init__(self, bits: NDArray[np.uint8], engine: Engine, state: State) -> None:
+        self._bits, self._engine = bits, engine
+        self._load(state)
+
+    @staticmethod
+    def start(p: int) -> State:
+        return State("stage1", p, 0, 1, 0, product=1)
+
+    def _load(self, state: State) -> None:
+        assert state.product is not None
+        self._loaded, self.iteration = state, state.iteration
+        self._x, self._product = self._engine.load(state.residue), self._engine.load(state.product)
+
+    def advance(self, count: int) -> None:
+        """Past E's last bit come zeros, so that a check can reach the end of a block."""
+        engine, block, end = self._engine, self._loaded.block, self.iteration + count
+        while self.iteration < end:
+            if self.iteration % block == 0:
+                times(engine, self._product, self._x)
+            step = min(end - self.iteration, block - self.iteration % block)
+            bits = self._bits[self.iteration : self.iteration + step].tolist()
+            engine.ladder(self._x, bits + [0] * (step - len(bits)))
+            self.iteration += step
+
+    def residue(self, reload: bool) -> int:
+        value = self._engine.read(self._x)
+        if reload:
+            self._x = self._engine.load(value)
+        return value
+
+    def snapshot(self) -> State:
+        residue, product = self.residue(reload=False), self._engine.read(self._product)
+        return replace(self._loaded, iteration=self.iteration, residue=residue, product=product)
+
+    def _sum_of_blocks(self) -> int:
+        bits, block = self._bits[: self.iteration], self._loaded.block
+        return sum(int(bits[i::block].sum()) << (block - 1 - i) for i in range(block))
+
+    def check(self, state: State, slices: Slices) -> None:
+        """Check d y_k = d^(2^block) 3^s, where s is the sum of the blocks of E up to bit k.
+
+        Each block c takes y to y^(2^block) 3^c, and d is the product of those y.
+        """
+        engine, block = self._engine, state.block
+        self._load(state)  # so the check covers the very numbers that are saved
+        for count in slices(-state.iteration % block):
+            self.advance(count)
+        high, low = divmod(self._sum_of_blocks(), 2**block)
+        expected, bits = engine.load(1), _bits_of(low, block)
+        engine.ladder(expected, _bits_of(high))
+        times(engine, expected, self._product)
+        for count in slices(block):
+            engine.ladder(expected, bits[:count])
+            bits = bits[count:]
+        extended = engine.read(times(engine, engine.copy(self._product), self._x))
+        if extended != engine.read(expected) or (not extended and state.p > 2):
+            raise GerbiczError(f"The Gerbicz-Li check failed at step {state.iteration} of stage 1")

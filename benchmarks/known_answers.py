@@ -19,10 +19,10 @@ from prp.backends import Options, choose_backend
 from prp.bigint import res64
 
 
-def wrong_rows(backend, rows):
+def wrong_rows(options, rows):
     """Run one test through all of its rows."""
     p, algorithm = int(rows[0]["exponent"]), Fermat if rows[0]["kind"] == "prp" else Lucas
-    engine = choose_backend(p, Options(backend=backend)).open()
+    engine = choose_backend(p, options).open()
     test = algorithm(engine, algorithm.start(p, 1000, p // 3 if algorithm is Lucas else 0))
     wrong = []
     for row in sorted(rows, key=lambda row: int(row["iterations"])):
@@ -54,6 +54,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--backend", default="auto")
+    parser.add_argument("--ring", default="fp64")
     parser.add_argument("--kind", default="prp,ll")
     parser.add_argument("--source", default="", help="prefixes, with commas between")
     parser.add_argument("--iterations", type=int)
@@ -63,7 +64,9 @@ if __name__ == "__main__":
     wanted = parser.parse_args()
     tests = chosen_tests(wanted)
     with multiprocessing.get_context("spawn").Pool(wanted.jobs) as pool:
-        found = pool.imap(partial(wrong_rows, wanted.backend), tests[::-1])
+        found = pool.imap(
+            partial(wrong_rows, Options(backend=wanted.backend, ring=wanted.ring)), tests[::-1]
+        )
         wrong = list(itertools.chain.from_iterable(found))
     print(
         *wrong, f"{sum(map(len, tests))} rows of {len(tests)} tests, {len(wrong)} wrong", sep="\n"

@@ -32,13 +32,14 @@ def main(folder, library=DEBIAN_LIBRARY):
     from prp.backends import list_devices
     from prp.gpu.family import GpuFamily
     from prp.plan import Plan, max_exponent
+    from prp.rings import FP64, RINGS
 
     (device,) = [device for device in list_devices() if device.platform == "Oclgrind"]
     assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
     family = GpuFamily(device, None)
 
-    def run(length, choose, p=None):
-        plan = Plan(p or max_exponent(length), length)
+    def run(length, choose, p=None, ring=FP64):
+        plan = Plan(p or max_exponent(length, ring), length, ring)
         variant = choose(family.shapes(plan))
         assert_arithmetic(family.open_variant(plan, variant))
         report = log.read_text()
@@ -46,11 +47,15 @@ def main(folder, library=DEBIAN_LIBRARY):
         assert not report
 
     def quartered(shapes):
-        columns, rows = (replace(lines, pieces=4) for lines in (shapes[0].columns, shapes[0].rows))
+        columns, rows = (
+            replace(lines, piece_bytes=4) for lines in (shapes[0].columns, shapes[0].rows)
+        )
         return replace(shapes[0], columns=columns, rows=rows)
 
     for first_radix in range(8, 16):
         run(first_radix << 7, lambda shapes: shapes[0])
+    for ring in list(RINGS.values())[1:]:
+        run(12 << 7, lambda shapes: shapes[0], ring=ring)
     run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1)
     run(13 << 7, lambda shapes: replace(shapes[0], carry="split"))
     run(11 << 9, quartered)

@@ -19,13 +19,13 @@ FAULTS = {
     "a wrong twiddle": (
         (
             "product.cl",
-            "tables->coarse + line * radix",
-            "tables->coarse + (line + (line == 3)) * radix",
+            "BACK] + line * radix",
+            "BACK] + (line + (line == 3)) * radix",
         ),
         ("product", range(1, 12)),
     ),
     "a wrong weight": (
-        ("rings/fp64.cl", "return digit * weight;", "return digit * weight * 1.01;"),
+        ("rings/floating.cl", "return digit * weight;", "return digit * weight * 1.01;"),
         ("columns", [1]),
     ),
     "a dropped carry": (

@@ -142,7 +142,10 @@ def test_selftest_passes_and_can_fail():
 
 def test_devices(device):
     first = run_cli("devices", "--json").outcomes[device.index]
-    assert (first["name"], first["rings"]) == (device.name, ["fp64"])
+    assert (first["name"], first["rings"]) == (
+        device.name,
+        ["fp64", "fp32", "m31", "m61", "m31m61"],
+    )
 
 
 def test_help():

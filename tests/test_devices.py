@@ -28,7 +28,8 @@ from prp.gpu import program, queue
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, fitting_variants
 from prp.passes import Pass
-from prp.plan import LENGTHS, choose_plan
+from prp.plan import choose_plan, lengths
+from prp.rings import RINGS
 
 P = COMPOSITE
 
@@ -135,8 +136,8 @@ def test_no_opencl_library_and_no_writable_cache():
 @pytest.mark.parametrize("threads", [64, 256, 1024])
 @pytest.mark.parametrize("kibibytes", [16, 32, 48])
 def test_every_length_fits_small_limits(threads, kibibytes):
-    for length in LENGTHS:
-        variant = fitting_variants(length, Limits(threads, 1024 * kibibytes, 8))[0]
+    for ring, length in ((ring, n) for ring in RINGS.values() for n in lengths(ring)):
+        variant = fitting_variants(length, ring, Limits(threads, 1024 * kibibytes, 8))[0]
         assert 2 * variant.height * variant.width == length
         assert max(variant.columns.threads, variant.rows.threads) <= threads
         words = max(variant.columns.plane + variant.height, variant.rows.plane)

@@ -19,18 +19,19 @@ from prp.errors import RoundoffError
 from prp.gpu.engine import GpuEngine
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_settings
-from prp.plan import LENGTHS, MIN_BITS, Plan, choose_plan, max_exponent
+from prp.plan import MIN_BITS, Plan, choose_plan, lengths, max_exponent
+from prp.rings import FP64, M31, M61, RINGS
 
 
-def edge_exponents(length):
+def edge_exponents(length, ring=FP64):
     """The lowest, the highest, and both sides of each change in how carries are handled."""
-    top = max_exponent(length)
+    top = max_exponent(length, ring)
     steps = [Plan(bits * length, length) for bits in range(MIN_BITS + 1, top // length + 1)]
     changes = [s.p for s in steps if s.carry_reach != Plan(s.p - 1, length).carry_reach]
     return [MIN_BITS * length + 1, top, *(p + side for p in changes for side in (-1, 0, 1))]
 
 
-@pytest.mark.parametrize("length", [n for n in LENGTHS if n <= 32 * 1024])
+@pytest.mark.parametrize("length", [n for n in lengths() if n <= 32 * 1024])
 def test_cpu_at_the_edges_of_each_length(length):
     for p in edge_exponents(length):
         for safe in (False, True):
@@ -93,14 +94,14 @@ def test_narrower_vectors(features):
     assert int(lanes) == (4 if features else 2)
 
 
-def shape(columns, rows, middle=(1, 0), pieces=(2, 2), **settings):
+def shape(columns, rows, middle=(1, 0), pieces=(8, 8), **settings):
     return Variant(Lines(columns, pieces[0]), Lines(rows, pieces[1], True), *middle, **settings)
 
 
 # Between them, these hold every part that a variant can be made of.
 GPU_VARIANTS = [
-    shape((8, 16, 16), (4, 2), pieces=(4, 2), spans=2, carry="relay"),
-    shape((9, 2), (16, 8, 8, 4), pieces=(2, 4), spans=64),
+    shape((8, 16, 16), (4, 2), pieces=(4, 8), spans=2, carry="relay"),
+    shape((9, 2), (16, 8, 8, 4), pieces=(8, 4), spans=64),
     shape((10, 4), (16, 16, 8), spans=100, carry="relay"),
     shape((11, 8), (16, 8, 8), spans=7),
     shape((12, 16), (8, 8, 8), spans=256, carry="relay"),
@@ -116,14 +117,29 @@ GPU_VARIANTS = [
 ]
 
 
+# These add the parts that only exact rings use, and every first radix with their row order.
+EXACT_VARIANTS = [
+    (M31, shape((4, 4, 4), (8, 8, 8, 4), spans=9)),
+    (M61, shape((5, 4, 4, 8), (4, 2), spans=2)),
+    (M31, shape((6, 4, 8, 8), (4, 2), middle=(2, 2), spans=3)),
+    (M31, shape((7, 4, 4), (8, 8, 4, 4), spans=64)),
+    (M31, shape((8, 8, 8, 8), (4, 2), pieces=(4, 4), spans=4)),
+    (M31, shape((9, 4), (8, 4, 4), middle=(16, 1), spans=5)),
+    (M61, shape((10, 2), (4, 2), spans=1)),
+    (M31, shape((11, 16), (4, 4), spans=8)),
+    (M31, shape((14, 8, 8), (4, 2), spans=2)),
+]
+TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
+
+
 def parts(variant):
     columns, rows = variant.columns, variant.rows
     return {
         ("first radix", columns.radices[0]),
         ("later radices", columns.radices[1:]),
         ("row radices", rows.radices),
-        ("column pieces", columns.pieces),
-        ("row pieces", rows.pieces),
+        ("column pieces", columns.piece_bytes),
+        ("row pieces", rows.piece_bytes),
         ("middle radix", variant.middle_radix),
         ("middle stages", variant.middle_stages),
         ("carry", variant.carry),
@@ -131,20 +147,21 @@ def parts(variant):
 
 
 def test_the_tested_variants_hold_every_part_that_the_tuner_can_choose():
-    tested = set().union(*map(parts, GPU_VARIANTS))
-    for length in LENGTHS:
-        for first in fitting_variants(length, Limits(1024, 2**20, 8, "nvidia")):
-            for variant in (first, *other_settings(first)):
-                assert parts(variant) <= tested
+    tested = set().union(*(parts(variant) for _, variant in TESTED))
+    for ring in RINGS.values():
+        for length in lengths(ring):
+            for first in fitting_variants(length, ring, Limits(1024, 2**20, 8, "nvidia")):
+                for variant in (first, *other_settings(first)):
+                    assert parts(variant) <= tested
 
 
-@pytest.mark.parametrize("variant", GPU_VARIANTS, ids=str)
-def test_gpu_variant_at_its_highest_exponent(device, variant):
+@pytest.mark.parametrize(("ring", "variant"), TESTED, ids=lambda it: getattr(it, "name", str(it)))
+def test_gpu_variant_at_its_highest_exponent(device, ring, variant):
     length = 2 * variant.height * variant.width
     variant = replace(variant, dialect=device.limits.dialect)
     if device.is_gpu and (variant.carry, variant.dialect) == ("relay", "portable"):
         variant = replace(variant, carry="stitch")  # only a CPU's plain fence is strong enough
-    assert_arithmetic(GpuEngine(Plan(max_exponent(length), length), device, variant))
+    assert_arithmetic(GpuEngine(Plan(max_exponent(length, ring), length, ring), device, variant))
 
 
 # The lowest exponent, both sides of the change to short carries, and a factor of 3 in common.

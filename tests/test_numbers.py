@@ -8,29 +8,30 @@ import numpy as np
 import pytest
 from support import assert_arithmetic
 
-from prp import bigint, startup, tables
+from prp import bigint, startup
 from prp.digits import from_digits, to_digits
 from prp.errors import InputError
 from prp.plan import (
-    LENGTHS,
     MAX_EXPONENT,
     Plan,
     choose_plan,
     format_length,
+    lengths,
     max_exponent,
     parse_length,
 )
 from prp.reference import BigintEngine
+from prp.rings import FP64
 
 
 def random_plans(count):
     rng = random.Random(1)
-    for length in rng.choices(LENGTHS[:24], k=count):
+    for length in rng.choices(lengths()[:24], k=count):
         yield Plan(rng.randint(3 * length, max_exponent(length)), length), rng
 
 
 def test_lengths_are_close_and_cover_every_exponent():
-    for shorter, longer in itertools.pairwise(LENGTHS):
+    for shorter, longer in itertools.pairwise(lengths()):
         assert shorter < longer <= 1.125 * shorter
         assert choose_plan(max_exponent(shorter)).length == shorter
         assert choose_plan(max_exponent(shorter) + 1).length == longer
@@ -38,7 +39,7 @@ def test_lengths_are_close_and_cover_every_exponent():
 
 
 def test_lengths_are_written_and_read_alike():
-    assert [parse_length(format_length(n)) for n in LENGTHS] == list(LENGTHS)
+    assert [parse_length(format_length(n)) for n in lengths()] == list(lengths())
     assert parse_length("7.5m") == 7864320
     for text in ("", "M", "1.3", "-4K", "1e6", "7,5M", "\uff14K"):
         with pytest.raises(InputError):
@@ -68,7 +69,7 @@ def test_roots_are_correctly_rounded(order):
     exponents = [0, order // 4, order // 2, *random.Random(order).choices(range(order), k=50)]
     with gmpy2.context(precision=53):
         expected = [complex(gmpy2.root_of_unity(order, -e % order)) for e in exponents]
-    assert tables.roots(order, exponents).tolist() == expected
+    assert FP64.roots(order, exponents).ravel().view(np.complex128).tolist() == expected
 
 
 def test_big_integer_helpers():

@@ -139,7 +139,7 @@ def test_errors_are_counted_across_restarts():
 
 @pytest.mark.parametrize("p", [5927, 6133], ids=["slightly", "far"])
 def test_a_length_that_is_too_tight_is_left_for_good(monkeypatch, p):
-    monkeypatch.setattr(plan, "max_bits", lambda length: 24)
+    monkeypatch.setattr("prp.rings.floating.Floating.max_bits", lambda *_: 24)
     assert plan.choose_plan(p).length == 256
     first = prp.test(p, CPU, iters=3000)
     assert first.length == 288
@@ -236,7 +236,7 @@ def test_a_cross_check_mismatch_counts_as_an_error_and_is_reported():
 
 def test_a_sabotaged_kernel_never_starts_a_test(monkeypatch):
     monkeypatch.setattr("prp.recovery._LONGER_LENGTHS", 0)
-    with editing_kernels("rings/fp64.cl", "quarter_w.x + 0.25", "quarter_w.x - 0.25"):
+    with editing_kernels("product.cl", "quarter_root, QUARTER", "quarter_root, 0"):
         ran = run_cli("test", P, "--backend", "gpu")
         assert ran.status == 3 and "driver" in ran.err and not checkpoints()
         assert run_cli("bench", P, "--backend", "gpu").status == 3

@@ -90,10 +90,15 @@ def factor(
 
 
 def check(
-    p: int, options: Options | None = None, *, iters: int = 100, folder: Path | str = "."
+    p: int,
+    options: Options | None = None,
+    *,
+    iters: int = 100,
+    against: str | None = None,
+    folder: Path | str = ".",
 ) -> CheckResult:
     """Compare the CPU oracle with OpenCL. After a mismatch, write a report into `folder`."""
-    return run_check(p, iters, options or Options(), Path(folder))
+    return run_check(p, iters, options or Options(), Path(folder), against)
 
 
 def bench(p: int, options: Options | None = None, *, iters: int | None = None) -> BenchResult:

@@ -1,6 +1,7 @@
 """Choose the hardware and open engines on it. Only this file imports cpu/ and gpu/, lazily."""
 
 import logging
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 from prp.engine import Cost, Engine, Reg
 from prp.errors import DeviceError, InputError
 from prp.exponent import require_count
-from prp.files.tuning import read_winners
+from prp.files.tuning import read_winners, with_ring
 from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, parse_length
 from prp.reference import BigintEngine
+from prp.rings import FP64, RINGS
 from prp.startup import check_known_answer
 from prp.stopping import Stop
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from prp.passes import TransformEngine
 
 BACKENDS = ("auto", "cpu", "gpu", "bigint")
-RINGS = ("auto", "fp64")
+RING_NAMES = ("auto", *RINGS)
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,10 @@ class Options:
     dump: Path | str | None = None
 
     def __post_init__(self) -> None:
-        for name, value, known in (("backend", self.backend, BACKENDS), ("ring", self.ring, RINGS)):
+        for name, value, known in (
+            ("backend", self.backend, BACKENDS),
+            ("ring", self.ring, RING_NAMES),
+        ):
             if value not in known:
                 raise InputError(f"There is no {name} {value!r}. Choose from {', '.join(known)}.")
         if self.device is not None and self.backend in ("cpu", "bigint"):
@@ -60,11 +65,11 @@ def choose_device(options: Options) -> "Device | None":
     if options.backend in ("cpu", "bigint"):
         return None
     devices = list_devices()
+    able = [device for device in devices if options.ring in ("auto", *device.rings)]
     if options.backend == "auto" and options.device is None:
-        usable = [device for device in devices if device.is_gpu and device.has_fp64]
-        if not usable and devices and devices[0].is_gpu:
-            log.warning("%s has no double precision, so the CPU does the work.", devices[0])
-        return usable[0] if usable else None
+        if not any(device.is_gpu for device in devices):
+            return None
+        able = [device for device in able if device.is_gpu]
     if not devices:
         raise DeviceError(
             "No OpenCL device was found. Install your GPU's OpenCL driver (or prp's extra "
@@ -73,13 +78,13 @@ def choose_device(options: Options) -> "Device | None":
     from prp.gpu.device import find_device
 
     if options.device is None:
-        device = next((device for device in devices if device.has_fp64), devices[0])
+        device = (able or devices)[0]
     else:
         device = find_device(devices, str(options.device))
-    if not device.has_fp64:
+    if options.ring not in ("auto", *device.rings):
         raise DeviceError(
-            f"{device} has no double precision. Use --backend cpu; "
-            "on rusticl, RUSTICL_FEATURES=fp64 may turn it on."
+            f"{device} has no double precision, so it cannot run the ring fp64. "
+            "Omit --ring, or use --backend cpu."
         )
     if not device.is_gpu:
         log.info("The OpenCL device %s is not a GPU. Expect it to be slow.", device.name)
@@ -112,6 +117,7 @@ class Backend:
     options: Options
     device: "Device | None" = None
     tuned: Any = None  # a variant for the plan
+    tuned_seconds: float | None = None
 
     def __str__(self) -> str:
         return str(self.device or "the CPU")
@@ -162,16 +168,16 @@ class Backend:
         """Take the length and variant that `prp tune` chose, if it has run and still applies."""
         if self.name == "bigint":
             return self
-        family = self.family()
-        winner = read_winners(family.hardware).get(self.plan.length)
+        family, ring = self.family(), self.plan.ring
+        winner = read_winners(with_ring(family.hardware, ring.name)).get(self.plan.length)
         if not winner or (self.options.length and winner.length != self.plan.length):
             return self
         with suppress(InputError):
-            plan = choose_plan(self.plan.p, winner.length)
+            plan = choose_plan(self.plan.p, winner.length, ring)
             shapes = family.shapes(plan) if winner.kernels == family.kernels else []
             for variant in (v for shape in shapes for v in (shape, *family.settings(plan, shape))):
                 if str(variant) == winner.variant:
-                    return replace(self, plan=plan, tuned=variant)
+                    return replace(self, plan=plan, tuned=variant, tuned_seconds=winner.seconds)
         log.warning("Ignoring stale tuning for M%d. Run `prp tune` again.", self.plan.p)
         return self
 
@@ -183,21 +189,63 @@ class Backend:
         if not self.device or self.options.backend != "auto" or self.options.device is not None:
             raise error
         log.warning("%s\nThe CPU does the work instead.", error)
-        return self.on_cpu()
+        cpu = self.on_cpu()
+        if self.options.ring == "auto" and self.plan.ring != FP64:
+            return replace(cpu, plan=choose_plan(self.plan.p))
+        return cpu
 
 
-def choose_backend(p: int, options: Options, tuned: bool = True, least_length: int = 0) -> Backend:
+def _plans(p: int, options: Options, device: "Device | None", least_length: int) -> list[Plan]:
+    """Give a plan for each ring that is in question. fp32 and m31 are never the fastest."""
     length = parse_length(options.length) if isinstance(options.length, str) else options.length
+    names = [options.ring]
+    if options.ring == "auto":
+        names = ["fp64"] * (not device or device.has_fp64)
+        names += ["m31m61", "m61"] * bool(device and (device.is_gpu or not names))
+    plans, errors = [], []
+    for name in names:
+        try:
+            plan = choose_plan(p, length, RINGS[name])
+        except InputError as error:
+            errors.append(error)
+            continue
+        while length is None and plan.length < least_length and (longer := plan.longer()):
+            plan = longer
+        plans.append(plan)
+    # A length that is too short for the usual ring is more likely a slip than a wish for another.
+    if errors and (not plans or (names[0] == "fp64" and plans[0].ring != FP64)):
+        raise errors[0]
+    return plans
+
+
+def ring_choices(p: int, options: Options, least_length: int = 0) -> list[tuple[float, Backend]]:
+    """List each ring in question with its likely time, the fastest first and with time 1."""
     if options.backend == "bigint":
-        return Backend("bigint", Plan(p, 0), options)
+        return [(1, Backend("bigint", Plan(p, 0), options))]
     if p < MIN_TRANSFORM_EXPONENT:
         if options.device is not None:
             choose_device(options)
         log.info("M%d is too small for a transform, so big integers do the work.", p)
-        return Backend("bigint", Plan(p, 0), options)
-    plan = choose_plan(p, length)
-    while length is None and plan.length < least_length and (longer := plan.longer()):
-        plan = longer
+        return [(1, Backend("bigint", Plan(p, 0), options))]
     device = choose_device(options)
-    backend = Backend("gpu" if device else "cpu", plan, options, device)
-    return backend.with_tuning() if tuned else backend
+    plans = _plans(p, options, device, least_length)
+    backends = [Backend("gpu" if device else "cpu", plan, options, device) for plan in plans]
+    if len(backends) > 1:
+        family: Any = backends[0].family()
+        with suppress(DeviceError):  # opening the engine will meet it again, and explain it
+            times = Stop().watch(
+                lambda: list(map(family.arithmetic_seconds, plans)), f"measuring {device}"
+            )
+            relative = (seconds / min(times) for seconds in times)
+            return sorted(zip(relative, backends, strict=True), key=lambda choice: choice[0])
+    return [(1, backends[0])]
+
+
+def choose_backend(p: int, options: Options, tuned: bool = True, least_length: int = 0) -> Backend:
+    """Take the ring that measures fastest, unless tuning has timed it and found a better one."""
+    backends = [backend for _, backend in ring_choices(p, options, least_length)]
+    first = backends[0].with_tuning() if tuned else backends[0]
+    if not first.tuned_seconds:
+        return first
+    timed = [first, *(backend.with_tuning() for backend in backends[1:])]
+    return min(timed, key=lambda backend: backend.tuned_seconds or math.inf)

@@ -11,6 +11,8 @@ def mersenne(p: int) -> int:
 
 def reduce(value: int, p: int) -> int:
     """Give value mod 2^p - 1 by folding, since 2^p = 1."""
+    if value >= 0 and value.bit_length() <= p and ~(value & 3) & 3:
+        return value  # surely below the modulus, which is long to write out
     modulus = mersenne(p)
     while not 0 <= value <= modulus:
         value = (value & modulus) + (value >> p)
@@ -19,7 +21,7 @@ def reduce(value: int, p: int) -> int:
 
 def rotate(value: int, bits: int, p: int) -> int:
     """Multiply by 2^bits; `bits` may be negative."""
-    return reduce(value << (bits % p), p)
+    return reduce(value << (bits % p) if bits % p else value, p)
 
 
 def divide(value: int, divisor: int, p: int) -> int:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from prp import bigint
 from prp.backends import Backend, Options, choose_backend
@@ -14,12 +14,14 @@ from prp.engine import Engine, Reg
 from prp.errors import InputError, RoundoffError
 from prp.exponent import require_count, require_odd
 from prp.files.atomic import make_folder, replace_file
-from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, format_length
+from prp.passes import Pass, TransformEngine
+from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, format_length, lengths
+from prp.rings import RINGS
+from prp.rings.base import Ring
+from prp.rings.modular import Modular
 from prp.stopping import Stop
+from prp.trace import buffers_differ, first_bad_pass
 from prp.version import __version__
-
-if TYPE_CHECKING:
-    from prp.passes import TransformEngine
 
 _STRIDE = 20  # iterations between comparisons; a mismatch is then traced pass by pass
 
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`res64` is that of 3^(2^iterations). The fields after `length` describe a mismatch."""
+    """`res64` is that of 3^(2^iterations). `start` to `report` describe a mismatch."""
 
     exponent: int
     iterations: int
@@ -42,6 +44,8 @@ class CheckResult:
     stage: str | None = None
     wrong_side: str | None = None
     report: str | None = None
+    cpu_ring: str = ""
+    bitwise: bool = False  # whether the buffers were compared after each pass, too
 
 
 @dataclass(frozen=True)
@@ -68,17 +72,52 @@ def _read(engine: Engine, x: Reg) -> int | None:
         return None
 
 
+def _share_a_field(a: Ring, b: Ring) -> bool:
+    both_exact = isinstance(a, Modular) and isinstance(b, Modular)
+    return both_exact and bool(set(a.part_types) & set(b.part_types))
+
+
+def _plans(backend: Backend, against: Ring) -> tuple[Plan, Plan]:
+    """Give OpenCL's plan and the CPU's. Rings that share a field get a length that both have."""
+    plan = backend.plan
+    if against == plan.ring:
+        return plan, plan
+    other = choose_plan(plan.p, None, against)
+    if _share_a_field(plan.ring, against):
+        both = sorted(set(lengths(plan.ring)) & set(lengths(against)))
+        length = next(n for n in both if n >= max(plan.length, other.length))
+        if length == plan.length or backend.options.length is None:
+            return replace(plan, length=length), replace(other, length=length)
+    return plan, other
+
+
 class Comparison:
     def __init__(
-        self, backend: Backend, plan: Plan, safe: bool, starts: dict[str, int], iterations: int
+        self,
+        backend: Backend,
+        plan: Plan,
+        safe: bool,
+        starts: dict[str, int],
+        iterations: int,
+        cpu_plan: Plan | None = None,
     ) -> None:
         self._backends = {"gpu": backend, "cpu": backend.on_cpu()}
         self._plan, self._safe, self._starts, self._iterations = plan, safe, starts, iterations
-        self.engines = {side: self._open(side) for side in self._backends}
+        self._cpu_plan = cpu_plan or plan
+        self.bitwise = plan.length == self._cpu_plan.length and _share_a_field(
+            plan.ring, self._cpu_plan.ring
+        )
+        self.engines = {"gpu": self._open("gpu")}
+        self.engines["cpu"] = self._open("cpu")
         self.ends: dict[str, int] = {}
 
-    def _open(self, side: str) -> "TransformEngine[Any, Any]":
-        return self._backends[side].open_transform(self._plan, self._safe)
+    def _open(self, side: str) -> TransformEngine[Any, Any]:
+        backend, plan = self._backends[side], self._plan if side == "gpu" else self._cpu_plan
+        if side == "cpu" and self.bitwise:
+            height, family = len(self.engines["gpu"].row_order.pair_of), backend.family()
+            shape = next(shape for shape in family.shapes(plan) if shape.height == height)
+            return family.open_variant(plan, shape)
+        return backend.open_transform(plan, self._safe)
 
     def _stretches(self) -> Iterator[Stretch]:
         for start in self._starts:
@@ -112,12 +151,28 @@ class Comparison:
             agreed = value
             if stretch.done + stretch.count == self._iterations:
                 self.ends[stretch.start] = value
+        return self._first_differing_buffers() if self.bitwise else None
+
+    def _first_differing_buffers(self) -> Fault | None:
+        """Go from the last start again, one pass at a time."""
+        *_, (start, value) = self._starts.items()
+        engines = list(self.engines.values())
+        for iteration in range(1, self._iterations + 1):
+            registers = [engine.load(value) for engine in engines]
+            stage = buffers_differ(engines, registers)
+            for engine, x in zip(engines, registers, strict=True):
+                engine.run([Pass.CARRY], x)
+            first, second = map(_read, engines, registers)
+            if stage or first is None or first != second:
+                sides = self.engines.items()
+                wrong = [side for side, e in sides if first_bad_pass(e, e.load(value), value, 1)]
+                side = wrong[0] if len(wrong) == 1 else "both"
+                return Fault(start, iteration, stage or "carry" if wrong else "transient", side)
+            value = first
         return None
 
     def _trace(self, side: str, bad: Stretch, agreed: int) -> tuple[int, str]:
         """Repeat everything on a new engine, since a fault may depend on all that came before."""
-        from prp.trace import first_bad_pass
-
         engine = self._open(side)
         for stretch in self._stretches():
             if not stretch.done:
@@ -134,6 +189,7 @@ class Comparison:
         device, p = gpu.device, self._plan.p
         command = (
             f"prp check {p} --iters {self._iterations} --length {format_length(self._plan.length)} "
+            f"--ring {self._plan.ring.name} --against {self._cpu_plan.ring.name} "
             f"--device {device.uuid or device.pci or device.index}"
         )
         finding = "The mismatch did not happen again, which points to the hardware."
@@ -165,7 +221,9 @@ def investigate(
     return comparison.write_report(comparison.first_fault(), folder)
 
 
-def run_check(p: int, iterations: int, options: Options, folder: Path) -> CheckResult:
+def run_check(
+    p: int, iterations: int, options: Options, folder: Path, against: str | None = None
+) -> CheckResult:
     p = require_odd(p)
     require_count(iterations, "--iters", 1, 2**63)
     if p < MIN_TRANSFORM_EXPONENT:
@@ -174,11 +232,14 @@ def run_check(p: int, iterations: int, options: Options, folder: Path) -> CheckR
         )
     if options.backend in ("cpu", "bigint"):
         raise InputError("`check` always runs both the CPU and OpenCL. Omit --backend.")
+    if against not in (None, *RINGS):
+        raise InputError(f"There is no ring {against!r}. Choose from {', '.join(RINGS)}.")
     backend = choose_backend(p, replace(options, backend="gpu"))
+    plan, cpu_plan = _plans(backend, RINGS[against] if against else backend.plan.ring)
     # The first squarings of 3 are nearly all zeros, so a dense value follows.
     starts = {"3": 3, "dense": bigint.dense_value(p, seed=p)}
     comparison = Stop().watch(
-        lambda: Comparison(backend, backend.plan, False, starts, iterations),
+        lambda: Comparison(backend, plan, False, starts, iterations, cpu_plan),
         f"compiling for {backend}",
     )
     info = comparison.engines["gpu"].info
@@ -186,6 +247,7 @@ def run_check(p: int, iterations: int, options: Options, folder: Path) -> CheckR
     fault = comparison.first_fault()
     res64 = bigint.res64(comparison.ends["3"]) if "3" in comparison.ends else None
     result = CheckResult(p, iterations, not fault, res64, info.device, info.ring, info.length)
+    result = replace(result, cpu_ring=cpu_plan.ring.name, bitwise=comparison.bitwise)
     if not fault:
         return result
     return replace(

@@ -1,6 +1,6 @@
-"""Between a residue and its balanced digits, through 32-bit limbs, in linear time."""
+"""Between a residue and its balanced digits, through bytes, in linear time."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,55 +9,50 @@ from prp.bigint import reduce
 from prp.jit import entry
 from prp.plan import Plan
 
+Digits: TypeAlias = NDArray[np.signedinteger[Any]]
 
-def to_digits(value: int, plan: Plan) -> NDArray[np.int32]:
+
+def _windows(data: bytes | bytearray) -> NDArray[np.int64]:
+    """View the 64 bits that start at each byte."""
+    return np.ndarray(len(data) - 7, "<i8", data, strides=(1,))
+
+
+def to_digits(value: int, plan: Plan) -> Digits:
     """Cut a residue into digits in [-2^(bits-1), 2^(bits-1)].
 
     Signed digits cancel, so convolution sums grow like sqrt(length) rather than length.
     """
-    size = 4 * (plan.p // 32 + 1)
-    limbs = np.frombuffer(reduce(value, plan.p).to_bytes(size, "little"), "<u4")
-    digits = np.empty(plan.length, np.int32)
-    _split(limbs, digits, plan.small_bits, plan.big_words)
+    data = reduce(value, plan.p).to_bytes(plan.p // 8 + 8, "little")
+    digits = np.empty(plan.length, plan.ring.digit_type)
+    _split(_windows(data), digits, plan.small_bits, plan.big_words)
     return digits
 
 
-def from_digits(digits: NDArray[np.signedinteger[Any]], plan: Plan) -> int:
+def from_digits(digits: Digits, plan: Plan) -> int:
     """Add up digits of any size."""
-    limbs = np.zeros(plan.p // 32 + 1, "<u4")
-    carry = _join(digits, limbs, plan.small_bits, plan.big_words)
-    return reduce(int.from_bytes(limbs.data, "little") + carry, plan.p)
+    data = bytearray(plan.p // 8 + 8)
+    carry = _join(digits, _windows(data), plan.small_bits, plan.big_words)
+    return reduce(int.from_bytes(data, "little") + carry, plan.p)
 
 
 @entry
-def _split(
-    limbs: NDArray[np.uint32], digits: NDArray[np.int32], small_bits: int, big_words: int
-) -> None:
-    window = held = limb = phase = carry = 0
+def _split(windows: NDArray[np.int64], digits: Digits, small_bits: int, big_words: int) -> None:
+    start = phase = carry = 0
     for j in range(len(digits)):
         big = phase < big_words
         phase += big * len(digits) - big_words
-        bits = small_bits + big
-        if held < bits:
-            window |= int(np.int64(limbs[limb])) << held
-            held += 32
-            limb += 1
+        bits, window = small_bits + big, windows[start >> 3] >> (start & 7)
         value = (window & ((1 << bits) - 1)) + carry
-        window >>= bits
-        held -= bits
-        carry = (value + (1 << (bits - 1))) >> bits
+        # Ties go to even. Short digits have many ties, and a bias would add up over a sum.
+        carry = (value + (1 << (bits - 1)) - 1 + (window >> bits & 1)) >> bits
         digits[j] = value - (carry << bits)
+        start += bits
     digits[0] += carry  # 2^p = 1
 
 
 @entry
-def _join(
-    digits: NDArray[np.signedinteger[Any]],
-    limbs: NDArray[np.uint32],
-    small_bits: int,
-    big_words: int,
-) -> int:
-    window = held = limb = phase = carry = 0
+def _join(digits: Digits, windows: NDArray[np.int64], small_bits: int, big_words: int) -> int:
+    window = held = byte = phase = carry = 0
     for j in range(len(digits)):
         big = phase < big_words
         phase += big * len(digits) - big_words
@@ -65,11 +60,7 @@ def _join(
         value = digits[j] + carry
         carry = value >> bits
         window |= (value & ((1 << bits) - 1)) << held
+        windows[byte] = window
         held += bits
-        if held >= 32:
-            limbs[limb] = window & 0xFFFFFFFF
-            window >>= 32
-            held -= 32
-            limb += 1
-    limbs[limb] = window
+        byte, window, held = byte + (held >> 3), window >> (held & ~7), held & 7
     return carry

@@ -29,7 +29,8 @@ class Driver:
         self.setup, self.backend = setup, backend
         self._folder, self._task_folder = folder, task_folder
         self.ladder = Ladder(backend, task_folder)
-        self.info = EngineInfo(backend.name, str(backend), "fp64", self.ladder.rung.plan.length)
+        plan = self.ladder.rung.plan
+        self.info = EngineInfo(backend.name, str(backend), plan.ring.name, plan.length)
         self._engine: Engine | None = None
         self._has_opened = False
         if backend.device:

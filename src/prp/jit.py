@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Jitted code allocates nothing, so it needs no reference counts. There is no `fastmath`:
 # it would delete the rounding that the carry depends on.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_SOURCES = ("cpu/*.py", "digits.py", "jit.py", "passes.py", "tables.py")
+_SOURCES = ("cpu/**/*.py", "rings/*.py", "digits.py", "jit.py", "passes.py", "tables.py")
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 

@@ -6,27 +6,30 @@ docs/algorithm.md explains the passes. Each engine supplies storage and a way to
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from prp.digits import from_digits, to_digits
 from prp.engine import EngineInfo
 from prp.errors import RoundoffError
 from prp.plan import Plan, format_length
+from prp.rings.base import Points
+from prp.tables import RowOrder
 
-# Past 0.5 a sum rounds to the wrong integer, and its error then looks like 1 - error.
-ROUNDOFF_LIMIT = 0.45
+# The strain on a sum is its round-off or, in an exact ring, its size as a share of the modulus.
+# Past 0.5 the sum comes out wrong, and its strain then looks like 1 - strain.
+STRAIN_LIMIT = 0.45
 
 Digits = TypeVar("Digits")
 Spectrum = TypeVar("Spectrum")
 
 
 class Extra(NamedTuple):
-    """What a carry does besides: scale by a small factor, and add to a point (pair of digits)."""
+    """What a carry does besides: scale by a small factor, and add to the words of a point."""
 
-    addend: int = 0
+    even: int = 0
+    odd: int = 0
     point: int = 0
     factor: int = 1
 
@@ -53,10 +56,11 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
     """
 
     prepared_bytes: int
+    row_order: RowOrder
 
     def __init__(self, plan: Plan, info: EngineInfo, fused: bool) -> None:
         self.plan, self.p, self.info = plan, plan.p, info
-        self.max_roundoff = 0.0
+        self.max_roundoff = self.max_strain = 0.0
         fused = fused and plan.short_carries
         self.between_products = [Pass.FUSED] if fused else [Pass.CARRY, Pass.COLUMNS]
         self._in_matrix: Digits | None = None
@@ -67,11 +71,13 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
 
     def read(self, y: Digits) -> int:
         self._leave_matrix()
-        roundoff = self._take_roundoff()
-        if not roundoff <= ROUNDOFF_LIMIT:
-            size = f"reached {roundoff:.3f}" if roundoff <= 0.5 else "is out of range"
-            raise RoundoffError(f"Round-off {size} at length {format_length(self.plan.length)}")
-        self.max_roundoff = max(self.max_roundoff, roundoff)
+        strain, exact = self._take_strain(), self.plan.ring.exact
+        if not strain <= STRAIN_LIMIT:
+            what = "A sum's share of the modulus" if exact else "Round-off"
+            size = f"reached {strain:.3f}" if strain <= 0.5 else "is out of range"
+            raise RoundoffError(f"{what} {size} at length {format_length(self.plan.length)}")
+        self.max_strain = max(self.max_strain, strain)
+        self.max_roundoff = 0.0 if exact else self.max_strain
         return from_digits(self._download(y), self.plan)
 
     def copy(self, y: Digits) -> Digits:
@@ -122,8 +128,9 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
         addends = []
         for _ in range(count):
             shift = 2 * shift % self.p
-            point = shift * self.plan.length // self.p // 2
-            addends.append(Extra(plus << (shift - self.plan.start_bit(2 * point)), point))
+            word = shift * self.plan.length // self.p
+            addend = plus << (shift - self.plan.start_bit(word))
+            addends.append(Extra(0, addend, word // 2) if word % 2 else Extra(addend, 0, word // 2))
         return addends
 
     @abstractmethod
@@ -140,14 +147,14 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
     def wait(self) -> None: ...
 
     @abstractmethod
-    def matrix(self) -> NDArray[np.complex128]:
-        """Copy out the matrix as [pair, side, column], for the checker."""
+    def matrix(self) -> Points:
+        """Copy out the matrix as [pair, side, column, part, field], for the checker."""
 
     @abstractmethod
-    def _upload(self, digits: NDArray[np.int32]) -> Digits: ...
+    def _upload(self, digits: NDArray[Any]) -> Digits: ...
 
     @abstractmethod
-    def _download(self, y: Digits) -> NDArray[np.int32]: ...
+    def _download(self, y: Digits) -> NDArray[Any]: ...
 
     @abstractmethod
     def _duplicate(self, y: Digits) -> Digits: ...
@@ -156,5 +163,5 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
     def _new_spectrum(self) -> Spectrum: ...
 
     @abstractmethod
-    def _take_roundoff(self) -> float:
-        """Wait, then give the worst round-off since the last call."""
+    def _take_strain(self) -> float:
+        """Wait, then give the worst strain since the last call."""

@@ -4,16 +4,21 @@ import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 
 from prp.errors import InputError
+from prp.rings import FP64
+from prp.rings.base import Ring
 
 MAX_EXPONENT = 1_200_000_000
 MIN_TRANSFORM_EXPONENT = 1000  # below this, big integers do the work
 MIN_BITS = 3
 
-# 8 to 15 times a power of two: neighbours are at most 12.5% apart. The last two are for
-# recovery from errors at the largest exponents.
-LENGTHS = tuple(m << k for k in range(5, 24) for m in range(8, 16) if m << k <= 88 * 2**20)
+
+@cache
+def lengths(ring: Ring = FP64) -> tuple[int, ...]:
+    """The longest are for recovery from errors at the largest exponents."""
+    return tuple(m << k for k in range(5, 24) for m in ring.first_radices if m << k <= ring.longest)
 
 
 def first_radix(length: int) -> int:
@@ -21,13 +26,8 @@ def first_radix(length: int) -> int:
     return length >> (length.bit_length() - 4)
 
 
-def max_bits(length: int) -> float:
-    """Give the most bits per word that a length is trusted with (docs/performance.md)."""
-    return 18.43 - 0.275 * math.log2(length / 2**22)
-
-
-def max_exponent(length: int) -> int:
-    return int(max_bits(length) * length)
+def max_exponent(length: int, ring: Ring = FP64) -> int:
+    return int(ring.max_bits(length) * length)
 
 
 def format_length(length: int) -> str:
@@ -51,6 +51,7 @@ class Plan:
 
     p: int
     length: int
+    ring: Ring = FP64
 
     @property
     def bits(self) -> float:
@@ -86,24 +87,37 @@ class Plan:
         return -(-self.p * word // self.length)
 
     def longer(self) -> "Plan | None":
-        fits = (n for n in LENGTHS if n > self.length and self.p >= MIN_BITS * n)
-        return next((Plan(self.p, n) for n in fits), None)
+        fits = (n for n in lengths(self.ring) if n > self.length and self.p >= MIN_BITS * n)
+        return next((Plan(self.p, n, self.ring) for n in fits), None)
 
 
-def choose_plan(p: int, length: int | None = None) -> Plan:
+def largest_exponent(ring: Ring) -> int:
+    return min(MAX_EXPONENT, max_exponent(lengths(ring)[-1], ring))
+
+
+def choose_plan(p: int, length: int | None = None, ring: Ring = FP64) -> Plan:
     """Take the shortest safe length, or check the one that was asked for."""
-    shortest = next(n for n in LENGTHS if p <= max_exponent(n))
-    if length is None:
-        return Plan(p, shortest)
-    cure = f"Use --length {format_length(shortest)}, or omit --length."
-    if length not in LENGTHS:
+    offered = lengths(ring)
+    shortest = next((n for n in offered if p <= max_exponent(n, ring)), None)
+    if shortest is None:
         raise InputError(
-            f"There is no transform of {length} words: lengths are 8 to 15 times a power of two, "
-            f"from {format_length(LENGTHS[0])} to {format_length(LENGTHS[-1])}. {cure}"
+            f"The ring {ring.name} holds exponents only up to {largest_exponent(ring)}. "
+            f"For M{p}, use --ring m31m61, or omit --ring."
+        )
+    if length is None:
+        return Plan(p, shortest, ring)
+    cure = f"Use --length {format_length(shortest)}, or omit --length."
+    if length not in offered:
+        radices = ", ".join(map(str, ring.first_radices))
+        raise InputError(
+            f"There is no {ring.name} transform of {length} words: lengths are {radices} times a "
+            f"power of two, from {format_length(offered[0])} to {format_length(offered[-1])}. "
+            f"{cure}"
         )
     need = f"M{p} has {p / length:.2f} bits per word at length {format_length(length)}"
     if length < shortest:
-        raise InputError(f"{need}, which is safe only up to {max_bits(length):.2f}. {cure}")
-    if p < MIN_BITS * length:
+        limit = ring.max_bits(length)
+        raise InputError(f"{need}, but {ring.name} is safe only up to {limit:.2f}. {cure}")
+    if p < MIN_BITS * length and length > shortest:
         raise InputError(f"{need}, and a word needs at least {MIN_BITS}. {cure}")
-    return Plan(p, length)
+    return Plan(p, length, ring)

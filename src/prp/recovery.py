@@ -1,5 +1,6 @@
-"""What to try after a failed check: the same again, a safer variant, then a longer transform."""
+"""What to try after a failed check: the same again, then safer, longer and exact transforms."""
 
+import itertools
 import logging
 from collections import Counter
 from contextlib import suppress
@@ -9,7 +10,8 @@ from pathlib import Path
 from prp.backends import Backend
 from prp.errors import ComputeError, DeviceError, StorageError
 from prp.files.atomic import read_record, write_record
-from prp.plan import Plan, format_length
+from prp.plan import Plan, format_length, lengths
+from prp.rings import M31M61
 
 VERSION = 1
 _NAME = "recovery.json"
@@ -33,7 +35,14 @@ class Rung:
     safe: bool
 
     def __str__(self) -> str:
-        return f"the {'safe' if self.safe else 'fast'} variant of {format_length(self.plan.length)}"
+        transform = f"{format_length(self.plan.length)} in {self.plan.ring.name}"
+        return f"the {'safe' if self.safe else 'fast'} variant of {transform}"
+
+
+def _exact_rung(p: int) -> list[Rung]:
+    """Give a transform that is right for any digits at all, on sound hardware."""
+    fits = (n for n in lengths(M31M61) if p <= n * M31M61.worst_case_bits(n))
+    return [Rung(Plan(p, n, M31M61), safe=True) for n in itertools.islice(fits, 1)]
 
 
 class Ladder:
@@ -46,6 +55,9 @@ class Ladder:
         while len(plans) <= _LONGER_LENGTHS and backend.name != "bigint":
             plans += [plans[-1].longer() or plans[-1]]
         self._rungs = list(dict.fromkeys(Rung(p, safe) for p in plans for safe in (False, True)))
+        self._usual_rungs = len(self._rungs)
+        if backend.name != "bigint" and backend.options.ring == "auto":
+            self._rungs += [rung for rung in _exact_rung(backend.plan.p) if rung not in self._rungs]
         self._first = self._level = 0
         self._recall()
         self._failed_at = -1
@@ -61,21 +73,28 @@ class Ladder:
                 return
             errors = Counter({str(kind): int(count) for kind, count in record["errors"].items()})
             length, safe = int(record["length"]), record["safe_on"] == str(self._backend)
+            if record.get("ring", "fp64") != self._backend.plan.ring.name:
+                length = 0
+            exact = record.get("exact_on") == str(self._backend)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             log.warning("Ignoring %s, which is damaged: %s.", self._path, error)
             return
-        self.errors = errors
-        enough = (i for i, rung in enumerate(self._rungs) if rung.plan.length >= length)
-        self._first = self._level = next(enough, len(self._rungs) - 2) + safe
+        self.errors, usual = errors, self._rungs[: self._usual_rungs]
+        enough = (i for i, rung in enumerate(usual) if rung.plan.length >= length)
+        level = len(self._rungs) - 1 if exact else next(enough, len(usual) - 2) + safe
+        self._first = self._level = level
         if self._level and self._backend.name != "bigint":
             log.info("Using %s, because of earlier errors.", self.rung)
 
     def _remember(self) -> None:
-        moved = self.rung.plan != self._backend.plan
+        exact = self._level >= self._usual_rungs
+        moved = self.rung.plan != self._backend.plan and not exact
         record = {
             "errors": dict(self.errors),
             "length": self.rung.plan.length if moved else 0,
             "safe_on": str(self._backend) if self.rung.safe else None,
+            "ring": self._backend.plan.ring.name,
+            "exact_on": str(self._backend) if exact else None,
         }
         write_record(self._path, VERSION, record)
 

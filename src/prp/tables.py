@@ -1,51 +1,30 @@
-"""Roots of unity and weights, correctly rounded, for both transform engines."""
+"""Weights, twiddles and the order of the rows, for both transform engines."""
 
-import math
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import gmpy2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from prp.plan import Plan
-
-_PRECISION = 96
-
-
-@lru_cache(maxsize=16)
-def _root_factors(order: int) -> tuple[list[Any], list[Any]]:
-    """Two short tables whose products give every root of this order."""
-    step = math.isqrt(order) + 1
-    with gmpy2.context(precision=_PRECISION):
-        root = gmpy2.root_of_unity(order, order - 1)
-        small, large = [gmpy2.mpc(1)], [gmpy2.mpc(1)]
-        for _ in range(step):
-            small.append(small[-1] * root)
-        leap = small.pop()
-        for _ in range(step):
-            large.append(large[-1] * leap)
-    return small, large
+from prp.rings.base import Points, Ring
 
 
-def roots(order: int, exponents: ArrayLike) -> NDArray[np.complex128]:
-    """Give w^e for each e, where w = exp(-2 pi i / order)."""
-    small, large = _root_factors(order)
-    distinct, places = np.unique(np.asarray(exponents) % order, return_inverse=True)
-    with gmpy2.context(precision=_PRECISION):
-        values = [
-            complex(large[e // len(small)] * small[e % len(small)]) for e in distinct.tolist()
-        ]
-    table = np.array(values, np.complex128)
-    parts = table.view(np.float64)
-    parts[np.abs(parts) < 2.0**-60] = 0
-    return table[places].reshape(np.shape(exponents))
+def _directions(ring: Ring) -> tuple[int, ...]:
+    """The inverse of a root is its conjugate in floating point, and else needs its own table."""
+    return (1, -1) if ring.exact else (1,)
 
 
-def roots_minus_one(order: int, exponents: ArrayLike) -> NDArray[np.complex128]:
-    """Give w^e - 1 for small angles. Then r + r (w^e - 1) is nearly as exact as a stored root."""
-    angle = np.asarray(exponents) * (2 * np.pi / order)
-    return np.asarray(-2 * np.sin(angle / 2) ** 2 - 1j * np.sin(angle))
+def twiddles(ring: Ring, order: int, exponents: ArrayLike, gain: int = 1) -> Points:
+    """Give w^e as [direction, ...]. An exact ring's inverse also undoes the transform's `gain`."""
+    ways = zip(_directions(ring), (1, gain), strict=False)
+    return np.stack([ring.roots(order, sign * np.asarray(exponents), by) for sign, by in ways])
+
+
+def nudges(ring: Ring, order: int, exponents: ArrayLike) -> Points:
+    """Give w^e - 1 as [direction, ...]."""
+    exponents = np.asarray(exponents)
+    return np.stack([ring.roots_minus_one(order, sign * exponents) for sign in _directions(ring)])
 
 
 class Weights(NamedTuple):
@@ -55,24 +34,56 @@ class Weights(NamedTuple):
     is halved.
     """
 
-    phase: NDArray[np.int32]
-    forward: NDArray[np.float64]
-    inverse: NDArray[np.float64]
+    phase: NDArray[np.int64]
+    forward: NDArray[Any]
+    inverse: NDArray[Any]
 
 
 def weights(plan: Plan, words: NDArray[np.int64], divisor: int = 1) -> Weights:
     phase = -plan.p * words % plan.length
-    with gmpy2.context(precision=_PRECISION):
-        exact = [gmpy2.exp2(gmpy2.mpfr(e) / plan.length) for e in phase.tolist()]
-        inverse = [float(1 / (weight * divisor)) for weight in exact]
-    return Weights(phase.astype(np.int32), np.array(exact, np.float64), np.array(inverse))
+    return Weights(phase, *plan.ring.weights(phase, plan.length, divisor))
 
 
 def row_weights(plan: Plan, height: int) -> Weights:
-    """One for each row. The inverse also undoes the transform's gain of length / 2."""
-    return weights(plan, np.arange(height) * (plan.length // height), plan.length // 2)
+    """One for each row. In floating point, the inverse also undoes the transform's gain."""
+    gain = 1 if plan.ring.exact else plan.length // 2
+    return weights(plan, np.arange(height) * (plan.length // height), gain)
 
 
 def place_weights(plan: Plan, height: int) -> Weights:
     """One for each place of a word in its row, so two for each column of complex points."""
     return weights(plan, np.arange(plan.length // height))
+
+
+@dataclass(frozen=True)
+class RowOrder:
+    """Which frequency a column transform leaves in each row, and how the rows pair up.
+
+    Row r of the first half is side 0 of pair r. The conjugate of a later row is side 1 of its
+    partner's pair. A few rows are their own partners, and fill both sides of pair r.
+    """
+
+    frequencies: NDArray[np.int64]
+    pair_of: NDArray[np.int64]
+    own_partners: NDArray[np.int64]
+
+    @property
+    def pairs(self) -> int:
+        return int(self.pair_of.max()) + 1
+
+
+def row_order(ring: Ring, height: int, first_radix: int) -> RowOrder:
+    """In floating point row r has frequency r, and its partner is row height - r.
+
+    In an exact ring the partner of k is -k only modulo the power of two, and k modulo the odd
+    factor. So each output of the first stage starts from a frequency that makes up for that.
+    """
+    rows, twos = np.arange(height), height & -height
+    starts = rows[:first_radix]
+    if ring.exact:
+        odd = height // twos
+        starts = rows[rows * pow(odd, -1, twos) % twos < first_radix // odd]
+        starts = starts[np.argsort(starts % first_radix)]
+    frequencies = (starts[rows % first_radix] + rows - rows % first_radix) % height
+    partners = np.argsort(frequencies)[frequencies * ring.conjugating_power(height) % height]
+    return RowOrder(frequencies, np.minimum(rows, partners), rows[rows == partners])

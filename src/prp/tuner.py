@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from prp import startup
@@ -12,14 +12,15 @@ from prp.backends import Backend
 from prp.bigint import dense_value
 from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError, MismatchError
-from prp.files.tuning import Winner, write_winner
-from prp.plan import Plan, format_length
+from prp.files.tuning import Winner, with_ring, write_winner
+from prp.plan import Plan, choose_plan, format_length
 from prp.stopping import Stop
 
 BUDGET_SECONDS = 140.0  # no trial starts that would likely end after this
 _SAMPLE_SECONDS = 0.15
 _SAMPLES = 3
 _FINALISTS = 3
+_RIVAL_TIME = 2  # a ring whose arithmetic is slower than this, against the best, is not tried
 _CHECKED_ITERATIONS = 8
 _SHAPES = (4, 2, 1)  # how many to try of the shortest length, and of the next two
 
@@ -66,12 +67,14 @@ def _time(engine: Engine) -> float:
 
 
 class _Search:
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self._began = backend, time.monotonic()
+    def __init__(self, backends: list[Backend]) -> None:
+        self._backend, self._rivals, self._began = backends[0], backends[1:], time.monotonic()
         self.trials: list[_Trial] = []
         self._slowest_trial = 0.0
         try:
-            self._expected = _probe(backend.on_cpu().open())
+            self._expected = _probe(
+                replace(self._backend.on_cpu(), plan=choose_plan(self._backend.plan.p)).open()
+            )
         except ComputeError as error:
             raise DeviceError(f"{error} on the CPU oracle. Undo any overclocking.") from error
 
@@ -79,18 +82,21 @@ class _Search:
         return sorted((t for t in self.trials if t.seconds < math.inf), key=lambda t: t.seconds)
 
     def _candidates(self) -> Iterator[tuple[Plan, Any]]:
-        """First the shapes of a few lengths, then the settings of the best shape."""
-        family, plan = self._backend.family(), self._backend.plan
-        for count in _SHAPES if self._backend.options.length is None else _SHAPES[:1]:
-            yield from ((plan, shape) for shape in family.shapes(plan)[:count])
-            plan = plan.longer() or plan
+        """The likeliest shape of each ring and length, then others, then the best's settings."""
+        family, plans = self._backend.family(), [self._backend.plan]
+        while len(plans) < len(_SHAPES) and self._backend.options.length is None:
+            plans.append(plans[-1].longer() or plans[-1])
+        counts = [*zip(plans, _SHAPES, strict=False), *((rival.plan, 1) for rival in self._rivals)]
+        for rank in range(max(_SHAPES)):
+            for plan, count in counts:
+                yield from ((plan, shape) for shape in family.shapes(plan)[:count][rank : rank + 1])
         for best in self.ranked()[:1]:
             yield from (
                 (best.plan, variant) for variant in family.settings(best.plan, best.variant)
             )
 
     def _measure(self, trial: _Trial) -> None:
-        name = f"{format_length(trial.plan.length)} ({trial.variant})"
+        name = f"{trial.plan.ring.name} {format_length(trial.plan.length)} ({trial.variant})"
         try:
             engine = trial.engine or self._backend.family().open_variant(trial.plan, trial.variant)
             if _probe(engine) != self._expected:
@@ -120,19 +126,32 @@ class _Search:
                 self._measure(finalist)
 
 
-def run_tune(backend: Backend) -> TuneResult:
-    search, family, p = _Search(backend), backend.family(), backend.plan.p
+def run_tune(choices: list[tuple[float, Backend]]) -> TuneResult:
+    """`choices` come from backends.ring_choices."""
+    backends = [backend for relative_time, backend in choices if relative_time <= _RIVAL_TIME]
+    backend = backends[0]
+    search, family, p = _Search(backends), backend.family(), backend.plan.p
     search.run()
     if not (ranked := search.ranked()):
         raise DeviceError(
             f"No variant is right on {backend}. `prp check {p}` can locate the fault."
         )
     best, default = ranked[0], search.trials[0]
-    winner = Winner(best.plan.length, str(best.variant), family.kernels)
-    path = write_winner(family.hardware, backend.plan.length, winner)
+    paths = {}
+    for ring, shortest in ((one.plan.ring, one.plan.length) for one in backends):
+        for won in [trial for trial in ranked if trial.plan.ring == ring][:1]:
+            winner = Winner(won.plan.length, str(won.variant), family.kernels, won.seconds)
+            paths[ring] = write_winner(with_ring(family.hardware, ring.name), shortest, winner)
     return TuneResult(
-        *(p, backend.name, family.hardware, "fp64", winner.length, winner.variant),
+        *(
+            p,
+            backend.name,
+            family.hardware,
+            best.plan.ring.name,
+            best.plan.length,
+            str(best.variant),
+        ),
         1000 * best.seconds,
         1000 * default.seconds if default.seconds < math.inf else None,
-        *(len(search.trials), len(search.trials) - len(ranked), str(path)),
+        *(len(search.trials), len(search.trials) - len(ranked), str(paths[best.plan.ring])),
     )

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from prp.backends import Backend, Options, choose_backend, list_devices
+from prp.backends import Options, choose_backend, list_devices, ring_choices
 from prp.checker import run_check
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
 from prp.cli.plot import plot, require_plottable
 from prp.errors import InputError
 from prp.exponent import parse_exponent, require_count, require_odd
-from prp.plan import format_length
+from prp.plan import format_length, largest_exponent
+from prp.rings import FP64, RINGS
 from prp.selftest import run_selftest
 from prp.sizes import format_duration
 from prp.timing import run_bench
@@ -21,22 +22,25 @@ from prp.tuner import run_tune
 _BENCH_EXPONENTS = ("6972593", "77936863", "136279841")
 
 
-def _backends(exponents: Sequence[str], options: Options, tuned: bool) -> list[Backend]:
+def _odd(exponents: Sequence[str]) -> list[int]:
     """Refuse any bad exponent before working on the first."""
-    wanted = [require_odd(parse_exponent(p)) for p in exponents]
-    return [choose_backend(p, options, tuned) for p in wanted]
+    return [require_odd(parse_exponent(p)) for p in exponents]
 
 
 @click.command()
 @click.argument("p")
 @click.option("--iters", default=100, metavar="N", show_default=True, help="From each start.")
+@click.option("--against", metavar="RING", help="The CPU's ring. Default: the same as OpenCL's.")
 @shared(*ENGINE, *OUTPUT)
-def check(p: str, iters: int, folder: Path, as_json: bool, **options: Any) -> int:
+def check(
+    p: str, iters: int, against: str | None, folder: Path, as_json: bool, **options: Any
+) -> int:
     """Run the CPU oracle and OpenCL, and compare whole residues."""
-    result = run_check(parse_exponent(p), iters, Options(**options), folder)
-    text = f"M{result.exponent}: the CPU and {result.device} "
+    result = run_check(parse_exponent(p), iters, Options(**options), folder, against)
+    text = f"M{result.exponent}: the CPU ({result.cpu_ring}) and {result.device} ({result.ring}) "
     if result.match:
         text += f"match for {iters} iterations, res64 {result.res64}"
+        text += ", bit for bit after each pass" * result.bitwise
     else:
         text += (
             f"DIFFER at iteration {result.first_bad_iteration} (start: {result.start}, "
@@ -66,13 +70,18 @@ def bench(
     if picture:
         require_plottable(picture)
     results = []
-    for backend in _backends(exponents or _BENCH_EXPONENTS, Options(**options), tuned=True):
+    chosen = Options(**options)
+    usual = [
+        p for p in _odd(_BENCH_EXPONENTS) if p <= largest_exponent(RINGS.get(chosen.ring, FP64))
+    ]
+    for backend in [choose_backend(p, chosen) for p in _odd(exponents) or usual]:
         result = run_bench(backend, iters, profile)
         results.append(result)
         text = (
             f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter, "
             f"{format_duration(result.days_per_test * 86400)} per test, "
-            f"length {format_length(result.length)}, round-off {result.max_roundoff:.3f}, "
+            f"{result.ring} at length {format_length(result.length)}, "
+            f"round-off {result.max_roundoff:.3f}, "
             f"res64 {result.res64} at {result.iterations}, {result.backend} ({result.device})"
         )
         for part in result.profile:
@@ -91,12 +100,14 @@ def bench(
 @shared(*ENGINE, *OUTPUT)
 def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) -> int:
     """Find and remember the fastest correct variant for each exponent."""
-    backends = _backends(exponents or _BENCH_EXPONENTS[-1:], Options(**options), tuned=False)
-    if any(backend.name == "bigint" for backend in backends):
+    choices = [
+        ring_choices(p, Options(**options)) for p in _odd(exponents or _BENCH_EXPONENTS[-1:])
+    ]
+    if any(rings[0][1].name == "bigint" for rings in choices):
         raise InputError("Big integers have nothing to tune. Give another backend or a larger P.")
-    for result in map(run_tune, backends):
+    for result in map(run_tune, choices):
         text = (
-            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter at length "
+            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter with {result.ring} at length "
             f"{format_length(result.length)} ({result.variant}), the best of {result.tried} "
             f"({result.rejected} rejected). Saved in {result.file}"
         )
@@ -125,13 +136,13 @@ def devices(folder: Path, as_json: bool) -> int:
     if not found:
         click.echo("No OpenCL device was found. The CPU backend needs none.", err=True)
     for device in found:
-        kind, rings = "gpu" if device.is_gpu else "cpu", ["fp64"] * device.has_fp64
+        kind, rings = "gpu" if device.is_gpu else "cpu", device.rings
         names = ("index", "name", "platform", "driver", "uuid", "pci", "memory")
         fields = {name: getattr(device, name) for name in names} | {"type": kind, "rings": rings}
         text = (
             f"{device.index}: {device}\n   {kind.upper()}, {device.memory / 2**30:.1f} GiB, "
             f"UUID {device.uuid or 'unknown'}, PCI {device.pci or 'unknown'}, "
-            f"rings: {', '.join(rings) or 'none (no double precision)'}"
+            f"rings: {', '.join(rings)}"
         )
         emit(fields, as_json, text)
     return 0

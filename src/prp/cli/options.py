@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from prp.backends import BACKENDS, RINGS
+from prp.backends import BACKENDS, RING_NAMES
 from prp.cli import owlflags
 from prp.errors import InputError
 from prp.files.desk import LAYOUTS
@@ -24,7 +24,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "auto takes a GPU if one works, else the CPU.",
     },
     "device": {"metavar": "INDEX|UUID|PCI", "help": "An OpenCL device from `prp devices`."},
-    "ring": {"default": "auto", "metavar": "|".join(RINGS), "help": "The transform's arithmetic."},
+    "ring": {
+        "default": "auto",
+        "metavar": "|".join(RING_NAMES),
+        "help": "The transform's arithmetic. auto takes the fastest.",
+    },
     "length": {"metavar": "WORDS", "help": "Transform length, like 7.5M. Default: the shortest."},
     "threads": {"type": int, "metavar": "N", "help": "CPU threads. Default: one per core."},
     "dump": {"metavar": "FOLDER", "help": "Write out the kernel source, build log and binary."},

@@ -14,12 +14,14 @@ from prp.cpu import tasks, team
 from prp.cpu.carry import Digits, Scratch
 from prp.cpu.fft import Points
 from prp.cpu.layout import TILE, build_layout
+from prp.cpu.points import new_points
+from prp.cpu.rings import ARITHMETIC
 from prp.cpu.simd import LANES, aligned_zeros
 from prp.engine import EngineInfo
 from prp.passes import PLAIN, Extra, Pass, TransformEngine
-from prp.plan import Plan
+from prp.plan import Plan, first_radix
+from prp.tables import row_order
 
-_LARGEST_SUM = 2.0**51  # larger doubles have too few places left to show their round-off
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
@@ -39,15 +41,18 @@ class Variant:
 
 class CpuEngine(TransformEngine[Digits, Points]):
     def __init__(self, plan: Plan, variant: Variant) -> None:
-        self.variant = variant
-        self._layout = build_layout(plan, variant.height)
+        self.variant, self._arithmetic = variant, ARITHMETIC[plan.ring.name]
+        self.row_order = row_order(plan.ring, variant.height, first_radix(plan.length))
+        self._layout = build_layout(plan, self.row_order)
         shape = self._shape = self._layout.shape
-        info = EngineInfo("cpu", llvm.get_host_cpu_name(), "fp64", plan.length, str(variant))
+        info = EngineInfo(
+            "cpu", llvm.get_host_cpu_name(), plan.ring.name, plan.length, str(variant)
+        )
         super().__init__(plan, info, variant.fused)
-        self._matrix = aligned_zeros((shape.bands * shape.band_pitch, 2, LANES))
+        self._matrix = new_points(plan.ring, shape.bands * shape.band_pitch)
         self.prepared_bytes = self._matrix.nbytes
         spans = tasks.task_count(shape.strips, variant.threads)
-        self._span_carries = np.zeros((2, spans, shape.height * LANES))
+        self._span_carries = np.zeros((2, spans, shape.height * LANES), self._arithmetic.sums)
         self._scratches = [self._new_scratch() for _ in range(variant.threads)]
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._alone_until = 0.0
@@ -56,9 +61,9 @@ class CpuEngine(TransformEngine[Digits, Points]):
     def _new_scratch(self) -> Scratch:
         column, row = self._layout.column, self._layout.row
         points = max(column.radix * column.pitch, 2 * row.radix * row.pitch + 1)
-        carries = aligned_zeros((self._shape.height, LANES))
-        line, worst = aligned_zeros((points, 2, LANES)), aligned_zeros((2, LANES))
-        return Scratch(line, carries, carries.ravel(), worst)
+        rows = self._shape.height, self._shape.height, 2
+        carries, addends, worst = (aligned_zeros((n, LANES), self._arithmetic.sums) for n in rows)
+        return Scratch(new_points(self.plan.ring, points), carries, carries.ravel(), addends, worst)
 
     def run(
         self,
@@ -88,15 +93,14 @@ class CpuEngine(TransformEngine[Digits, Points]):
     def wait(self) -> None:
         """`run` has already waited."""
 
-    def matrix(self) -> NDArray[np.complex128]:
-        shape = self._shape
-        tiles = self._matrix.reshape(shape.bands, -1, 2, LANES, 2, LANES)[:, : shape.strips]
-        points: NDArray[np.complex128] = tiles[..., 0, :] + 1j * tiles[..., 1, :]
-        points = points.transpose(0, 3, 2, 4, 1)
-        return points.reshape(-1, 2, LANES * shape.strips)[: shape.height // 2 + 1]
+    def matrix(self) -> Points:
+        shape, fields = self._shape, len(self.plan.ring.part_types)
+        tiles = self._matrix.reshape(shape.bands, -1, 2, LANES, 2, fields, LANES)[:, : shape.strips]
+        points = tiles.transpose(0, 3, 2, 6, 1, 4, 5)
+        return points.reshape(-1, 2, LANES * shape.strips, 2, fields)[: self.row_order.pairs]
 
     def _new_digits(self) -> Digits:
-        return aligned_zeros((self._shape.strips * self._shape.height, 2, LANES), np.int32)
+        return aligned_zeros((self.plan.length // LANES, LANES), self.plan.ring.digit_type)
 
     def _in_word_order(self, digits: Digits) -> Digits:
         return digits.reshape(-1, self._shape.height, 2, LANES).transpose(1, 3, 0, 2)
@@ -116,13 +120,15 @@ class CpuEngine(TransformEngine[Digits, Points]):
         return copy
 
     def _new_spectrum(self) -> Points:
-        return aligned_zeros((self._shape.bands * self._shape.strips * TILE, 2, LANES))
+        return new_points(self.plan.ring, self._shape.bands * self._shape.strips * TILE)
 
-    def _take_roundoff(self) -> float:
-        roundoff, largest_sum = np.max([own.worst for own in self._scratches], axis=(0, 2))
+    def _take_strain(self) -> float:
+        strain = self._arithmetic.strain(
+            np.max([own.worst for own in self._scratches], axis=(0, 2))
+        )
         # A NaN slips past every comparison, but it does reach the end of its row.
-        sane = largest_sum < _LARGEST_SUM and np.isfinite(self._span_carries).all()
+        sane = np.isfinite(self._span_carries).all()
         self._span_carries[...] = 0
         for own in self._scratches:
             own.worst[...] = 0
-        return float(roundoff) if sane else math.inf
+        return strain if sane else math.inf

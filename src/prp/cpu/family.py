@@ -25,7 +25,7 @@ class CpuFamily:
         self._cores = min(self._cpus, psutil.cpu_count(logical=False) or self._cpus)
         forced = f", --threads {threads}" if threads else ""
         self.hardware = f"{llvm.get_host_cpu_name()} ({self._cpus} CPUs, {LANES} lanes{forced})"
-        self.kernels = source_digest("cpu/*.py")
+        self.kernels = source_digest("cpu/**/*.py")
 
     def shapes(self, plan: Plan) -> list[Variant]:
         threads = self._threads or max(1, min(self._cores, plan.length // _WORDS_PER_THREAD))

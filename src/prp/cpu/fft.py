@@ -11,20 +11,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu.simd import LANES, Array, CVec, Index, traced
+from prp.cpu.points import CVec, PointArray, Roots, both_ways, in_every_lane, traced
+from prp.cpu.simd import LANES, Array, Index
 from prp.jit import kernel
-from prp.tables import roots
+from prp.rings.base import Ring
+from prp.tables import twiddles
 
-Points = NDArray[np.float64]
+Points = NDArray[Any]
 
 _RADIX = 8 if LANES == 8 else 4  # as many points as the registers hold
 _CACHED_POINTS = 32 * 1024 // (16 * LANES)  # blocks this small are finished in the L1 cache
 
 
+def _times_unit_root(point: CVec, order: int, power: int) -> CVec:
+    if 4 * power in (0, order):
+        return point.times_minus_i() if power else point
+    return point * point.constant(point.arithmetic.ring.roots(order, power))
+
+
 def dft(u: list[CVec]) -> list[CVec]:
-    """Give the sums of u[j] w^(j k) for each k, where w = exp(-2 pi i / len(u))."""
-    n = len(u)
-    w = roots(n, np.arange(n)).tolist()
+    """Give the sums of u[j] w^(j k) for each k, where w is the ring's root of order len(u)."""
+    n, ring = len(u), u[0].arithmetic.ring
     rows = next((f for f in (4, 2, 3) if n % f == 0 and f < n), 1)
     if rows > 1:
         columns = n // rows
@@ -33,17 +40,22 @@ def dft(u: list[CVec]) -> list[CVec]:
             outer = [dft([column[r] for column in inner]) for r in range(rows)]
             return [outer[k % rows][k % columns] for k in range(n)]
         inner = [dft(u[c::columns]) for c in range(columns)]
-        outer = [dft([inner[c][r] * w[c * r] for c in range(columns)]) for r in range(rows)]
+        turned = [
+            [_times_unit_root(x[r], n, c * r) for c, x in enumerate(inner)] for r in range(rows)
+        ]
+        outer = [dft(row) for row in turned]
         return [outer[k % rows][k // rows] for k in range(n)]
     if n == 2:
         return [u[0] + u[1], u[0] - u[1]]
-    # Points j and n - j meet conjugate roots: cosines scale their sum, sines their gap.
-    half = range(1, n // 2 + 1)
-    sums, gaps = {j: u[j] + u[-j] for j in half}, {j: (u[j] - u[-j]) * -1j for j in half}
+    # Points j and n - j meet inverse roots: cosines scale their sum, and sines their gap.
+    half, w = range(1, n // 2 + 1), [u[0].constant(halves) for halves in ring.half_sums_and_gaps(n)]
+    sums = {j: u[j] + u[-j] for j in half}
+    gaps = {j: u[-j] - u[j] if ring.exact else (u[j] - u[-j]).times_minus_i() for j in half}
     out = [sum(sums.values(), u[0])] * n
     for k in half:
-        cosines = sum((sums[j] * w[j * k % n].real for j in half), u[0])
-        sines = sum((gaps[j] * w[j * k % n].imag for j in half[1:]), gaps[1] * w[k].imag)
+        cosines = sum((sums[j].scaled(w[j * k % n].real) for j in half), u[0])
+        first, *rest = (gaps[j].scaled(w[j * k % n].imag) for j in half)
+        sines = sum(rest, first)
         out[k], out[-k] = cosines - sines, cosines + sines
     return out
 
@@ -57,9 +69,9 @@ def butterfly(u: list[CVec], w: list[CVec]) -> list[CVec]:
     return dft([u[0], *(point * root for point, root in zip(u[1:], w, strict=True))])
 
 
-def butterfly_back(u: list[CVec], w: list[CVec]) -> list[CVec]:
+def butterfly_back(u: list[CVec], inverses: list[CVec]) -> list[CVec]:
     first, *rest = dft_back(u)
-    return [first, *(point * root.conjugate() for point, root in zip(rest, w, strict=True))]
+    return [first, *(point * root for point, root in zip(rest, inverses, strict=True))]
 
 
 class Line(NamedTuple):
@@ -80,7 +92,9 @@ class Line(NamedTuple):
     frequencies: Any  # of the points that the last stage leaves, in order
 
 
-def plan_line(length: int, first_radix: int) -> Line:
+def plan_line(ring: Ring, length: int, starts: NDArray[np.int64]) -> Line:
+    """`starts` has the first frequency of each block that the first stage leaves."""
+    first_radix = len(starts)
     block_size = length // first_radix
     leaf = min(block_size, 4)
     steps: list[tuple[int, ...]] = []
@@ -100,35 +114,46 @@ def plan_line(length: int, first_radix: int) -> Line:
             split(start + i * stride, stride, group)
 
     for block in range(first_radix):
-        split(block * (block_size + 1), block_size, np.array([block]))
+        split(block * (block_size + 1), block_size, starts[block : block + 1])
     f = np.concatenate(leaves)
     return Line(
         radix=first_radix,
         pitch=block_size + 1,
         steps=np.array(steps, np.int64).reshape(first_radix, len(steps) // first_radix, 5),
-        twiddles=roots(length, np.concatenate(exponents)),
+        twiddles=both_ways(in_every_lane, ring, twiddles(ring, length, np.concatenate(exponents))),
         leaf=leaf,
         leaves=block_size // leaf,
-        leaf_twiddles=roots(length, np.outer(f, np.arange(1, leaf)).ravel()),
-        frequencies=np.add.outer(f, np.arange(leaf) * (length // leaf)).ravel(),
+        leaf_twiddles=both_ways(
+            in_every_lane, ring, twiddles(ring, length, np.outer(f, np.arange(1, leaf)))
+        ),
+        frequencies=np.add.outer(f, np.arange(leaf) * (length // leaf)).ravel() % length,
     )
 
 
-def each_leaf(plan: Line, block: Index) -> Iterator[tuple[list[Index], list[Index], list[CVec]]]:
-    """Loop over a block's leaves: their places in the line, their ordinals, and their twiddles."""
+class Leaf(NamedTuple):
+    at: list[Index]  # its places in the line
+    ordinals: list[Index]
+    twiddles: list[CVec]
+    inverses: list[CVec]
+
+
+def each_leaf(plan: Line, block: Index) -> Iterator[Leaf]:
     for radix in plan.leaf.cases([1, 2, 4]):
         for n in plan.leaves.times():
             leaf = block * plan.leaves + n
             ordinals = [leaf * radix + i for i in range(radix)]
-            twiddles = [plan.leaf_twiddles[leaf * (radix - 1) + i] for i in range(radix - 1)]
-            yield [ordinal + block for ordinal in ordinals], ordinals, twiddles
+            roots = [leaf * (radix - 1) + i for i in range(radix - 1)]
+            both = ([plan.leaf_twiddles.at(at, back) for at in roots] for back in (False, True))
+            yield Leaf([ordinal + block for ordinal in ordinals], ordinals, *both)
 
 
-def _stage(line: Array, twiddles: Array, step: Array, ahead: Array, inverse: bool) -> None:
+def _stage(line: PointArray, roots: Roots, step: Array, ahead: PointArray, inverse: bool) -> None:
     radices, start, blocks, stride, first_twiddle = (step[i] for i in range(5))
     for radix in radices.cases(sorted({2, 4, _RADIX})):
         for block in blocks.times():
-            w = [twiddles[first_twiddle + block * (radix - 1) + i] for i in range(radix - 1)]
+            w = [
+                roots.at(first_twiddle + block * (radix - 1) + i, inverse) for i in range(radix - 1)
+            ]
             for j in stride.times():
                 for i in range(2):
                     ahead.prefetch((block * stride + j) * 2 + i)
@@ -137,13 +162,13 @@ def _stage(line: Array, twiddles: Array, step: Array, ahead: Array, inverse: boo
 
 
 @traced
-def _stage_forward(line: Array, twiddles: Array, step: Array, ahead: Array) -> None:
-    _stage(line, twiddles, step, ahead, inverse=False)
+def _stage_forward(line: PointArray, roots: Roots, step: Array, ahead: PointArray) -> None:
+    _stage(line, roots, step, ahead, inverse=False)
 
 
 @traced
-def _stage_back(line: Array, twiddles: Array, step: Array, ahead: Array) -> None:
-    _stage(line, twiddles, step, ahead, inverse=True)
+def _stage_back(line: PointArray, roots: Roots, step: Array, ahead: PointArray) -> None:
+    _stage(line, roots, step, ahead, inverse=True)
 
 
 @kernel

@@ -4,65 +4,71 @@ Here the lanes are the pairs of a band, and each side has a line of its own.
 """
 
 from prp.cpu.fft import Points, butterfly, butterfly_back, dft, dft_back, each_leaf, transform
-from prp.cpu.layout import TILE, Layout
-from prp.cpu.simd import LANES, Array, CVec, Index, traced, transpose
+from prp.cpu.layout import NEAR_STEPS, TILE, Layout
+from prp.cpu.points import CVec, PointArray, traced, transpose
+from prp.cpu.simd import LANES, Index
 from prp.jit import kernel
 from prp.passes import Pass
 
 _PRODUCTS = (Pass.SQUARE, Pass.PREPARE, Pass.MULTIPLY, Pass.DIFFERENCE)
 
 
-def _strip_twiddles(layout: Layout, band: Index, strip: Index) -> list[CVec]:
+def _strip_twiddles(layout: Layout, band: Index, strip: Index, inverse: bool) -> list[CVec]:
     """Give w^(k column) for each column of a strip. Nudges are small, so they add little error."""
-    tables = layout.twiddles
-    a, b = tables.band_nudges[band * layout.shape.strips + strip], tables.pair_nudges[strip]
+    tables, (far, near) = layout.twiddles, divmod(strip, NEAR_STEPS)
+    a = tables.far_nudges.at(band * layout.shape.far_steps + far, inverse)
+    b = tables.near_nudges.at(band * NEAR_STEPS + near, inverse)
     nudge = a.mul_add(b, a + b)
-    leaps = [tables.lane_leaps[band * LANES + lane] for lane in range(LANES)]
+    leaps = [tables.lane_leaps.at(band * LANES + lane, inverse) for lane in range(LANES)]
     return [leap.mul_add(nudge, leap) for leap in leaps]
 
 
 @traced
-def _load_side(line: Array, tiles: Array, layout: Layout, band: Index, strip: Index) -> None:
+def _load_side(
+    line: PointArray, tiles: PointArray, layout: Layout, band: Index, strip: Index
+) -> None:
     """Twiddle the columns of one strip, which are also just what a first butterfly needs."""
     points = transpose([tiles[strip * TILE + pair] for pair in range(LANES)])
-    twiddles = _strip_twiddles(layout, band, strip)
+    twiddles = _strip_twiddles(layout, band, strip, inverse=False)
     for i, point in enumerate(dft([u * w for u, w in zip(points, twiddles, strict=True)])):
         line[layout.row.pitch * i + strip] = point
 
 
 @traced
-def _store_side(line: Array, tiles: Array, layout: Layout, band: Index, strip: Index) -> None:
+def _store_side(
+    line: PointArray, tiles: PointArray, layout: Layout, band: Index, strip: Index
+) -> None:
     points = dft_back([line[layout.row.pitch * i + strip] for i in range(LANES)])
-    twiddles = _strip_twiddles(layout, band, strip)
-    points = [u * w.conjugate() for u, w in zip(points, twiddles, strict=True)]
-    for pair, point in enumerate(transpose(points)):
+    inverses = _strip_twiddles(layout, band, strip, inverse=True)
+    for pair, point in enumerate(transpose([u * w for u, w in zip(points, inverses, strict=True)])):
         tiles[strip * TILE + pair] = point
 
 
 def _multiply(a: CVec, b: CVec, other_a: CVec, other_b: CVec, quarter_w: CVec) -> tuple[CVec, CVec]:
-    """Multiply the real sequences packed in two spectra Z, at frequencies k and n - k.
+    """Multiply the real sequences packed in two spectra Z, at frequency k and its partner k'.
 
-    With a = Z[k], b = conj Z[n - k] and t = (1 + w^k)(a - b)(a' - b') / 4, the product has
-    a a' - t and b b' - t there.
+    With a = Z[k], b = conj Z[k'], the same c and d of the other factor, and
+    t = (1 + w^k)(a - b)(c - d) / 4, the product has a c - t and b d - t there.
     """
-    minus_t = (quarter_w + 0.25) * ((b - a) * (other_a - other_b))
+    quarter = a.constant(a.arithmetic.ring.roots(1, 0, divisor=4)).real
+    minus_t = quarter_w.plus_real(quarter) * ((b - a) * (other_a - other_b))
     return a.mul_add(other_a, minus_t), b.mul_add(other_b, minus_t)
 
 
 @traced
 def _pointwise(
     kind: Index,
-    a: Array,
-    b: Array,
-    spectrum: Array,
-    minus: Array,
+    a: PointArray,
+    b: PointArray,
+    spectrum: PointArray,
+    minus: PointArray,
     layout: Layout,
     band: Index,
     block: Index,
 ) -> None:
     """Run the last stage of a block, multiply, and undo that stage."""
     for case in kind.cases([product.value for product in _PRODUCTS]):
-        for at, ordinals, twiddles in each_leaf(layout.row, block):
+        for at, ordinals, twiddles, inverses in each_leaf(layout.row, block):
             upper, lower = butterfly(a[at], twiddles), butterfly(b[at], twiddles)
             for i, ordinal in enumerate(ordinals):
                 saved, pair = [ordinal * 2, ordinal * 2 + 1], [upper[i], lower[i]]
@@ -74,7 +80,7 @@ def _pointwise(
                     other = [u - v for u, v in zip(other, minus[saved], strict=True)]
                 root = layout.twiddles.pair_roots[band] * layout.twiddles.row_roots[ordinal]
                 upper[i], lower[i] = _multiply(pair[0], pair[1], other[0], other[1], root)
-            a[at], b[at] = butterfly_back(upper, twiddles), butterfly_back(lower, twiddles)
+            a[at], b[at] = butterfly_back(upper, inverses), butterfly_back(lower, inverses)
 
 
 @kernel

@@ -14,13 +14,7 @@ from prp.engine import COPY_BYTES, Cost
 from prp.passes import Pass
 
 _REPEATS = 7
-# Each pass's name, and the bytes that it moves for each word.
-_PASSES = {
-    Pass.FUSED: ("carry", 16),
-    Pass.CARRY: ("carry", 12),
-    Pass.COLUMNS: ("columns", 12),
-    Pass.SQUARE: ("square", 16),
-}
+_NAMES = {Pass.FUSED: "carry", Pass.CARRY: "carry", Pass.COLUMNS: "columns", Pass.SQUARE: "square"}
 
 
 def _median_seconds(steps: list[Callable[[], object]]) -> list[float]:
@@ -41,8 +35,13 @@ def profile(engine: CpuEngine, x: Digits) -> tuple[list[Cost], Cost]:
     source, target = np.ones((2, threads, COPY_BYTES // threads), np.uint8)
     with ThreadPoolExecutor(threads) as pool:
         (copy_time,) = _median_seconds([lambda: list(pool.map(np.copyto, target, source))])
+    matrix = engine.prepared_bytes
     costs = [
-        Cost(_PASSES[step][0], seconds, _PASSES[step][1] * engine.plan.length)
+        Cost(
+            _NAMES[step],
+            seconds,
+            matrix + (x.nbytes if step in (Pass.CARRY, Pass.COLUMNS) else matrix),
+        )
         for step, seconds in zip(passes, times, strict=True)
     ]
     return costs, Cost("copy", copy_time, 2 * source.size)

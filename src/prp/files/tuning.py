@@ -19,6 +19,12 @@ class Winner:
     length: int
     variant: str
     kernels: str  # a digest of the source that was timed
+    seconds: float | None = None  # per iteration
+
+
+def with_ring(hardware: str, ring: str) -> str:
+    """Each ring has a file of its own."""
+    return hardware if ring == "fp64" else f"{hardware}, {ring}"
 
 
 def tuning_path(hardware: str) -> Path:
@@ -31,7 +37,12 @@ def read_winners(hardware: str) -> dict[int, Winner]:
     try:
         record = read_record(path, VERSION) or {"winners": {}}
         return {
-            int(shortest): Winner(int(won["length"]), str(won["variant"]), str(won["kernels"]))
+            int(shortest): Winner(
+                int(won["length"]),
+                str(won["variant"]),
+                str(won["kernels"]),
+                float(won.get("seconds") or 0) or None,
+            )
             for shortest, won in record["winners"].items()
         }
     except (AttributeError, KeyError, StorageError, TypeError, ValueError) as error:

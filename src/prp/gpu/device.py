@@ -13,6 +13,7 @@ import pyopencl as cl
 from prp.errors import DeviceError, DeviceMemoryError, InputError
 from prp.gpu.icd import query_16_bytes
 from prp.gpu.variant import Limits
+from prp.rings import RINGS
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
 _PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")
@@ -39,6 +40,10 @@ class Device:
     @property
     def identity(self) -> str:
         return self.uuid or self.pci or self.name
+
+    @property
+    def rings(self) -> list[str]:
+        return [name for name in RINGS if self.has_fp64 or name != "fp64"]
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform}, driver {self.driver})"
@@ -98,7 +103,7 @@ def list_devices() -> list[Device]:
             with suppress(cl.Error):
                 found += [_describe(platform, handle) for handle in platform.get_devices()]
     found.sort(key=lambda d: (d.pci or "~", d.identity, d.platform))
-    found.sort(key=lambda d: (not d.is_gpu, not d.has_fp64, d.shares_memory))
+    found.sort(key=lambda d: (not d.is_gpu, d.shares_memory, not d.has_fp64))
     devices: list[Device] = []
     for device in found:
         if not any(_same_hardware(device, earlier) for earlier in devices):

@@ -16,6 +16,8 @@ from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
 from prp.passes import PLAIN, Extra, Pass, TransformEngine
 from prp.plan import Plan
+from prp.rings.base import Points
+from prp.tables import row_order
 
 _SPECTRAL = ("prepare", "multiply")  # the kernels whose operands are not digits
 
@@ -30,22 +32,29 @@ class GroupLimitError(DeviceError):
 
 class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     def __init__(self, plan: Plan, device: Device, variant: Variant) -> None:
-        info = EngineInfo("gpu", device.name, "fp64", plan.length, str(variant))
+        info = EngineInfo("gpu", device.name, plan.ring.name, plan.length, str(variant))
         super().__init__(plan, info, fused=variant.carry != "split")
         self.device, self.variant = device, variant
-        self.prepared_bytes = 16 * variant.lines * variant.rows.points
-        tables = layout.build_tables(plan, variant)
-        self._layout = tables.dtype
+        self.row_order = row_order(plan.ring, variant.height, variant.columns.radices[0])
+        pairs = self.row_order.pairs
+        self._tile_rows = -(-pairs // TILE_PAIRS)
+        self.prepared_bytes = variant.matrix_points(pairs) * plan.ring.point_bytes
+        # The four digits of a strip's row, as one item.
+        self._strip_row = np.dtype((np.void, 2 * LANES * np.dtype(plan.ring.digit_type).itemsize))
+        fields = layout.build_tables(plan, variant, self.row_order)
+        sizes = [len(field.data) for field in fields.values()]
+        self._strain_offset = sum(sizes[: list(fields).index("strain")])
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
             # Freeing a buffer makes the driver spin until the device is idle.
             self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
-            source = program.assemble(plan, variant, self._layout)
-            self.build = program.build(self._context, device, variant, source)
-            self._matrix_points = variant.tile_rows * 2 * TILE_PAIRS * variant.width
-            self._matrix = self._allocate(16 * self._matrix_points)
-            self._tables = self._store(tables.view(np.uint8))
+            source = program.assemble(plan, variant, self.row_order, fields)
+            self.build = program.build(self._context, device, source, variant.dialect)
+            self._matrix = self._allocate(self.prepared_bytes)
+            self._tables = self._store(
+                np.frombuffer(b"".join(f.data for f in fields.values()), np.uint8)
+            )
             self.launches = self._column_launches() | self._row_launches()
 
     def _launch(self, name: str, groups: int, threads: int, *args: Any, rows: int = 1) -> Launch:
@@ -70,7 +79,9 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             return self._launch("columns", spans, threads, None, *buffers, owed)
 
         def carry(spans: int, stitch: bool) -> Launch:
-            return self._launch("carry", spans, threads, None, np.int64(0), 0, 1, *buffers, stitch)
+            return self._launch(
+                "carry", spans, threads, None, np.int64(0), np.int64(0), 0, 1, *buffers, stitch
+            )
 
         rounds = -(-self.plan.carry_reach // LANES)
         groups = -(-strips * variant.height // threads)
@@ -87,13 +98,18 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
 
     def _row_launches(self) -> dict[Pass, list[Launch]]:
         variant, buffers = self.variant, (self._matrix, self._tables)
-        size = (variant.lines, variant.rows.threads)
+        size = (self.row_order.pairs * variant.width // variant.rows.length, variant.rows.threads)
 
         def middle(stage: int, inverse: bool) -> Launch:
             threads, radix = variant.middle_threads, variant.middle_radix
             groups = -(-2 * TILE_PAIRS * variant.width // (radix * threads))
-            args = (*buffers, radix**stage, layout.first_middle_twiddle(variant, stage), inverse)
-            return self._launch("middle", groups, threads, *args, rows=variant.tile_rows)
+            args = (
+                *buffers,
+                radix**stage,
+                layout.first_middle_twiddle(variant, self.row_order, stage),
+                inverse,
+            )
+            return self._launch("middle", groups, threads, *args, rows=self._tile_rows)
 
         def multiply(difference: bool) -> Launch:
             return self._launch("multiply", *size, None, None, *buffers, difference)
@@ -126,19 +142,23 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                 if extra != current:
                     current = extra
                     for carry in carries:
-                        carry.kernel.set_args(x, *extra, *carry.args[4:])
+                        carry.kernel.set_args(x, *extra, *carry.args[1 + len(extra) :])
                 self.queue.launch(launches)
 
     def wait(self) -> None:
         with explaining_errors(self.device):
             self.queue.drain()
 
-    def matrix(self) -> NDArray[np.complex128]:
+    def matrix(self) -> Points:
         variant = self.variant
         lines_per_pair = variant.width // variant.rows.length
-        shape = (variant.tile_rows, lines_per_pair, variant.interleave, -1, 2, TILE_PAIRS, LANES)
-        tiles = self._fetch(self._matrix, np.complex128, self._matrix_points).reshape(shape)
-        return tiles.transpose(0, 5, 4, 1, 3, 2, 6).reshape(-1, 2, variant.width)[: variant.pairs]
+        shape = (self._tile_rows, lines_per_pair, variant.interleave, -1, 2, TILE_PAIRS, LANES)
+        parts, fields, offset = 2 * variant.matrix_points(self.row_order.pairs), [], 0
+        for kind in self.plan.ring.part_types:
+            tiles = self._fetch(self._matrix, kind, parts, offset).reshape(*shape, 2)
+            fields.append(tiles.transpose(0, 5, 4, 1, 3, 2, 6, 7).reshape(-1, 2, variant.width, 2))
+            offset += tiles.nbytes
+        return np.stack(fields, -1)[: self.row_order.pairs]
 
     def _allocate(self, size: int) -> Any:
         with explaining_errors(self.device):
@@ -147,7 +167,12 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     def _write(self, buffer: cl.Buffer, array: NDArray[Any], offset: int = 0) -> None:
         self.wait()
         with explaining_errors(self.device):
-            cl.enqueue_copy(self.queue.raw, buffer, np.ascontiguousarray(array), dst_offset=offset)
+            cl.enqueue_copy(
+                self.queue.raw,
+                buffer,
+                np.ascontiguousarray(array).view(np.uint8),
+                dst_offset=offset,
+            )
 
     def _store(self, array: NDArray[Any]) -> cl.Buffer:
         buffer: cl.Buffer = self._allocate(array.nbytes)
@@ -158,31 +183,30 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         array = np.empty(count, kind)
         self.wait()
         with explaining_errors(self.device):
-            cl.enqueue_copy(self.queue.raw, array, buffer, src_offset=offset)
+            cl.enqueue_copy(self.queue.raw, array.view(np.uint8), buffer, src_offset=offset)
         return array
 
-    # One complex128 is just a handy 16-byte box for the four digits of a strip's row.
-    def _upload(self, digits: NDArray[np.int32]) -> cl.Buffer:
-        return self._store(digits.view(np.complex128).reshape(self.variant.height, -1).T)
+    def _upload(self, digits: NDArray[Any]) -> cl.Buffer:
+        return self._store(digits.view(self._strip_row).reshape(self.variant.height, -1).T)
 
-    def _download(self, y: cl.Buffer) -> NDArray[np.int32]:
-        strips = self._fetch(y, np.complex128, self.plan.length // 4).reshape(
+    def _download(self, y: cl.Buffer) -> NDArray[Any]:
+        strips = self._fetch(y, self._strip_row, self.plan.length // 4).reshape(
             -1, self.variant.height
         )
-        return strips.T.ravel().view(np.int32)
+        return strips.T.ravel().view(self.plan.ring.digit_type)
 
     def _duplicate(self, y: cl.Buffer) -> cl.Buffer:
-        copy: cl.Buffer = self._allocate(4 * self.plan.length)
+        size = self._strip_row.itemsize * self.plan.length // 4
+        copy: cl.Buffer = self._allocate(size)
         with explaining_errors(self.device):
-            cl.enqueue_copy(self.queue.raw, copy, y, byte_count=4 * self.plan.length)
+            cl.enqueue_copy(self.queue.raw, copy, y, byte_count=size)
         return copy
 
     def _new_spectrum(self) -> Any:
         return self._allocate(self.prepared_bytes)
 
-    def _take_roundoff(self) -> float:
-        assert self._layout.fields is not None
-        field, offset = self._layout.fields["roundoff"][:2]
-        high_words = self._fetch(self._tables, np.uint32, field.shape[0], offset)
-        self._write(self._tables, np.zeros_like(high_words), offset)
-        return float(np.uint64(int(high_words.max()) << 32).view(np.float64))
+    def _take_strain(self) -> float:
+        threads, offset = self.variant.columns.threads, self._strain_offset
+        strains = self._fetch(self._tables, np.float32, threads, offset)
+        self._write(self._tables, np.zeros_like(strains), offset)
+        return float(strains.max())

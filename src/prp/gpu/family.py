@@ -11,6 +11,7 @@ from prp.files.atomic import make_folder, replace_file
 from prp.files.cache import cache_folder, source_digest
 from prp.gpu.device import Device
 from prp.gpu.engine import GpuEngine, GroupLimitError
+from prp.gpu.probe import seconds_per_point
 from prp.gpu.program import BuildError
 from prp.gpu.variant import Variant, fitting_variants, other_settings
 from prp.plan import Plan, format_length
@@ -31,8 +32,15 @@ class GpuFamily:
             if self._portable_only.exists():
                 self._limits = replace(device.limits, dialect="portable")
 
+    def arithmetic_seconds(self, plan: Plan) -> float:
+        """Estimate an iteration's arithmetic, to within a factor that all rings share."""
+        try:
+            return plan.length * seconds_per_point(self._device, plan.ring, self._limits.dialect)
+        except BuildError:  # of inline assembly, perhaps
+            return plan.length * seconds_per_point(self._device, plan.ring, "portable")
+
     def shapes(self, plan: Plan) -> list[Variant]:
-        return fitting_variants(plan.length, self._limits)
+        return fitting_variants(plan.length, plan.ring, self._limits)
 
     def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
         return other_settings(shape)
@@ -53,7 +61,7 @@ class GpuFamily:
         limits, dialect_failed = self._limits, False
         if safe:
             limits = replace(limits, threads=min(limits.threads, 256), dialect="portable")
-        while variants := fitting_variants(plan.length, limits):
+        while variants := fitting_variants(plan.length, plan.ring, limits):
             variant = replace(variants[0], carry="split") if safe else variants[0]
             try:
                 engine = self.open_variant(plan, variant)

@@ -3,79 +3,109 @@
 It is one buffer, because each buffer argument makes a launch dearer.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.gpu.variant import Lines, Variant
+from prp.gpu.variant import Variant
 from prp.plan import Plan
-from prp.tables import Weights, place_weights, roots, roots_minus_one, row_weights
+from prp.rings.base import Points, Ring
+from prp.tables import RowOrder, Weights, nudges, place_weights, row_weights, twiddles
 
 
-def _stage_twiddles(lines: Lines) -> NDArray[np.complex128]:
+class Field(NamedTuple):
+    c_type: str
+    shape: tuple[int, ...]
+    data: bytes
+    alignment: int
+
+
+def _point_type(ring: Ring) -> np.dtype[np.void]:
+    """Give `Elem` as it lies in memory: both parts of one field, and then of the next."""
+    return np.dtype([(f"field{i}", kind, 2) for i, kind in enumerate(ring.part_types)])
+
+
+def _elems(ring: Ring, points: Points) -> Field:
+    packed = np.empty(points.shape[:-2], _point_type(ring))
+    for i in range(points.shape[-1]):
+        packed[f"field{i}"] = points[..., i]
+    return Field("Elem", packed.shape, packed.tobytes(), 16)
+
+
+def _numbers(c_type: str, values: NDArray[Any], vector: bool = False) -> Field:
+    """With `vector`, the last axis is within the C type."""
+    size = values.itemsize * (values.shape[-1] if vector else 1)
+    return Field(c_type, values.shape[: values.ndim - vector], values.tobytes(), size)
+
+
+def _stage_twiddles(ring: Ring, radices: tuple[int, ...], frequencies: NDArray[np.int64]) -> Points:
     """All stages in one table, as `apply_twiddles` in fft.cl reads it."""
-    table, blocks = np.ones(lines.length, np.complex128), 1
-    for radix in lines.radices:
-        exponents = np.outer(np.arange(1, radix), np.arange(blocks))
-        table[blocks : blocks * radix] = roots(blocks * radix, exponents).ravel()
+    stages, blocks = [twiddles(ring, 1, [0])], 1
+    for radix in radices:
+        exponents = np.outer(np.arange(1, radix), frequencies[:blocks]).ravel()
+        stages.append(twiddles(ring, blocks * radix, exponents))
         blocks *= radix
-    return table
+    return np.concatenate(stages, 1)
 
 
-def _frequencies(variant: Variant, middle_stages: int) -> NDArray[np.int64]:
+def _frequencies(variant: Variant, order: RowOrder, middle_stages: int) -> NDArray[np.int64]:
     """Give the frequency k of each piece of each pair, after so many middle stages."""
-    k, step = np.arange(variant.pairs), variant.height
+    k, step = order.frequencies[: order.pairs], variant.height
     for _ in range(middle_stages):
         k = np.add.outer(k, step * np.arange(variant.middle_radix)).ravel()
         step *= variant.middle_radix
     return k
 
 
-def _middle_twiddles(variant: Variant) -> NDArray[np.complex128]:
-    radix, stages = variant.middle_radix, [np.ones(1, np.complex128)]  # C has no empty arrays
+def _middle_twiddles(ring: Ring, variant: Variant, order: RowOrder) -> Points:
+    radix, stages = variant.middle_radix, [twiddles(ring, 1, [0])]  # C has no empty arrays
     for stage in range(variant.middle_stages):
-        exponents = np.outer(_frequencies(variant, stage), np.arange(radix))
-        stages.append(roots(variant.height * radix ** (stage + 1), exponents).ravel())
-    return np.concatenate(stages)
+        exponents = np.outer(_frequencies(variant, order, stage), np.arange(radix)).ravel()
+        stages.append(twiddles(ring, variant.height * radix ** (stage + 1), exponents))
+    return np.concatenate(stages, 1)
 
 
-def first_middle_twiddle(variant: Variant, stage: int) -> int:
-    return 1 + sum(len(_frequencies(variant, before + 1)) for before in range(stage))
+def first_middle_twiddle(variant: Variant, order: RowOrder, stage: int) -> int:
+    return 1 + sum(len(_frequencies(variant, order, before + 1)) for before in range(stage))
 
 
 def fixed_phases(weights: Weights, plan: Plan) -> NDArray[np.uint32]:
     """Give phases as fractions of 2^32, rounded up so that a sum of exactly 1 wraps."""
-    return (-(-(weights.phase.astype(np.int64) << 32) // plan.length)).astype(np.uint32)
+    return (-(-(weights.phase << 32) // plan.length)).astype(np.uint32)
 
 
-def build_tables(plan: Plan, variant: Variant) -> NDArray[np.void]:
-    """Give one record. Wider types come first, so that C adds no padding between fields."""
-    points, rows = plan.length // 2, variant.rows
-    k = _frequencies(variant, variant.middle_stages)
-    step = rows.threads // 2
-    by_row, by_place = row_weights(plan, variant.height), place_weights(plan, variant.height)
-    fields: dict[str, NDArray[Any]] = {
-        "column_twiddles": _stage_twiddles(variant.columns),
-        "row_twiddles": _stage_twiddles(rows),
-        "fine": roots_minus_one(points, np.outer(k, np.arange(step))),
-        "coarse": roots(points // step, np.outer(k, np.arange(rows.radices[0]))),
-        "item_roots": roots(rows.length, np.arange(rows.length // rows.radices[-1])),
-        "line_roots": roots(points, k),
-        "middle_twiddles": _middle_twiddles(variant),
-        "row_weights": np.array([by_row.forward, by_row.inverse]),
-        "place_weights": np.array([by_place.forward, by_place.inverse]),
-        "row_phases": fixed_phases(by_row, plan),
-        "place_phases": fixed_phases(by_place, plan),
-        # The kernels write these three.
-        "carries": np.zeros(variant.strips * variant.height * (1 if plan.short_carries else 2)),
-        "roundoff": np.zeros(variant.columns.threads, np.uint32),
-        "arrivals": np.zeros(variant.spans, np.uint32),
+def build_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Field]:
+    """Wider types come first, so that C adds no padding between fields."""
+    ring, points, rows, height = plan.ring, plan.length // 2, variant.rows, variant.height
+    k, step = _frequencies(variant, order, variant.middle_stages), rows.threads // 2
+    by_row, by_place = row_weights(plan, height), place_weights(plan, height)
+    roots = {
+        "column_twiddles": _stage_twiddles(ring, variant.columns.radices, order.frequencies),
+        "row_twiddles": _stage_twiddles(ring, rows.radices, np.arange(rows.length)),
+        "fine": (twiddles if ring.exact else nudges)(
+            ring, points, np.outer(k, np.arange(step)).ravel()
+        ),
+        "coarse": twiddles(
+            ring, points // step, np.outer(k, np.arange(rows.radices[0])).ravel(), points
+        ),
+        "item_roots": ring.roots(rows.length, np.arange(rows.length // rows.radices[-1])),
+        "line_roots": ring.roots(points, k, divisor=4),
+        "middle_twiddles": _middle_twiddles(ring, variant, order),
     }
-    widest_first = sorted(fields, key=lambda name: -fields[name].itemsize)
-    record = np.zeros(
-        1, [(name, fields[name].dtype, (fields[name].size,)) for name in widest_first]
-    )
-    for name, values in fields.items():
-        record[name] = values.ravel()
-    return record
+    carries = variant.strips * height * (1 if plan.short_carries else 2)
+    last_blocks = height // variant.columns.radices[-1]
+    fields = {name: _elems(ring, table) for name, table in roots.items()} | {
+        "row_weights": _numbers("Weight", np.array([by_row.forward, by_row.inverse]), vector=True),
+        "place_weights": _numbers("Weight", np.array(by_place[1:]), vector=True),
+        "row_phases": _numbers("uint", fixed_phases(by_row, plan)),
+        "place_phases": _numbers("uint", fixed_phases(by_place, plan)),
+        "last_pairs": _numbers("uint", order.pair_of[-last_blocks:].astype(np.uint32)),
+        # The kernels write these three.
+        "carries": _numbers(
+            "Sum", np.zeros(carries, np.int64 if ring.exact else ring.part_types[0])
+        ),
+        "strain": _numbers("uint", np.zeros(variant.columns.threads, np.uint32)),
+        "arrivals": _numbers("uint", np.zeros(variant.spans, np.uint32)),
+    }
+    return dict(sorted(fields.items(), key=lambda named: -named[1].alignment))

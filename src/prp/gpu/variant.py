@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from prp.plan import first_radix
+from prp.rings.base import Ring
 
 MAX_RADIX = 16
 LANES = TILE_PAIRS = 2  # as in matrix.cl
@@ -18,6 +20,8 @@ _ROW_RADICES = (
     *((4, 2), (4, 4), (8, 4), (8, 8), (16, 8)),
     *((8, 8, 4), (8, 8, 8), (16, 8, 8), (16, 16, 8), (16, 8, 8, 4)),
 )
+_NARROW_TAILS = ((4, 4), (4, 4, 8), (4, 8, 8), (8, 8, 8))
+_NARROW_ROWS = ((8, 4, 4), (8, 8, 4, 4), (8, 8, 8, 4))
 
 # How a span's first strip gets its carry (carry.cl): the plain carry through digits, a second
 # launch, or the later of two neighbouring work-groups.
@@ -38,7 +42,7 @@ class Lines:
     """Two interleaved lines that one work-group transforms: `Lines` in fft.cl."""
 
     radices: tuple[int, ...]
-    pieces: int = 2
+    piece_bytes: int = 8
     paired: bool = False
 
     @property
@@ -67,12 +71,12 @@ class Lines:
         padding = 0
         for stage, size in enumerate(self.item_sizes[1:], 1):
             stride = self.points // math.prod(self.item_sizes[: stage + 1])
-            if stride % (8 * self.pieces):
+            if stride % (128 // self.piece_bytes):
                 padding = max(padding, self.points // size)
-        return (self.points + padding) * 2 // self.pieces
+        return (self.points + padding) * self.piece_bytes // 8
 
     def fitted(self, limits: Limits, extra_words: int = 0) -> "Lines | None":
-        for lines in (self, replace(self, pieces=4)):
+        for lines in (self, replace(self, piece_bytes=4)):
             local_bytes = 8 * (lines.plane + extra_words) + _LOCAL_SLACK
             if lines.threads <= limits.threads and local_bytes <= limits.local_bytes:
                 return lines
@@ -101,17 +105,8 @@ class Variant:
     def strips(self) -> int:
         return self.width // LANES
 
-    @property
-    def pairs(self) -> int:
-        return self.height // 2 + 1
-
-    @property
-    def lines(self) -> int:
-        return self.pairs * self.width // self.rows.length
-
-    @property
-    def tile_rows(self) -> int:
-        return -(-self.pairs // TILE_PAIRS)
+    def matrix_points(self, pairs: int) -> int:
+        return -(-pairs // TILE_PAIRS) * 2 * TILE_PAIRS * self.width
 
     @property
     def middle_threads(self) -> int:
@@ -133,19 +128,22 @@ class Variant:
         return f"{shape}, {self.carry} carry, {self.spans} spans, {self.dialect}"
 
 
-def _column_radices(first: int) -> list[tuple[int, ...]]:
+def _column_radices(first: int, ring: Ring) -> list[tuple[int, ...]]:
     ways = [(first, *tail) for tail in _COLUMN_TAILS]
-    if first == 9:  # keeps more threads busy than 9 x 16 does
+    if ring.exact:  # its points are wide, so a thread should hold few
+        firsts = (first, first // 2) if first in (10, 12, 14) else (first,)
+        ways += [(radix, *tail) for radix in firsts for tail in _NARROW_TAILS]
+    elif first == 9:  # keeps more threads busy than 9 x 16 does
         ways += [(12, 12, 8), (12, 12, 16)]
     if first in (8, 10, 12, 14):  # twice the threads, for lengths too short to fill the device
         ways += [(first // 2, 8, 8)]
     return ways
 
 
-def _shapes(length: int, limits: Limits) -> Iterator[Variant]:
-    for radices in _column_radices(first_radix(length)):
+def _shapes(length: int, ring: Ring, limits: Limits) -> Iterator[Variant]:
+    for radices in _column_radices(first_radix(length), ring):
         columns = Lines(radices).fitted(limits, extra_words=math.prod(radices))
-        for row_radices in _ROW_RADICES:
+        for row_radices in _ROW_RADICES + _NARROW_ROWS * ring.exact:
             rows = Lines(row_radices, paired=True).fitted(limits)
             if not columns or not rows:
                 continue
@@ -156,12 +154,15 @@ def _shapes(length: int, limits: Limits) -> Iterator[Variant]:
                         yield Variant(columns, rows, radix, stages)
 
 
-def _cost(variant: Variant) -> float:
+def _cost(ring: Ring, variant: Variant) -> float:
     """Estimate the time of a shape, in exchanges through local memory."""
     both = (variant.columns, variant.rows)
-    exchanges = sum((len(lines.radices) - 1) * (1 + lines.pieces / 2) / 2 for lines in both)
+    exchanges = sum((len(lines.radices) - 1) * (1 + 8 / lines.piece_bytes) / 2 for lines in both)
     # A work-group should fill a warp at least, and leave room for another on its unit.
     misfit = sum(max(0, math.log2(64 / lines.threads)) + (lines.threads > 256) for lines in both)
+    if ring.exact:  # more points spill, and a lone work-group hurts the carry pass most
+        misfit += sum(max(0, lines.thread_points - 8) / 3 for lines in both)
+        misfit += (variant.columns.threads > 256) / 2
     lopsided = abs(math.log2(variant.height / variant.rows.length))
     return (
         6 * variant.middle_stages + exchanges + misfit + lopsided / 10 + variant.middle_radix / 100
@@ -175,17 +176,17 @@ def _even_spans(variant: Variant, limits: Limits) -> int:
     return -(-variant.strips // strips_per_span)
 
 
-def _default_carry(limits: Limits) -> Carry:
-    """The relay saves a launch, but needs a fence that reaches other work-groups."""
-    return "stitch" if limits.dialect == "portable" else "relay"
+def _default_carry(ring: Ring, limits: Limits) -> Carry:
+    """The relay saves a launch, but makes the code longer and needs a fence between work-groups."""
+    return "stitch" if ring.exact or limits.dialect == "portable" else "relay"
 
 
-def fitting_variants(length: int, limits: Limits) -> list[Variant]:
+def fitting_variants(length: int, ring: Ring, limits: Limits) -> list[Variant]:
     """List a variant for each shape that fits the device, the likely fastest first."""
-    carry = _default_carry(limits)
+    carry = _default_carry(ring, limits)
     return [
         replace(shape, spans=_even_spans(shape, limits), carry=carry, dialect=limits.dialect)
-        for shape in sorted(_shapes(length, limits), key=_cost)
+        for shape in sorted(_shapes(length, ring, limits), key=partial(_cost, ring))
     ]
 
 

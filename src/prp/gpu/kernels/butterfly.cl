@@ -1,5 +1,15 @@
 // Transforms of up to MAX_RADIX points in one thread's registers.
 
+// UNIT_ROOTS[n][j] = w^j, where w has order n. For ROOT_HALVES, see rings/base.py.
+constant Part UNIT_ROOTS[MAX_RADIX + 1][MAX_RADIX][2] = UNIT_ROOT_VALUES;
+constant Part ROOT_HALVES[MAX_RADIX + 1][MAX_RADIX][2] = ROOT_HALF_VALUES;
+
+// An exact ring has tables of inverse twiddles, at index BACK. Otherwise they are the conjugates.
+#define BACK EXACT
+INLINE Elem directed(Elem twiddle, bool inverse) {
+    return inverse && !EXACT ? conjugate(twiddle) : twiddle;
+}
+
 // In place on u[0], u[step], ... for n = 1, 2, 4 or an odd prime.
 INLINE void prime_dft(Elem *u, uint n, uint step) {
     if (n == 2) {
@@ -15,20 +25,21 @@ INLINE void prime_dft(Elem *u, uint n, uint step) {
         u[2 * step] = sub(even_sum, odd_sum);
         u[3 * step] = sub(even_gap, odd_gap);
     } else if (n > 1) {
-        // Points j and n - j meet conjugate roots: cosines scale their sum, sines their gap.
+        // Points j and n - j meet inverse roots: cosines scale their sum, sines their gap.
         Elem sums[MAX_RADIX / 2], gaps[MAX_RADIX / 2];
         const Elem first = u[0];
         UNROLL for (uint j = 1; j <= n / 2; j++) {
             sums[j] = add(u[j * step], u[(n - j) * step]);
-            gaps[j] = times_minus_i(sub(u[j * step], u[(n - j) * step]));
+            const Elem rising = u[j * step], falling = u[(n - j) * step];
+            gaps[j] = EXACT ? sub(falling, rising) : times_minus_i(sub(rising, falling));
             u[0] = add(u[0], sums[j]);
         }
         UNROLL for (uint k = 1; k <= n / 2; k++) {
-            Elem cosines = scale_add(sums[1], unit_root(n, k).x, first);
-            Elem sines = scale(gaps[1], unit_root(n, k).y);
+            Elem cosines = scale_add(sums[1], ROOT_HALVES[n][k][0], first);
+            Elem sines = scale(gaps[1], ROOT_HALVES[n][k][1]);
             UNROLL for (uint j = 2; j <= n / 2; j++) {
-                cosines = scale_add(sums[j], unit_root(n, j * k % n).x, cosines);
-                sines = scale_add(gaps[j], unit_root(n, j * k % n).y, sines);
+                cosines = scale_add(sums[j], ROOT_HALVES[n][j * k % n][0], cosines);
+                sines = scale_add(gaps[j], ROOT_HALVES[n][j * k % n][1], sines);
             }
             u[k * step] = sub(cosines, sines);
             u[(n - k) * step] = add(cosines, sines);
@@ -37,7 +48,11 @@ INLINE void prime_dft(Elem *u, uint n, uint step) {
 }
 
 INLINE Elem times_unit_root(Elem a, uint order, uint j) {
-    return j == 0 ? a : 4 * j == order ? times_minus_i(a) : mul(a, unit_root(order, j));
+    if (8 * j % order) return mul(a, point(UNIT_ROOTS[order][j][0], UNIT_ROOTS[order][j][1]));
+    const uint eighths = 8 * j / order;
+    if (eighths & 1) a = times_eighth_root(a);
+    if (eighths & 2) a = times_minus_i(a);
+    return eighths & 4 ? times_minus_i(times_minus_i(a)) : a;
 }
 
 // In place on u[0], u[step], ..., as `rows` by `columns` smaller transforms. Coprime factors

@@ -12,7 +12,7 @@
 
 INLINE Lines column_lines(void) {
     const Lines lines = {HEIGHT * LANES, COLUMN_THREADS, COLUMN_STAGES, (uint4)(COLUMN_RADICES),
-                         COLUMN_PIECES, false};
+                         COLUMN_PIECE_BYTES, false};
     return lines;
 }
 
@@ -24,40 +24,49 @@ INLINE uint first_strip(uint span) { return span * STRIPS / span_count(); }
 // A thread that sits a stage out leaves its points unset, and compilers then hold their
 // registers for the whole loop over strips.
 INLINE void clear(Elem *u) {
-    UNROLL for (uint i = 0; i < COLUMN_POINTS; i++) u[i] = 0;
+    UNROLL for (uint i = 0; i < COLUMN_POINTS; i++) u[i] = point(0, 0);
+}
+
+// Give the pair of the last of the rows that a thread's k-th butterfly yields.
+INLINE uint last_pair_of(uint k, global const Tables *tables) {
+    return IRREGULAR_PAIRS ? tables->last_pairs[k] : last_stage(column_lines()).blocks - k;
 }
 
 // Load or store a transformed strip. Rows past the middle are the second sides of the pairs.
-INLINE void move_strip(global Elem *matrix, Elem *u, uint strip, bool store) {
+INLINE void move_strip(global Elem *matrix, Elem *u, global const Tables *tables, uint strip,
+                       bool store) {
     const Stage last = last_stage(column_lines());
     const uint radix = last.radix, blocks = last.blocks;
-    matrix += column_offset(strip * LANES + own_lane());
+    const size_t column = column_offset(strip * LANES + own_lane());
+    uint last_pairs[MAX_RADIX / 2];  // read before any store, which it would have to wait for
+    EACH_ROUND(last, round) last_pairs[round] = last_pair_of(item_of(last, round) / LANES, tables);
     EACH_ROUND(last, round) {
         const uint k = item_of(last, round) / LANES;
         Elem *points = u + round * radix;
         UNROLL for (uint i = 0; i < radix / 2; i++) {
-            global Elem *rising = pair_at(matrix, k, i * blocks, 0);
-            global Elem *falling = pair_at(matrix, blocks - k, i * blocks, 1);
+            const size_t rising = column + pair_at(k, i * blocks, 0);
+            const size_t falling = column + pair_at(last_pairs[round], i * blocks, 1);
             if (store) {
-                *rising = points[i];
-                *falling = conjugate(points[radix - 1 - i]);
+                store_point(matrix, rising, points[i]);
+                store_point(matrix, falling, conjugate(points[radix - 1 - i]));
             } else {
-                points[i] = *rising;
-                points[radix - 1 - i] = conjugate(*falling);
+                points[i] = load_point(matrix, rising);
+                points[radix - 1 - i] = conjugate(load_point(matrix, falling));
             }
         }
-        if (store && k == 0) {  // rows 0 and HEIGHT / 2 are their own partners
-            matrix[pair_offset(0, 1)] = conjugate(points[0]);
-            matrix[pair_offset(HEIGHT / 2, 0)] = points[radix / 2];
+        const uint own = IRREGULAR_PAIRS ? k : 0;
+        if (store && k == own && last_pairs[round] == blocks + k) {  // their own partners
+            store_point(matrix, column + pair_offset(own, 1), conjugate(points[0]));
+            store_point(matrix, column + pair_offset(HEIGHT / 2 + own, 0), points[radix / 2]);
         }
     }
 }
 
 // Ask for a strip while the arithmetic units are busy with the one before.
 INLINE void prefetch_strip(global const Elem *matrix, uint strip) {
-    matrix += column_offset(strip * LANES);
+    const size_t column = column_offset(strip * LANES);
     for (uint t = thread_id(); t < HEIGHT / TILE_PAIRS; t += COLUMN_THREADS) {
-        prefetch_point(matrix + pair_offset(t / 2 * TILE_PAIRS, t % 2));
+        prefetch_point(matrix, column + pair_offset(t / 2 * TILE_PAIRS, t % 2));
     }
 }
 
@@ -67,19 +76,17 @@ INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint row
     return carries[span > 0 ? (span - 1) * HEIGHT + row : wrapped];
 }
 
-// Unweight, round and scale a thread's points, and take their carries out.
+// Turn a thread's points into sums and carries.
 INLINE void round_points(const Elem *u, Sums *sums, Sum *carries, global Tables *tables,
                          uint column, uint factor) {
     const Word first_even = word_at(tables, own_row(0), 2 * column, true);
     const Word first_odd = word_at(tables, own_row(0), 2 * column + 1, true);
-    Roundoff roundoff = {0, 0};
+    Strain strain = {0};
     EACH_POINT(i) {
         const Word even = word_below(first_even, i, true), odd = word_below(first_odd, i, true);
-        sums[i].even = unweigh(u[i].x, even.weight, &roundoff) * factor;
-        sums[i].odd = unweigh(u[i].y, odd.weight, &roundoff) * factor;
-        carries[i] = take_carry(sums + i, even, odd);
+        carries[i] = to_sums(u[i], even, odd, factor, sums + i, &strain);
     }
-    atomic_max(tables->roundoff + thread_id(), worst_roundoff(roundoff));
+    atomic_max(tables->strain + thread_id(), as_uint(worst_strain(strain)));
 }
 
 // Hand carries one column on: lane 0's to lane 1, and lane 1's through `kept` to the next strip.
@@ -103,18 +110,18 @@ INLINE void weigh_points(Elem *u, Sums *sums, global const Tables *tables, uint 
     EACH_POINT(i) {
         const Word even = word_below(first_even, i, false), odd = word_below(first_odd, i, false);
         sums[i] = absorb(sums[i], even);
-        u[i] = (Elem)(weigh(sums[i].even, even.weight), weigh(sums[i].odd, odd.weight));
+        u[i] = point(weigh(sums[i].even, even.weight), weigh(sums[i].odd, odd.weight));
     }
 }
 
 // Weight and transform the first strip of a span, with the carries that it is owed, if any.
-INLINE void start_span(local Part *plane, global const int2 *digits, global Elem *matrix,
+INLINE void start_span(Plane plane, global const Digits *digits, global Elem *matrix,
                        global const Tables *tables, uint span, bool owed) {
     const uint strip = first_strip(span);
     Elem u[COLUMN_POINTS];
     Sums sums[COLUMN_RADIX];
     Sum carries[COLUMN_RADIX];
-    int2 packed[COLUMN_RADIX];
+    Digits packed[COLUMN_RADIX];
     digits += strip * HEIGHT * LANES + thread_id();
     EACH_POINT(i) packed[i] = digits[i * COLUMN_THREADS];
     EACH_POINT(i) carries[i] = 0;
@@ -123,13 +130,13 @@ INLINE void start_span(local Part *plane, global const int2 *digits, global Elem
     }
     EACH_POINT(i) sums[i] = unpack(packed[i], carries[i]);
     weigh_points(u, sums, tables, strip * LANES + own_lane());
-    transform(plane, u, column_lines(), tables->column_twiddles);
-    move_strip(matrix, u, strip, true);
+    transform(plane, u, column_lines(), tables->column_twiddles[0]);
+    move_strip(matrix, u, tables, strip, true);
 }
 
-KERNEL(COLUMN_THREADS) columns(global const int2 *digits, global Elem *matrix,
+KERNEL(COLUMN_THREADS) columns(global const Digits *digits, global Elem *matrix,
                                global const Tables *tables, int owed) {
-    local Part plane[COLUMN_PLANE];
+    local ulong plane[COLUMN_PLANE];
     start_span(plane, digits, matrix, tables, get_group_id(0), owed);
 }
 
@@ -146,12 +153,12 @@ INLINE void arrive(global Tables *tables, uint span, local uint *was_second) {
 }
 
 // With one work-group for every strip, this is the plain carry from matrix to digits.
-KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point, uint factor,
-                             global Elem *matrix, global Tables *tables, int stitch) {
-    local Sum shared[COLUMN_PLANE + HEIGHT];
+KERNEL(COLUMN_THREADS) carry(global Digits *digits, long even_addend, long odd_addend,
+                             uint addend_point, uint factor, global Elem *matrix,
+                             global Tables *tables, int stitch) {
+    local ulong plane[COLUMN_PLANE + HEIGHT];
     local uint was_second[2];
-    local Part *plane = (local Part *)shared;
-    local Sum *kept = shared + COLUMN_PLANE;
+    local Sum *across = (local Sum *)plane, *kept = (local Sum *)(plane + COLUMN_PLANE);
     const uint span = get_group_id(0), first = first_strip(span), end = first_strip(span + 1);
     for (uint strip = first; strip < end; strip++) {
         const uint column = strip * LANES + own_lane();
@@ -159,22 +166,23 @@ KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point
         Sums sums[COLUMN_RADIX];
         Sum carries[COLUMN_RADIX];
         clear(u);
-        move_strip(matrix, u, strip, false);
-        transform_back(plane, u, column_lines(), tables->column_twiddles);
+        move_strip(matrix, u, tables, strip, false);
+        transform_back(plane, u, column_lines(), tables->column_twiddles[BACK]);
         if (strip + 1 < end) prefetch_strip(matrix, strip + 1);
         round_points(u, sums, carries, tables, column, factor);
-        pass_carries(sums, carries, shared, kept, strip > first);
-        if (addend && addend_point % WIDTH == column) {
-            EACH_POINT(i) sums[i].even += addend_point / WIDTH == own_row(i) ? addend : 0;
+        pass_carries(sums, carries, across, kept, strip > first);
+        if ((even_addend | odd_addend) && addend_point % WIDTH == column) {
+            EACH_POINT(i) sums[i].even += addend_point / WIDTH == own_row(i) ? even_addend : 0;
+            EACH_POINT(i) sums[i].odd += addend_point / WIDTH == own_row(i) ? odd_addend : 0;
         }
         weigh_points(u, sums, tables, column);
         if (strip == first) {
-            global int2 *own = digits + (strip * HEIGHT * LANES + thread_id());
+            global Digits *own = digits + (strip * HEIGHT * LANES + thread_id());
             EACH_POINT(i) own[i * COLUMN_THREADS] = pack(sums[i]);
             if (RELAY && stitch) arrive(tables, span, was_second);
         } else {
-            transform(plane, u, column_lines(), tables->column_twiddles);
-            move_strip(matrix, u, strip, true);
+            transform(plane, u, column_lines(), tables->column_twiddles[0]);
+            move_strip(matrix, u, tables, strip, true);
             sync_group();  // PoCL miscompiles a branch with barriers that does not end in one
         }
     }
@@ -191,7 +199,7 @@ KERNEL(COLUMN_THREADS) carry(global int2 *digits, long addend, uint addend_point
 }
 
 // Take the carries of the plain carry through one more strip. The last round keeps what is left.
-kernel void settle(global int2 *digits, global Tables *tables, uint round, int last) {
+kernel void settle(global Digits *digits, global Tables *tables, uint round, int last) {
     const uint strip = get_global_id(0) / HEIGHT, row = get_global_id(0) % HEIGHT;
     if (strip >= STRIPS) return;
     Sum carry = carry_into(tables->carries + round % 2 * STRIPS * HEIGHT, strip, STRIPS, row);

@@ -4,21 +4,21 @@
 // constant for each of a thread's points. Phases are fractions of 2^32, so they wrap by
 // themselves; a wrap halves the weight. See Weights in tables.py.
 constant uint STEP_PHASES[] = STEP_PHASE_VALUES;
-constant Part STEP_WEIGHTS[2][COLUMN_RADIX] = STEP_WEIGHT_VALUES;
+constant Weight STEP_WEIGHTS[2][COLUMN_RADIX] = STEP_WEIGHT_VALUES;
 
-typedef struct { uint phase; Part weight; bool big; } Word;
+typedef struct { uint phase; Weight weight; bool big; } Word;
 
-INLINE Word advance(Word word, uint phase, Part weight, bool inverse) {
+INLINE Word advance(Word word, uint phase, Weight weight, bool inverse) {
     phase += word.phase;
-    weight = wrap_weight(word.weight * weight, phase < word.phase, inverse);
+    weight = join_weights(word.weight, weight, phase < word.phase, inverse);
     const Word next = {phase, weight, phase < BIG_PHASE};
     return next;
 }
 
 INLINE Word word_at(global const Tables *tables, uint row, uint place, bool inverse) {
-    const Word start = {tables->row_phases[row], tables->row_weights[inverse * HEIGHT + row]};
+    const Word start = {tables->row_phases[row], tables->row_weights[inverse][row]};
     return advance(start, tables->place_phases[place],
-                   tables->place_weights[inverse * 2 * WIDTH + place], inverse);
+                   tables->place_weights[inverse][place], inverse);
 }
 
 // Give the word that lies as far below `first` as a thread's point i does below its point 0.
@@ -36,6 +36,16 @@ INLINE Sum take_carry(Sums *sums, Word even, Word odd) {
     return carry;
 }
 
+// Unweight a point into its sums, scale those, and take their carry out.
+INLINE Sum to_sums(Elem u, Word even, Word odd, uint factor, Sums *sums, Strain *strain) {
+    Sum even_excess = 0, odd_excess = 0;
+    sums->even = unweigh(real(u), even.weight, strain, &even_excess) * factor;
+    sums->odd = unweigh(imag(u), odd.weight, strain, &odd_excess) * factor;
+    if (!LONG_SUMS) return take_carry(sums, even, odd);
+    sums->odd += even_excess * (even.big ? factor : 2 * factor);
+    return take_carry(sums, even, odd) + odd_excess * (odd.big ? factor : 2 * factor);
+}
+
 // Leave a true digit in the even word. The odd one keeps the rest, so a carry ends here.
 INLINE Sums absorb(Sums sums, Word even) {
     const Sum high = quotient(sums.even, even.big);
@@ -43,9 +53,9 @@ INLINE Sums absorb(Sums sums, Word even) {
     return digits;
 }
 
-INLINE int2 pack(Sums digits) { return (int2)((int)digits.even, (int)digits.odd); }
+INLINE Digits pack(Sums digits) { return (Digits)(digits.even, digits.odd); }
 
-INLINE Sums unpack(int2 digits, Sum carry) {
+INLINE Sums unpack(Digits digits, Sum carry) {
     const Sums sums = {digits.x + carry, digits.y};
     return sums;
 }

@@ -2,12 +2,14 @@
 // Each stage multiplies by twiddles and runs butterflies in registers; between stages the
 // threads trade points through local memory.
 
+typedef local ulong *Plane;
+
 typedef struct {
     uint points;   // in both lines together
     uint threads;  // one for each butterfly of the first stage
     uint stages;
     uint4 radices;
-    uint pieces;  // of a point, in an exchange
+    uint piece_bytes;
     bool paired;  // the last stage gives each thread the same butterfly of both lines
 } Lines;
 
@@ -19,7 +21,7 @@ typedef struct {
     uint rounds;
     uint blocks;  // frequencies told apart by the stages before
     uint stride;  // between an item's inputs
-    uint threads, pieces;
+    uint threads, piece_bytes;
 } Stage;
 
 INLINE Stage stage_of(Lines lines, uint s) {
@@ -32,7 +34,7 @@ INLINE Stage stage_of(Lines lines, uint s) {
     stage.blocks = (s > 0 ? r.x : 1) * (s > 1 ? r.y : 1) * (s > 2 ? r.z : 1);
     stage.stride = stage.items / stage.blocks;
     stage.threads = lines.threads;
-    stage.pieces = lines.pieces;
+    stage.piece_bytes = lines.piece_bytes;
     return stage;
 }
 
@@ -46,62 +48,56 @@ INLINE bool has_item(Stage stage, uint round) {
 #define EACH_ROUND(stage, round) \
     UNROLL for (uint round = 0; round < stage.rounds; round++) if (has_item(stage, round))
 
-// Points pass through local memory one piece at a time: the real part and then the imaginary,
-// or, where memory is short, each of their halves.
-INLINE void write_piece(local Part *plane, int at, Elem point, uint piece, uint pieces) {
-    const Part part = 2 * piece < pieces ? point.x : point.y;
-    if (pieces == 2) plane[at] = part;
-    else ((local uint *)plane)[at] = piece % 2 ? as_uint2(part).y : as_uint2(part).x;
+// Points pass through local memory one piece at a time: 64 bits or, where memory is short, 32.
+typedef union {
+    Elem whole;
+    ulong wide[sizeof(Elem) / 8];
+    uint narrow[sizeof(Elem) / 4];
+} Pieces;
+
+INLINE void write_piece(Plane plane, int at, Elem whole, uint piece, uint piece_bytes) {
+    const Pieces pieces = {whole};
+    if (piece_bytes == 8) plane[at] = pieces.wide[piece];
+    else ((local uint *)plane)[at] = pieces.narrow[piece];
 }
 
-INLINE Elem read_piece(local Part *plane, int at, Elem point, uint piece, uint pieces) {
-    uint2 halves = as_uint2(2 * piece < pieces ? point.x : point.y);
-    if (pieces == 2) halves = as_uint2(plane[at]);
-    else if (piece % 2) halves.y = ((local uint *)plane)[at];
-    else halves.x = ((local uint *)plane)[at];
-    return 2 * piece < pieces ? (Elem)(as_part(halves), point.y) : (Elem)(point.x, as_part(halves));
+INLINE Elem read_piece(Plane plane, int at, Elem whole, uint piece, uint piece_bytes) {
+    Pieces pieces = {whole};
+    if (piece_bytes == 8) pieces.wide[piece] = plane[at];
+    else pieces.narrow[piece] = ((local uint *)plane)[at];
+    return pieces.whole;
 }
 
 // Move a piece of a thread's points to or from local memory, where they are the outputs of
 // `stage` or its inputs. `next` is the later of the two stages that trade them.
-INLINE void move_piece(local Part *plane, Elem *u, Stage stage, Stage next, bool outputs,
+INLINE void move_piece(Plane plane, Elem *u, Stage stage, Stage next, bool outputs,
                        bool write, uint piece) {
     // Short strides would hit few banks, so each block is padded by one stride.
     const uint block = next.stride * next.size;
-    const uint pad = next.stride % (8 * stage.pieces) ? next.stride : 0;
+    const uint pad = next.stride % (128 / stage.piece_bytes) ? next.stride : 0;
     const uint run = outputs ? block : next.stride;
     const int step = outputs ? stage.items / block * (block + pad) : next.stride;
     EACH_ROUND(stage, round) {
         const uint item = item_of(stage, round);
         const int first = item / run * (block + pad) + item % run;
         UNROLL for (int i = 0; i < (int)stage.size; i++) {
-            Elem *point = u + round * stage.size + i;
-            if (write) write_piece(plane, first + i * step, *point, piece, stage.pieces);
-            else *point = read_piece(plane, first + i * step, *point, piece, stage.pieces);
+            Elem *own = u + round * stage.size + i;
+            if (write) write_piece(plane, first + i * step, *own, piece, stage.piece_bytes);
+            else *own = read_piece(plane, first + i * step, *own, piece, stage.piece_bytes);
         }
     }
 }
 
-INLINE void exchange(local Part *plane, Elem *u, Stage from, Stage to, bool inverse) {
-    const Stage next = inverse ? from : to;
-    UNROLL for (uint piece = 0; piece < from.pieces; piece++) {
-        sync_group();
-        move_piece(plane, u, from, next, !inverse, true, piece);
-        sync_group();
-        move_piece(plane, u, to, next, inverse, false, piece);
-    }
-}
-
-// twiddles[blocks * i + f] = w^(f i), with w of order blocks * radix. Multiplying is cheaper
-// than loading, so only the powers 1, 2, 3, 4, 8 and 12 are read.
+// twiddles[blocks * i + f] = w^(f i), with w of order blocks * radix. In floating point,
+// multiplying is cheaper than loading, so only the powers 1, 2, 3, 4, 8 and 12 are read.
 INLINE void apply_twiddles(Elem *u, Stage stage, global const Elem *twiddles, bool inverse) {
     const uint lines = stage.size / stage.radix;
     Elem w[MAX_RADIX];
     UNROLL for (uint i = 1; i < stage.radix; i++) {
         const uint low = i % 4;
-        w[i] = low && i > low ? mul(w[i - low], w[low]) : twiddles[stage.blocks * i];
+        w[i] = !EXACT && low && i > low ? mul(w[i - low], w[low]) : twiddles[stage.blocks * i];
         UNROLL for (uint line = 0; line < lines; line++) {
-            u[i * lines + line] = mul(u[i * lines + line], inverse ? conjugate(w[i]) : w[i]);
+            u[i * lines + line] = mul(u[i * lines + line], directed(w[i], inverse));
         }
     }
 }
@@ -119,31 +115,53 @@ INLINE void butterflies(Elem *u, Stage stage, global const Elem *twiddles, bool 
     }
 }
 
-INLINE void stage_forward(local Part *plane, Elem *u, Lines lines, uint s,
-                          global const Elem *twiddles) {
-    if (s >= lines.stages) return;
-    exchange(plane, u, stage_of(lines, s - 1), stage_of(lines, s), false);
-    butterflies(u, stage_of(lines, s), twiddles, false);
+// Go from the end of one stage to the end of the next, or back.
+INLINE void run_stage(Plane plane, Elem *u, Stage before, Stage stage,
+                      global const Elem *twiddles, bool inverse) {
+    if (inverse) butterflies(u, stage, twiddles, true);
+    UNROLL for (uint piece = 0; piece < sizeof(Elem) / stage.piece_bytes; piece++) {
+        sync_group();
+        move_piece(plane, u, inverse ? stage : before, stage, !inverse, true, piece);
+        sync_group();
+        move_piece(plane, u, inverse ? before : stage, stage, inverse, false, piece);
+    }
+    if (!inverse) butterflies(u, stage, twiddles, false);
 }
 
-INLINE void stage_inverse(local Part *plane, Elem *u, Lines lines, uint s,
-                          global const Elem *twiddles) {
+INLINE void run_stage_number(Plane plane, Elem *u, Lines lines, uint s,
+                             global const Elem *twiddles, bool inverse) {
     if (s >= lines.stages) return;
-    butterflies(u, stage_of(lines, s), twiddles, true);
-    exchange(plane, u, stage_of(lines, s), stage_of(lines, s - 1), true);
+    run_stage(plane, u, stage_of(lines, s - 1), stage_of(lines, s), twiddles, inverse);
+}
+
+// An exact ring's code is long. Where stages 1 and 2 are alike they share theirs, since a kernel
+// that outgrows the instruction cache runs at two thirds of the speed.
+INLINE void run_middle_stages(Plane plane, Elem *u, Lines lines, global const Elem *twiddles,
+                              bool inverse) {
+    const uint4 r = lines.radices;
+    if (EXACT && lines.stages == 4 && r.x == 8 && r.y == 8 && r.z == 8) {
+        ROLLED for (uint n = 0; n < 2; n++) {
+            const uint bits = 3 * (inverse ? 1 - n : n);
+            Stage stage = stage_of(lines, 1);
+            stage.blocks <<= bits;
+            stage.stride >>= bits;
+            run_stage(plane, u, stage_of(lines, 0), stage, twiddles, inverse);
+        }
+    } else {
+        run_stage_number(plane, u, lines, inverse ? 2 : 1, twiddles, inverse);
+        run_stage_number(plane, u, lines, inverse ? 1 : 2, twiddles, inverse);
+    }
 }
 
 // Takes u[i] = point thread + i * threads. Leaves an item's u[i] at point item + i * items.
-INLINE void transform(local Part *plane, Elem *u, Lines lines, global const Elem *twiddles) {
+INLINE void transform(Plane plane, Elem *u, Lines lines, global const Elem *twiddles) {
     butterflies(u, stage_of(lines, 0), twiddles, false);
-    stage_forward(plane, u, lines, 1, twiddles);
-    stage_forward(plane, u, lines, 2, twiddles);
-    stage_forward(plane, u, lines, 3, twiddles);
+    run_middle_stages(plane, u, lines, twiddles, false);
+    run_stage_number(plane, u, lines, 3, twiddles, false);
 }
 
-INLINE void transform_back(local Part *plane, Elem *u, Lines lines, global const Elem *twiddles) {
-    stage_inverse(plane, u, lines, 3, twiddles);
-    stage_inverse(plane, u, lines, 2, twiddles);
-    stage_inverse(plane, u, lines, 1, twiddles);
+INLINE void transform_back(Plane plane, Elem *u, Lines lines, global const Elem *twiddles) {
+    run_stage_number(plane, u, lines, 3, twiddles, true);
+    run_middle_stages(plane, u, lines, twiddles, true);
     butterflies(u, stage_of(lines, 0), twiddles, true);
 }

@@ -1,8 +1,8 @@
 // Where the points live between passes.
 //
-// Pair k holds two sides: row k, and the conjugate of row HEIGHT - k. A strip is two adjacent
-// columns, its lanes. The matrix is stored in tiles of [side][pair][lane], 128 bytes each, so
-// that either pass uses half of every cache line that it touches.
+// Pair k holds two sides: row k, and the conjugate of its partner (RowOrder in tables.py).
+// A strip is two adjacent columns, its lanes. The matrix is stored in tiles of [side][pair][lane],
+// so that either pass uses half of every tile that it touches. In fp64 a tile is one cache line.
 
 #define LANES 2
 #define TILE_PAIRS 2
@@ -16,9 +16,9 @@ INLINE uint pair_offset(uint pair, uint side) {
 }
 
 // Find pair `first` + `leap`, in a way that makes a constant leap a constant offset.
-INLINE global Elem *pair_at(global Elem *matrix, uint first, uint leap, uint side) {
+INLINE size_t pair_at(uint first, uint leap, uint side) {
     const uint rest = leap % TILE_PAIRS;
-    return matrix + pair_offset(first + rest, side) + pair_offset(leap - rest, 0);
+    return (size_t)pair_offset(first + rest, side) + pair_offset(leap - rest, 0);
 }
 
 // Strips that the carry pass visits at the same time lie side by side.

@@ -1,0 +1,20 @@
+// The field of 2^61 - 1 alone, for modular.cl.
+typedef ulong Part;
+typedef ulong2 Elem;
+typedef uint Weight;
+#define WEIGHT_ORDER 61u
+
+#define plus plus61
+#define minus minus61
+#define negative negative61
+#define times times61
+#define rotated rotate61
+#define sum_of_products dot61
+
+INLINE Part from_digit(long digit) { return from_signed61(digit); }
+
+INLINE long whole_sum(Part x, uint *size, long *excess) {
+    const long sum = to_signed61(x);
+    *size = abs((int)(sum >> 30));
+    return sum;
+}

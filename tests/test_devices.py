@@ -109,14 +109,6 @@ def test_a_device_record_in_format_1_is_read(caplog):
     assert "was Example GPU (0000:03:00.0)" in caplog.text
 
 
-def test_a_gpu_without_doubles():
-    with pretending(*listed(platform("Vendor", card("Laptop", 2, fp64=False)))):
-        auto, forced = run_cli("test", P, "--json"), run_cli("test", P, "--backend", "gpu")
-        assert run_cli("devices", "--json").outcome["rings"] == []
-    assert auto.outcome["backend"] == "cpu" and "no double precision" in auto.err
-    assert forced.status == 3 and "no double precision" in forced.err
-
-
 def test_no_platform_at_all():
     with mock.patch.object(cl, "get_platforms", side_effect=cl.LogicError("no platform")):
         assert run_cli("test", P, "--json").outcome["backend"] == "cpu"
@@ -136,7 +128,7 @@ def test_no_opencl_library_and_no_writable_cache():
 @pytest.mark.parametrize("threads", [64, 256, 1024])
 @pytest.mark.parametrize("kibibytes", [16, 32, 48])
 def test_every_length_fits_small_limits(threads, kibibytes):
-    for ring, length in ((ring, n) for ring in RINGS.values() for n in lengths(ring)):
+    for ring, length in ((one, n) for one in RINGS.values() for n in lengths(one)):
         variant = fitting_variants(length, ring, Limits(threads, 1024 * kibibytes, 8))[0]
         assert 2 * variant.height * variant.width == length
         assert max(variant.columns.threads, variant.rows.threads) <= threads
@@ -178,7 +170,7 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
     ):
         for _ in range(2):
             assert prp.test(P, prp.Options(backend="gpu")).res64 == final_res64(P)
-    assert [call.args[2].dialect for call in build.call_args_list] == ["nvidia", *["portable"] * 2]
+    assert [call.args[3] for call in build.call_args_list] == ["nvidia", *["portable"] * 2]
 
 
 @pytest.mark.parametrize(

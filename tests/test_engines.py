@@ -122,12 +122,12 @@ EXACT_VARIANTS = [
     (M31, shape((4, 4, 4), (8, 8, 8, 4), spans=9)),
     (M61, shape((5, 4, 4, 8), (4, 2), spans=2)),
     (M31, shape((6, 4, 8, 8), (4, 2), middle=(2, 2), spans=3)),
-    (M31, shape((7, 4, 4), (8, 8, 4, 4), spans=64)),
+    (M31, shape((6, 4, 4), (8, 8, 4, 4), spans=64)),
     (M31, shape((8, 8, 8, 8), (4, 2), pieces=(4, 4), spans=4)),
     (M31, shape((9, 4), (8, 4, 4), middle=(16, 1), spans=5)),
     (M61, shape((10, 2), (4, 2), spans=1)),
-    (M31, shape((11, 16), (4, 4), spans=8)),
-    (M31, shape((14, 8, 8), (4, 2), spans=2)),
+    (M31, shape((9, 16), (4, 4), spans=8)),
+    (M31, shape((12, 8, 8), (4, 2), spans=2)),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
 

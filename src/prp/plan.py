@@ -108,7 +108,8 @@ def choose_plan(p: int, length: int | None = None, ring: Ring = FP64) -> Plan:
         return Plan(p, shortest, ring)
     cure = f"Use --length {format_length(shortest)}, or omit --length."
     if length not in offered:
-        radices = ", ".join(map(str, ring.first_radices))
+        *first, last = ring.first_radices
+        radices = "8 to 15" if len(first) == 7 else f"{', '.join(map(str, first))} or {last}"
         raise InputError(
             f"There is no {ring.name} transform of {length} words: lengths are {radices} times a "
             f"power of two, from {format_length(offered[0])} to {format_length(offered[-1])}. "

@@ -35,7 +35,7 @@ def profile(engine: CpuEngine, x: Digits) -> tuple[list[Cost], Cost]:
     source, target = np.ones((2, threads, COPY_BYTES // threads), np.uint8)
     with ThreadPoolExecutor(threads) as pool:
         (copy_time,) = _median_seconds([lambda: list(pool.map(np.copyto, target, source))])
-    matrix = engine.prepared_bytes
+    matrix = engine.plan.ring.point_bytes * engine.plan.length // 2
     costs = [
         Cost(
             _NAMES[step],

@@ -27,7 +27,7 @@ def profile(engine: GpuEngine, x: cl.Buffer) -> tuple[list[Cost], Cost]:
     """Give the cost of each launch in a squaring of x, and that of a plain copy."""
     engine.square(x, 2)  # sets every argument, and leaves x in the matrix
     engine.wait()
-    matrix_bytes, variant = engine.prepared_bytes, engine.variant
+    matrix_bytes, variant = engine.plan.ring.point_bytes * engine.plan.length // 2, engine.variant
     fused = engine.between_products == [Pass.FUSED]
     seam = variant.spans / variant.strips if fused else 1  # the share that passes through digits
     start_spans = seam * 1.75  # read digits and carries, write the matrix

@@ -131,7 +131,7 @@ class Variant:
 def _column_radices(first: int, ring: Ring) -> list[tuple[int, ...]]:
     ways = [(first, *tail) for tail in _COLUMN_TAILS]
     if ring.exact:  # its points are wide, so a thread should hold few
-        firsts = (first, first // 2) if first in (10, 12, 14) else (first,)
+        firsts = (first, first // 2) if first in (10, 12) else (first,)
         ways += [(radix, *tail) for radix in firsts for tail in _NARROW_TAILS]
     elif first == 9:  # keeps more threads busy than 9 x 16 does
         ways += [(12, 12, 8), (12, 12, 16)]

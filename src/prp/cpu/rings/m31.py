@@ -6,7 +6,8 @@ from prp.cpu.simd import Vec
 
 def _dot(pairs: list[tuple[Vec, Vec]]) -> Vec:
     first, *rest = (a.short_product(b) for a, b in pairs)
-    return FIELD.fold(sum(rest, first))
+    total = sum(rest, first)
+    return (total & FIELD.q) + FIELD.fold(total.above(31))
 
 
 FIELD = Field(31, _dot)

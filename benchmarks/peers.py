@@ -14,6 +14,7 @@ PRPLL_FFT = {
     332220523: "1K:9:1K:201",
     843112609: "4K:12:512",
 }
+PRPLL_M31M61 = "1:512:8:512"  # for 136279841
 MLUCAS_KWORDS = {6972593: (352, 384), 77936863: (4096,), 136279841: (7168, 7680)}
 
 
@@ -22,13 +23,13 @@ def _run(folder, *command):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout
 
 
-def prpll(binary, use, p):
+def prpll(binary, use, p, fft=None):
     """Leave out the first log line, which includes the start."""
     iterations = 100_000 if p < 10**7 else 30_000 if p < 2 * 10**8 else 10_000
     options = ["-use", use] if use else []
     with tempfile.TemporaryDirectory() as folder:
         log = _run(
-            *(folder, binary, "-prp", p, "-fft", PRPLL_FFT[p], "-iters", iterations),
+            *(folder, binary, "-prp", p, "-fft", fft or PRPLL_FFT[p], "-iters", iterations),
             *("-log", 10_000 if iterations > 10_000 else 5000, *options),
         )
     times = re.findall(rf"{p} +(?:OK +)?\d+ [0-9a-f]{{16}} +([0-9.]+)", log)

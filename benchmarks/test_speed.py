@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+import timeit
 
 import gmpy2
 import peers
@@ -10,7 +11,8 @@ import pytest
 from real_run import real_run
 
 import prp
-from prp.cpu.family import usable_cpus
+from prp.bigint import dense_value, reduce
+from prp.processors import usable_cpus
 
 
 def beside(ours, peer_times):
@@ -25,6 +27,23 @@ def test_gpu(gpu, measure, pytestconfig, p):
     binary, use = pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
     peer = [peers.prpll(binary, use, p)] if binary else []
     measure(lambda: beside(real_run(p, prp.Options(backend="gpu"), seconds=3), peer))
+
+
+def test_gpu_m31m61(gpu, measure, pytestconfig):
+    p, binary, use = 136279841, pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
+    peer = [peers.prpll(binary, use, p, peers.PRPLL_M31M61)] if binary else []
+    measure(lambda: beside(real_run(p, prp.Options(backend="gpu", ring="m31m61"), seconds=3), peer))
+
+
+@pytest.mark.parametrize("p", [6972593, 77936863])
+def test_cpu_m61_against_gmp(measure, p):
+    def compare():
+        x = gmpy2.mpz(dense_value(p, seed=1))
+        gmp = 1000 * min(timeit.repeat(lambda: reduce(x * x, p), number=1, repeat=10))
+        ours = real_run(p, prp.Options(backend="cpu", ring="m61", threads=1), seconds=3)
+        return beside(ours, [gmp])
+
+    measure(compare)
 
 
 @pytest.mark.parametrize(

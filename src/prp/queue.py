@@ -33,6 +33,9 @@ class Queue:
         self.unrunnable: set[tuple[Path, str]] = set()  # as of the last look
         self._explained: set[tuple[Path, str]] = set()
 
+    def folders(self) -> list[Path]:
+        return list(dict.fromkeys(desk.folder for desk in self._desks()))
+
     def _read(self, desk: Desk) -> WorkFile:
         if not any(desk.work.with_suffix(end).exists() for end in (".txt", ".add", ".add.txt")):
             return WorkFile(desk.work)
@@ -76,7 +79,7 @@ class Queue:
 
     def deliver_finished(self) -> None:
         """Deliver every outcome that is waiting, from this run or from one that was killed."""
-        for folder in dict.fromkeys(desk.folder for desk in self._desks()):
+        for folder in self.folders():
             for store in Store.all_in(folder):
                 if (store.folder / OUTCOME).exists():
                     with suppress(BusyError), store.locked():

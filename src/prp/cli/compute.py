@@ -15,6 +15,7 @@ from prp.errors import InputError
 from prp.exponent import parse_exponent
 from prp.files.desk import Desk, find_desks
 from prp.files.results import Fields
+from prp.files.workers import read_workers
 from prp.order import Order
 from prp.queue import Queue
 from prp.runner import keeping_a_log, run_order
@@ -132,11 +133,30 @@ def verify(file: Path, **given: Any) -> int:
     return _verify(file, given)
 
 
+def _coordinate(queue: Queue, setup: Setup, wait: bool, given: dict[str, Any]) -> None:
+    if setup.settings.stop_after:
+        raise InputError(
+            "--stop-after (-iters) is for one task at a time. Omit it, or the cluster."
+        )
+    try:
+        from prp.cluster.connect import Cluster, connected
+        from prp.cluster.coordinator import Coordinator
+    except ImportError as error:
+        raise InputError(f"A cluster needs Dask ({error}). Install prp[cluster].") from None
+    with connected(take(Cluster, given), setup.options) as client:
+        Coordinator(client, queue, setup, wait).run()
+
+
 @click.command(cls=Configured)
 @click.option("--wait", is_flag=True, help="When the work runs out, wait for more.")
 @click.option("--prp", metavar="P", hidden=True)  # these three stand for gpuOwl's flags
 @click.option("--ll", metavar="P", hidden=True)
 @click.option("--verify", "proof_file", type=Path, hidden=True)
+@click.option("--workers", metavar="N|all", help="Run N tasks at once, or one on each GPU.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+@click.option("--tls-ca-file", type=Path, metavar="FILE", help="As for `dask worker`.")
+@click.option("--tls-cert", type=Path, metavar="FILE", help="Likewise.")
+@click.option("--tls-key", type=Path, metavar="FILE", help="Likewise.")
 @shared("layout", *_TESTING, *_FACTORING, *_SENDER, *ENGINE, *OUTPUT)
 def run(wait: bool, proof_file: Path | None, **given: Any) -> int:
     """Work through worktodo.txt into results.txt and proof/.
@@ -150,10 +170,19 @@ def run(wait: bool, proof_file: Path | None, **given: Any) -> int:
             return _one_task(Task(kind, parse_exponent(given[kind])), given, takes_over=True)
 
     def command(setup: Setup) -> int:
-        choose_device(setup.options)  # its absence is no fault of any task
+        if not given["scheduler"]:
+            choose_device(setup.options)  # its absence is no fault of any task
+        report = partial(_report, setup, given["as_json"])
         with keeping_a_log(given["folder"]):
-            report = partial(_report, setup, given["as_json"])
-            work_through(Queue(partial(_desks, given), setup.stop, report), setup, wait)
+            if given["workers"] is None and given["scheduler"] is None:
+                work_through(Queue(partial(_desks, given), setup.stop, report), setup, wait)
+            else:  # workers have current folders of their own
+                whole = {
+                    name: given[name] and given[name].absolute() for name in ("folder", "pool")
+                }
+                _coordinate(
+                    Queue(partial(_desks, given | whole), setup.stop, report), setup, wait, given
+                )
         return 0
 
     return _stoppable(given, command)
@@ -181,6 +210,9 @@ def status(**given: Any) -> int:
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
     desks = _desks(given)
     entries = read_status(desks)
+    for worker in read_workers(given["folder"]):
+        text = f"Worker {worker.worker} on {worker.host}, {worker.device}: {worker.state}"
+        emit(worker, given["as_json"], text + f" with the {worker.task}" * bool(worker.task))
     for entry in entries:
         emit(entry, given["as_json"], _describe(entry))
     if not entries:

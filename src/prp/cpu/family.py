@@ -1,28 +1,23 @@
 """The variants of the CPU engine."""
 
-import os
 from dataclasses import replace
 
 import llvmlite.binding as llvm
-import psutil
 
 from prp.cpu.engine import CpuEngine, Variant
 from prp.cpu.layout import heights
 from prp.cpu.simd import LANES
 from prp.files.cache import source_digest
 from prp.plan import Plan
+from prp.processors import usable_cores, usable_cpus
 
 _WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class CpuFamily:
     def __init__(self, threads: int | None) -> None:
         self._threads, self._cpus = threads, usable_cpus()
-        self._cores = min(self._cpus, psutil.cpu_count(logical=False) or self._cpus)
+        self._cores = usable_cores()
         forced = f", --threads {threads}" if threads else ""
         self.hardware = f"{llvm.get_host_cpu_name()} ({self._cpus} CPUs, {LANES} lanes{forced})"
         self.kernels = source_digest("cpu/**/*.py")

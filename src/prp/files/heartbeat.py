@@ -35,15 +35,25 @@ class Heartbeat:
 
     @property
     def running(self) -> bool:
-        if self.pid is None:
-            return False
-        if self.host != socket.gethostname():
-            return time.time() - self.time < _SILENT_SECONDS
-        try:
-            process = psutil.Process(self.pid)
-            return process.create_time() <= self.time + 2 and process.status() != "zombie"
-        except psutil.Error:
-            return False
+        return self.pid is not None and is_running(self.host, self.pid, self.time)
+
+
+def is_running(host: str, pid: int, last_seen: float) -> bool:
+    if host != socket.gethostname():
+        return time.time() - last_seen < _SILENT_SECONDS
+    try:
+        process = psutil.Process(pid)
+        return process.create_time() <= last_seen + 2 and process.status() != "zombie"
+    except psutil.Error:
+        return False
+
+
+def write_quickly(path: Path, record: dict[str, object]) -> None:
+    """For a file on which no work depends: it is not synced, and a failure is let pass."""
+    draft = path.with_name(f"{path.name}.new")
+    with suppress(OSError):
+        draft.write_text(json.dumps(record), "utf-8")
+        draft.replace(path)
 
 
 def read_heartbeat(folder: Path) -> Heartbeat | None:
@@ -58,10 +68,8 @@ def beating(folder: Path, task: str, device: str) -> Iterator[Callable[[Progress
     beat.task, beat.device, beat.host, beat.pid = task, device, socket.gethostname(), os.getpid()
 
     def write() -> None:
-        beat.time, draft = time.time(), folder / f"{_NAME}.new"
-        with suppress(OSError):  # no work depends on this file
-            draft.write_text(json.dumps({"version": VERSION, **asdict(beat)}), "utf-8")
-            draft.replace(folder / _NAME)
+        beat.time = time.time()
+        write_quickly(folder / _NAME, {"version": VERSION, **asdict(beat)})
 
     def note(progress: Progress) -> None:
         news = progress.stage != beat.stage or not beat.ms_per_iter

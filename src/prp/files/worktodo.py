@@ -28,8 +28,11 @@ class WorkFile(TextFile):
 
     def find(self, wanted: Line) -> list[tuple[int, Line]]:
         """List the lines with the same task, the same assignment first: a line may gain an ID."""
-        lines = [(i, line) for i, line in enumerate(self.parsed()) if isinstance(line, Line)]
-        same = [(i, line) for i, line in lines if line.task == wanted.task]
+        digits = str(wanted.task.p)
+        lines = [(i, parse_line(text)) for i, text in enumerate(self.lines) if digits in text]
+        same = [
+            (i, line) for i, line in lines if isinstance(line, Line) and line.task == wanted.task
+        ]
         return sorted(same, key=lambda found: found[1].aid != wanted.aid)
 
     def change(self, index: int, text: str | None) -> None:

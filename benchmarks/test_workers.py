@@ -1,0 +1,119 @@
+"""What more workers give, and how many tasks a coordinator can hand out."""
+
+import itertools
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gmpy2
+import pytest
+from distributed import LocalCluster
+
+import prp
+from prp import cli
+from prp.cluster import coordinator, worker
+from prp.files.heartbeat import read_heartbeat
+from prp.files.outcome import Outcome, write_outcome
+from prp.files.store import Store
+
+RUN = [sys.executable, "-m", "prp", "run"]
+
+
+def write_queue(folder, first, count):
+    exponents = itertools.accumulate(
+        range(count - 1), lambda p, _: gmpy2.next_prime(p), initial=first
+    )
+    Path(folder).mkdir()
+    Path(folder, "worktodo.txt").write_text("".join(f"PRP={p}\n" for p in exponents))
+
+
+def test_two_workers_against_one(measure):
+    def seconds(workers):
+        write_queue(workers, 400009, 4)
+        flags = "--backend", "cpu", "--threads", "1", "--dir", workers, "--workers", workers
+        began = time.perf_counter()
+        subprocess.run([*RUN, *flags], check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    def compare():
+        prp.bench(400009, prp.Options(backend="cpu"), iters=1)
+        one, two = seconds("1"), seconds("2")
+        return {"one s": one, "two s": two, "speed-up": one / two}
+
+    measure(compare)
+
+
+def test_the_coordinators_limit(measure, monkeypatch):
+    """The tasks take no time. Dask's scheduler and workers share this process, and so its core."""
+    moments, summary = [], {"kind": "prp", "status": "C", "res64": "", "backend": "", "proof": None}
+
+    def compute(order, backend, setup):
+        own = summary | {
+            "exponent": order.task.p,
+            "known_factors": [],
+            "errors": 0,
+            "iterations": 0,
+        }
+        fields = {"exponent": order.task.p}
+        outcome = Outcome(order.key, own, fields, "results.txt", "worktodo.txt", order.line.text)
+        write_outcome(order.store.folder, outcome)
+        moments.append(time.perf_counter())
+        return own
+
+    monkeypatch.setattr(worker, "compute", compute)
+    monkeypatch.setattr(coordinator.Client, "forward_logging", lambda *_: None)
+    write_queue("queue", 136279841, 10_000)
+
+    def run():
+        local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+        local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+        with LocalCluster(n_workers=100, threads_per_worker=1, processes=False, **local) as cluster:
+            flags = (
+                "--backend",
+                "bigint",
+                "--dir",
+                "queue",
+                "--scheduler",
+                cluster.scheduler_address,
+            )
+            assert cli.run(["run", *flags]) == 0
+        lines = Path("queue/results.txt").read_text().splitlines()
+        assert len(lines) == len(set(lines)) == 10_000
+        first, last = (1000 / (moments[i + 999] - moments[i]) for i in (0, 9000))
+        return {"seconds": moments[-1] - moments[0], "first per s": first, "last per s": last}
+
+    measure(run)
+
+
+def gpu_rates(folder, *flags):
+    """Give each GPU task's iterations a second, over ten seconds after its first check."""
+    write_queue(folder, 136279841, 2)
+    with subprocess.Popen([*RUN, "--dir", folder, *flags], stderr=subprocess.DEVNULL) as run:
+        marks, deadline = {}, time.monotonic() + 90
+        wanted = 2 if "gpu" in flags else 1
+        while sum(len(seen) >= 3 for seen in marks.values()) < wanted:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+            beats = [read_heartbeat(store.folder) for store in Store.all_in(Path(folder))]
+            if all(beat and beat.iteration for beat in beats):
+                for beat in beats:
+                    if beat.device != "the CPU" and beat.iteration > 3000:
+                        marks.setdefault(beat.task, {})[beat.time] = beat.iteration
+        run.send_signal(signal.SIGTERM)
+    assert run.returncode == 128 + signal.SIGTERM
+    return [
+        (seen[max(seen)] - seen[min(seen)]) / (max(seen) - min(seen)) for seen in marks.values()
+    ]
+
+
+@pytest.mark.usefixtures("gpu")
+def test_gpu_in_company(measure):
+    def compare():
+        prp.bench(136279841, prp.Options(backend="cpu"), iters=1)
+        (alone,), (beside,) = gpu_rates("alone"), gpu_rates("beside", "--workers", "2")
+        doubled = sum(gpu_rates("doubled", "--workers", "2", "--backend", "gpu"))
+        return {"beside a CPU worker": beside / alone, "two on one card": doubled / alone}
+
+    measure(compare)

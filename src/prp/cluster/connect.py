@@ -1,0 +1,95 @@
+"""Start a Dask cluster on this machine, or connect to one."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from distributed import Client, LocalCluster, Security
+
+from prp.backends import Options, list_devices
+from prp.errors import DeviceError, InputError
+
+CONNECT_SECONDS = 20
+_MOST_WORKERS = 256
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """The fields mean what the flags of the same names do."""
+
+    workers: str | None = None
+    scheduler: str | None = None
+    tls_ca_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+
+def _worker_count(text: str, options: Options) -> int:
+    if text == "all":
+        uses_all = options.backend in ("auto", "gpu") and options.device is None
+        return max(1, uses_all * sum(device.is_gpu for device in list_devices()))
+    if not (text.isascii() and text.isdigit() and 1 <= int(text[:9]) <= _MOST_WORKERS):
+        raise InputError(f"--workers {text[:20]} is neither `all` nor 1 to {_MOST_WORKERS}.")
+    return int(text)
+
+
+@contextmanager
+def _local(count: int) -> Iterator[Client]:
+    """A scheduler runs whatever it is sent, so it has keys that this machine's other users lack."""
+    with ExitStack() as stack:
+        cluster = LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # it serves HTTP regardless
+            worker_dashboard_address="127.0.0.1:0",
+            memory_limit=0,  # stage 2 fills memory on purpose
+            local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="prp-")),
+            silence_logs=logging.CRITICAL,
+        )
+        yield stack.enter_context(Client(stack.enter_context(cluster)))
+
+
+def _remote(cluster: Cluster, address: str) -> Client:
+    files = cluster.tls_ca_file, cluster.tls_cert, cluster.tls_key
+    if any(files) and not all(file and file.is_file() for file in files):
+        raise InputError("--tls-ca-file, --tls-cert and --tls-key must each name a file.")
+    security = None
+    if any(files):
+        names = "tls_ca_file", "tls_client_cert", "tls_client_key"
+        security = Security(
+            require_encryption=True, **dict(zip(names, map(str, files), strict=True))
+        )
+    try:
+        url = urlsplit(address if "://" in address else f"tcp://{address}")
+        if not (security or url.scheme == "tls" or url.hostname in _LOOPBACK):
+            log.warning("Without TLS, whoever can reach %s can run any code there.", address)
+        return Client(address, security=security, timeout=CONNECT_SECONDS)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot use the scheduler {address}: {error}") from error
+    except OSError as error:
+        raise DeviceError(
+            f"Cannot connect to the scheduler {address}: {error}. "
+            "Check that it runs, and its address and keys."
+        ) from error
+
+
+@contextmanager
+def connected(cluster: Cluster, options: Options) -> Iterator[Client]:
+    if cluster.workers and cluster.scheduler:
+        raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one of them.")
+    if cluster.scheduler:
+        with _remote(cluster, cluster.scheduler) as client:
+            yield client
+    else:
+        with _local(_worker_count(cluster.workers or "", options)) as client:
+            yield client

@@ -123,7 +123,7 @@ EXACT_VARIANTS = [
     (M61, shape((5, 4, 4, 8), (4, 2), spans=2)),
     (M31, shape((6, 4, 8, 8), (4, 2), middle=(2, 2), spans=3)),
     (M31, shape((6, 4, 4), (8, 8, 4, 4), spans=64)),
-    (M31, shape((8, 8, 8, 8), (4, 2), pieces=(4, 4), spans=4)),
+    (M31, shape((8, 4, 4), (4, 2), pieces=(4, 4), spans=4)),
     (M31, shape((9, 4), (8, 4, 4), middle=(16, 1), spans=5)),
     (M61, shape((10, 2), (4, 2), spans=1)),
     (M31, shape((9, 16), (4, 4), spans=8)),
@@ -147,12 +147,14 @@ def parts(variant):
 
 
 def test_the_tested_variants_hold_every_part_that_the_tuner_can_choose():
+    """Each must also fit the 65536 registers of an NVIDIA unit."""
     tested = set().union(*(parts(variant) for _, variant in TESTED))
     for ring in RINGS.values():
         for length in lengths(ring):
             for first in fitting_variants(length, ring, Limits(1024, 2**20, 8, "nvidia")):
                 for variant in (first, *other_settings(first)):
                     assert parts(variant) <= tested
+                    assert max(variant.columns.threads, variant.rows.threads) * 128 <= 65536
 
 
 @pytest.mark.parametrize(("ring", "variant"), TESTED, ids=lambda it: getattr(it, "name", str(it)))

@@ -119,7 +119,7 @@ class Attempt:
         self._pace.saved()
         log.info(
             "%s checked at iteration %d (%.2f%%): res64 %s, %.3f ms/iter, round-off %.3f",
-            *(work.name, state.iteration, 100 * state.iteration / work.end, res64(state.residue)),
+            *(work.name, state.iteration, 100 * state.iteration / work.total, res64(state.residue)),
             *(1000 * self._pace.seconds_per_iteration, self._engine.max_roundoff),
         )
         for watcher in work.watchers:
@@ -158,4 +158,5 @@ class Attempt:
                 self._pace.check_seconds = job.seconds
         if work.on_progress:
             speed = 1000 * self._pace.seconds_per_iteration
-            work.on_progress(Progress(self._engine.p, self.reached, work.end, speed, work.stage))
+            total = work.total if work.stage else work.end
+            work.on_progress(Progress(self._engine.p, self.reached, total, speed, work.stage))

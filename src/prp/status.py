@@ -60,7 +60,8 @@ def _entry(folder: Path, task: Task) -> Entry:
         if beat.running:
             entry.state = "running"
         if beat.total and (beat.running or beat.stage or not total):
-            entry.stage, entry.iteration, entry.total = beat.stage, beat.iteration, beat.total
+            entry.stage, entry.iteration = beat.stage, beat.iteration
+            entry.total = beat.total if beat.stage else total
     if entry.iteration and entry.state == "waiting":
         entry.state = "stopped"
     if (store.folder / OUTCOME).exists():

@@ -60,7 +60,7 @@ class Coordinator:
         present, members = self._client.nthreads(), self._roster.members
         for address in members.keys() - present:
             member = members.pop(address)
-            log.warning("%s has gone.", member)
+            log.warning("The %s has gone.", member)
             if member.order:
                 member.future.cancel()
                 self._lost(member, member.order)
@@ -81,7 +81,7 @@ class Coordinator:
             self._refusals[order] = str(error)
             self._not_before[order] = time.monotonic() + (_REFUSED_SECONDS if self._waits else 1e9)
         elif isinstance(error, DeviceError):
-            log.warning("%s failed the %s: %s", member, order.task, error)
+            log.warning("The %s failed the %s: %s", member, order.task, error)
             self._failed_on[order].append(member.hardware)
             self._roster.failed(member)
         else:
@@ -142,7 +142,7 @@ class Coordinator:
         )
         member.order = order
         self._refusals.pop(order, None)
-        log.info("The %s goes to %s.", order.task, member)
+        log.info("The %s goes to the %s.", order.task, member)
 
     def _publish(self, running: bool) -> None:
         def state(member: Member) -> str:

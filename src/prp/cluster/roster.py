@@ -74,9 +74,9 @@ class Roster:
                 address, survey, self._bind(survey), survey.problem
             )
             if survey.problem:
-                log.warning("%s %s, so it gets no work.", member, survey.problem)
+                log.warning("The %s %s, so it gets no work.", member, survey.problem)
             else:
-                log.info("%s has joined.", member)
+                log.info("The %s has joined.", member)
 
     def is_retired(self, member: Member) -> bool:
         return self._failures[member.hardware] >= FAILURES_IN_A_ROW
@@ -100,4 +100,4 @@ class Roster:
     def failed(self, member: Member) -> None:
         self._failures[member.hardware] += 1
         if self.is_retired(member):
-            log.warning("%s keeps failing, and is retired until the next `prp run`.", member)
+            log.warning("The %s keeps failing, and is retired until the next `prp run`.", member)

@@ -1,6 +1,5 @@
 """A quick measure of a device's arithmetic in each ring, without building the real kernels."""
 
-import time
 from functools import cache
 
 import pyopencl as cl
@@ -10,7 +9,8 @@ from prp.gpu.device import Device, explaining_errors
 from prp.gpu.variant import Dialect
 from prp.rings.base import Ring
 
-_THREADS_PER_UNIT, _TELLING_SECONDS = 4096, 0.004
+_THREADS_PER_UNIT, _TELLING_SECONDS, _RUNS = 4096, 0.0002, 7
+_TIMED = cl.command_queue_properties.PROFILING_ENABLE
 
 
 @cache
@@ -19,18 +19,19 @@ def seconds_per_point(device: Device, ring: Ring, dialect: Dialect) -> float:
     threads = _THREADS_PER_UNIT * device.limits.units
     with explaining_errors(device):
         context = cl.Context([device.handle])
-        queue, source = cl.CommandQueue(context), program.assemble_probe(ring, dialect)
+        queue, source = cl.CommandQueue(context, properties=_TIMED), program.assemble_probe(ring, dialect)
         kernel = cl.Kernel(program.build(context, device, source, dialect).program, "probe")
         kernel.set_scalar_arg_dtypes([None, "uint32"])
         zeros = bytes(4 * threads * ring.point_bytes)
         points = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=zeros)
 
         def seconds(rounds: int) -> float:
-            start = time.perf_counter()
-            kernel(queue, (threads,), None, points, rounds).wait()
-            return time.perf_counter() - start
+            """Short runs, by the device's own clock, leave out other processes' turns on it."""
+            runs = [kernel(queue, (threads,), None, points, rounds) for _ in range(_RUNS)]
+            queue.finish()
+            return float(min(run.profile.end - run.profile.start for run in runs) / 1e9)
 
-        rounds = 1
-        while min(seconds(rounds), seconds(rounds)) < _TELLING_SECONDS and rounds < 2**20:
-            rounds *= 4
-        return min(seconds(rounds) for _ in range(3)) / (rounds * threads)
+        rounds = 8
+        while (taken := seconds(rounds)) < _TELLING_SECONDS and rounds < 2**16:
+            rounds *= 2
+        return max(taken, 1e-9) / (rounds * threads)

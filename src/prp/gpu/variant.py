@@ -20,7 +20,7 @@ _ROW_RADICES = (
     *((4, 2), (4, 4), (8, 4), (8, 8), (16, 8)),
     *((8, 8, 4), (8, 8, 8), (16, 8, 8), (16, 16, 8), (16, 8, 8, 4)),
 )
-_NARROW_TAILS = ((4, 4), (4, 4, 8), (4, 8, 8), (8, 8, 8))
+_NARROW_TAILS = ((4, 4), (4, 4, 8), (4, 8, 8))
 _NARROW_ROWS = ((8, 4, 4), (8, 8, 4, 4), (8, 8, 8, 4))
 
 # How a span's first strip gets its carry (carry.cl): the plain carry through digits, a second

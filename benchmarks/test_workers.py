@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 import gmpy2
 import pytest
 from distributed import LocalCluster
@@ -19,6 +20,15 @@ from prp.files.outcome import Outcome, write_outcome
 from prp.files.store import Store
 
 RUN = [sys.executable, "-m", "prp", "run"]
+# A hundred workers in one process would spend it all on watching themselves.
+QUIET_WORKERS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "1h",
+    "distributed.admin.tick.interval": "10s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 def write_queue(folder, first, count):
@@ -69,7 +79,10 @@ def test_the_coordinators_limit(measure, monkeypatch):
     def run():
         local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
         local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-        with LocalCluster(n_workers=100, threads_per_worker=1, processes=False, **local) as cluster:
+        with (
+            dask.config.set(QUIET_WORKERS),
+            LocalCluster(n_workers=100, threads_per_worker=1, processes=False, **local) as cluster,
+        ):
             flags = (
                 "--backend",
                 "bigint",

@@ -49,22 +49,25 @@ INLINE bool has_item(Stage stage, uint round) {
     UNROLL for (uint round = 0; round < stage.rounds; round++) if (has_item(stage, round))
 
 // Points pass through local memory one piece at a time: 64 bits or, where memory is short, 32.
+// A union with 32-bit members would make compilers keep its point in memory.
 typedef union {
     Elem whole;
-    ulong wide[sizeof(Elem) / 8];
-    uint narrow[sizeof(Elem) / 4];
+    ulong words[sizeof(Elem) / 8];
 } Pieces;
 
 INLINE void write_piece(Plane plane, int at, Elem whole, uint piece, uint piece_bytes) {
     const Pieces pieces = {whole};
-    if (piece_bytes == 8) plane[at] = pieces.wide[piece];
-    else ((local uint *)plane)[at] = pieces.narrow[piece];
+    const ulong word = pieces.words[piece * piece_bytes / 8];
+    if (piece_bytes == 8) plane[at] = word;
+    else ((local uint *)plane)[at] = piece % 2 ? as_uint2(word).y : as_uint2(word).x;
 }
 
 INLINE Elem read_piece(Plane plane, int at, Elem whole, uint piece, uint piece_bytes) {
     Pieces pieces = {whole};
-    if (piece_bytes == 8) pieces.wide[piece] = plane[at];
-    else pieces.narrow[piece] = ((local uint *)plane)[at];
+    uint2 halves = as_uint2(pieces.words[piece * piece_bytes / 8]);
+    if (piece_bytes == 4 && piece % 2) halves.y = ((local uint *)plane)[at];
+    if (piece_bytes == 4 && piece % 2 == 0) halves.x = ((local uint *)plane)[at];
+    pieces.words[piece * piece_bytes / 8] = piece_bytes == 8 ? plane[at] : as_ulong(halves);
     return pieces.whole;
 }
 

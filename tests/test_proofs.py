@@ -300,6 +300,7 @@ def test_a_cert_without_a_sound_start_waits(content):
         Path(f"M{P}.cert").write_bytes(content)
     ran = run_queue()
     assert ran.status == 2 and f"M{P}.cert" in ran.err
+    assert f"M{P}.cert" in run_cli("status", "--json").outcome["reason"]
     assert Path("worktodo.txt").read_text() == line + "\n"
 
 

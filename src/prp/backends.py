@@ -72,8 +72,8 @@ def choose_device(options: Options) -> "Device | None":
         able = [device for device in able if device.is_gpu]
     if not devices:
         raise DeviceError(
-            "No OpenCL device was found. Install your GPU's OpenCL driver (or prp's extra "
-            "`pocl`), or use --backend cpu."
+            "No OpenCL device was found. Install your GPU's OpenCL driver, or prp's extra `pocl`. "
+            "All commands but `check` can do without, given --backend cpu."
         )
     from prp.gpu.device import find_device
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from prp.errors import PrpError
+from prp.errors import InputError, PrpError
 from prp.files import owl
 from prp.files.desk import Desk
 from prp.files.heartbeat import read_heartbeat
@@ -15,8 +15,10 @@ from prp.files.outcome import NAME as OUTCOME
 from prp.files.store import Store
 from prp.files.workline import Line
 from prp.files.worktodo import WorkFile
+from prp.order import Order
 from prp.recovery import recorded_errors
 from prp.task import Task
+from prp.testing import read_cert_start
 
 _SQUARING_STAGES = ("", "stage 1", "verification")
 
@@ -82,6 +84,11 @@ def _entries(desks: list[Desk]) -> Iterator[Entry]:
                         "waiting", entry.task, entry.exponent, entry.kind, total=entry.total
                     )
                 entry.file, entry.aid = str(desk.work), line.aid
+                if line.task.kind == "cert" and entry.state != "finished":
+                    try:
+                        read_cert_start(Order(line.task, desk))
+                    except InputError as error:
+                        entry.state, entry.reason = "unrunnable", str(error)
                 seen.add(key)
                 yield entry
                 if line.then:

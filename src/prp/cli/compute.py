@@ -142,7 +142,10 @@ def _coordinate(queue: Queue, setup: Setup, wait: bool, given: dict[str, Any]) -
         from prp.cluster.connect import Cluster, connected
         from prp.cluster.coordinator import Coordinator
     except ImportError as error:
-        raise InputError(f"A cluster needs Dask ({error}). Install prp[cluster].") from None
+        raise InputError(
+            f"A cluster needs Dask ({error}), the extra prp[cluster]. "
+            'In a clone of prp, run: pip install ".[cluster]"'
+        ) from None
     with connected(take(Cluster, given), setup.options) as client:
         Coordinator(client, queue, setup, wait).run()
 
@@ -205,7 +208,7 @@ def _describe(entry: Entry) -> str:
 @click.command(cls=Configured)
 @shared("layout", "pool", *OUTPUT)
 def status(**given: Any) -> int:
-    """Show a work folder's queue, progress, speed, errors and finish dates."""
+    """Show the queue, with progress, speed, errors and finish dates."""
     if not given["folder"].is_dir():
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
     desks = _desks(given)

@@ -88,9 +88,11 @@ class Configured(click.Command):
 
     def _config(self, ctx: click.Context, folder: Path, noticed: set[str]) -> list[list[str]]:
         group: Any = ctx.find_root().command
-        # The file is written for `prp run`. Other commands take what they can use.
+        # The file is written for `prp run`. Other commands take what they can use, and those
+        # that give no results keep quiet about the rest.
         known, own = group.commands["run"]._own(), self._own()
-        groups = owlflags.translate(owlflags.read_config(folder), known, noticed)
+        words = owlflags.read_config(folder)
+        groups = owlflags.translate(words, known, noticed if "--user" in own else set(words))
         for flag, *value in groups:
             if flag.partition("=")[0] not in known or len(value) < known.get(flag, False):
                 raise InputError(f"{folder / 'config.txt'}: {flag} is not a flag with its value.")

@@ -88,6 +88,7 @@ def connected(cluster: Cluster, options: Options) -> Iterator[Client]:
     if cluster.workers and cluster.scheduler:
         raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one of them.")
     if cluster.scheduler:
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # prp explains failures
         with _remote(cluster, cluster.scheduler) as client:
             yield client
     else:

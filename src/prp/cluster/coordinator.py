@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import filelock
-from distributed import Client, wait
+from distributed import Client, KilledWorker, wait
 
 from prp.cluster.roster import Member, Roster
 from prp.cluster.worker import Keeper, Survey, perform, survey
@@ -24,6 +24,7 @@ from prp.task import Setup
 from prp.version import __version__
 
 _REFUSED_SECONDS = 60.0  # before a line that could not start is tried again, with --wait
+_ANSWER_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,8 @@ class Coordinator:
         }
 
     def _muster(self) -> None:
+        if self._client.status != "running":
+            raise ConnectionError("the connection was lost")
         present, members = self._client.nthreads(), self._roster.members
         for address in members.keys() - present:
             member = members.pop(address)
@@ -93,9 +96,11 @@ class Coordinator:
         for member in ended:
             order, future, member.order = member.order, member.future, None
             assert order
-            if future.cancelled():  # the scheduler is gone
+            try:
+                answer = future.result(timeout=_ANSWER_SECONDS)
+            except (CancelledError, KilledWorker, TimeoutError):  # its outcome is on disk, if any
+                future.cancel()
                 continue
-            answer = future.result()
             if isinstance(answer, PrpError):
                 self._failed(member, order, answer)
             elif answer:

@@ -18,10 +18,10 @@ def explaining(action: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StorageError(
-            f"Cannot {action} {path}: {error.strerror or error}. "
-            "Check the free space and the permissions, or choose another --dir."
-        ) from error
+        cure = "Check the free space and the permissions, or choose another --dir."
+        if action == "read":
+            cure = "Check its name and its permissions."
+        raise StorageError(f"Cannot {action} {path}: {error.strerror or error}. {cure}") from error
 
 
 def make_folder(folder: Path) -> None:

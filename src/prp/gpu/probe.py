@@ -19,7 +19,10 @@ def seconds_per_point(device: Device, ring: Ring, dialect: Dialect) -> float:
     threads = _THREADS_PER_UNIT * device.limits.units
     with explaining_errors(device):
         context = cl.Context([device.handle])
-        queue, source = cl.CommandQueue(context, properties=_TIMED), program.assemble_probe(ring, dialect)
+        queue, source = (
+            cl.CommandQueue(context, properties=_TIMED),
+            program.assemble_probe(ring, dialect),
+        )
         kernel = cl.Kernel(program.build(context, device, source, dialect).program, "probe")
         kernel.set_scalar_arg_dtypes([None, "uint32"])
         zeros = bytes(4 * threads * ring.point_bytes)

@@ -59,7 +59,7 @@ def start():
 
 
 def start_cluster(start, workers, protocol="tcp", flags=()):
-    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", *flags)
+    local = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", *flags)
     start(
         "dask",
         "scheduler",

@@ -48,27 +48,20 @@ INLINE bool has_item(Stage stage, uint round) {
 #define EACH_ROUND(stage, round) \
     UNROLL for (uint round = 0; round < stage.rounds; round++) if (has_item(stage, round))
 
-// Points pass through local memory one piece at a time: 64 bits or, where memory is short, 32.
-// A union with 32-bit members would make compilers keep its point in memory.
-typedef union {
-    Elem whole;
-    ulong words[sizeof(Elem) / 8];
-} Pieces;
-
+// Points pass through local memory one piece at a time: a chunk of 64 bits or, where memory is
+// short, half of one.
 INLINE void write_piece(Plane plane, int at, Elem whole, uint piece, uint piece_bytes) {
-    const Pieces pieces = {whole};
-    const ulong word = pieces.words[piece * piece_bytes / 8];
-    if (piece_bytes == 8) plane[at] = word;
-    else ((local uint *)plane)[at] = piece % 2 ? as_uint2(word).y : as_uint2(word).x;
+    const ulong chunk = chunk_of(whole, piece * piece_bytes / 8);
+    if (piece_bytes == 8) plane[at] = chunk;
+    else ((local uint *)plane)[at] = piece % 2 ? as_uint2(chunk).y : as_uint2(chunk).x;
 }
 
 INLINE Elem read_piece(Plane plane, int at, Elem whole, uint piece, uint piece_bytes) {
-    Pieces pieces = {whole};
-    uint2 halves = as_uint2(pieces.words[piece * piece_bytes / 8]);
-    if (piece_bytes == 4 && piece % 2) halves.y = ((local uint *)plane)[at];
-    if (piece_bytes == 4 && piece % 2 == 0) halves.x = ((local uint *)plane)[at];
-    pieces.words[piece * piece_bytes / 8] = piece_bytes == 8 ? plane[at] : as_ulong(halves);
-    return pieces.whole;
+    if (piece_bytes == 8) return with_chunk(whole, piece, plane[at]);
+    uint2 halves = as_uint2(chunk_of(whole, piece / 2));
+    if (piece % 2) halves.y = ((local uint *)plane)[at];
+    else halves.x = ((local uint *)plane)[at];
+    return with_chunk(whole, piece / 2, as_ulong(halves));
 }
 
 // Move a piece of a thread's points to or from local memory, where they are the outputs of

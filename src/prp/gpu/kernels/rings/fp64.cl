@@ -5,6 +5,11 @@ typedef double Part;
 typedef double2 Elem;
 #define ROOT_OF_HALF M_SQRT1_2
 
+INLINE ulong chunk_of(Elem a, uint i) { return as_ulong(i ? a.y : a.x); }
+INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
+    return i ? (Elem)(a.x, as_double(chunk)) : (Elem)(as_double(chunk), a.y);
+}
+
 // Adding 1.5 * 2^52 rounds any number below 2^51 to a whole one.
 #define ROUNDER 6755399441055744.0
 #define ROUNDER_HIGH_WORD 0x43380000u  // as_uint2 of a constant crashes rusticl's compiler

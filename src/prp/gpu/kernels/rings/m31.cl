@@ -4,6 +4,9 @@ typedef uint2 Elem;
 typedef uint Weight;
 #define WEIGHT_ORDER 31u
 
+INLINE ulong chunk_of(Elem a, uint i) { return as_ulong(a); }
+INLINE Elem with_chunk(Elem a, uint i, ulong chunk) { return as_uint2(chunk); }
+
 #define plus plus31
 #define minus minus31
 #define negative negative31

@@ -12,6 +12,15 @@ INLINE Elem point(Part x, Part y) {
     return a;
 }
 
+INLINE ulong chunk_of(Elem a, uint i) {
+    return i == 0 ? a.x61 : i == 1 ? a.y61 : as_ulong((uint2)(a.x31, a.y31));
+}
+
+INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
+    const uint2 small = i == 2 ? as_uint2(chunk) : (uint2)(a.x31, a.y31);
+    return point((Part)(i == 0 ? chunk : a.x61, small.x), (Part)(i == 1 ? chunk : a.y61, small.y));
+}
+
 INLINE Part plus(Part a, Part b) { return (Part)(plus61(a.x, b.x), plus31(a.y, b.y)); }
 INLINE Part minus(Part a, Part b) { return (Part)(minus61(a.x, b.x), minus31(a.y, b.y)); }
 INLINE Part times(Part a, Part b) { return (Part)(times61(a.x, b.x), times31(a.y, b.y)); }

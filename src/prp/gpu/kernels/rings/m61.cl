@@ -4,6 +4,11 @@ typedef ulong2 Elem;
 typedef uint Weight;
 #define WEIGHT_ORDER 61u
 
+INLINE ulong chunk_of(Elem a, uint i) { return i ? a.y : a.x; }
+INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
+    return i ? (Elem)(a.x, chunk) : (Elem)(chunk, a.y);
+}
+
 #define plus plus61
 #define minus minus61
 #define negative negative61

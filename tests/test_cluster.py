@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -269,3 +270,10 @@ def test_a_worker_list_in_format_1_is_read(monkeypatch):
     assert not workers_shown()
     monkeypatch.setattr(time, "time", lambda: 1798214600)
     assert [(w["worker"], w["state"]) for w in workers_shown()] == [("0", "busy"), ("1", "retired")]
+
+
+@pytest.mark.parametrize(("wish", "fit"), [("0", True), ("cpu", True), ("77", False)])
+def test_a_worker_can_name_its_device(monkeypatch, device, wish, fit):
+    monkeypatch.setenv("PRP_DEVICE", wish)
+    found = worker.survey([], prp.__version__, prp.Options(), SimpleNamespace(name="w"))
+    assert (found.problem is None, found.wish) == (fit, device.selector if wish == "0" else wish)

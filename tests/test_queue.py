@@ -49,6 +49,7 @@ def test_a_mixed_queue():
     assert [outcome["status"] for outcome in ran.outcomes] == ["done", "P", "C"]
     assert ran.status == 2 and ran.err.count("kind Factor") == 1
     assert Path("worktodo.txt").read_text() == "Factor=11,1,2\n"
+    assert not list(Path("checkpoints").glob("M*"))
     _, prime, composite = result_lines()
     assert (prime["aid"], prime["user"], prime["program"]["name"]) == (AID, 'J "Ü" \\', "prp")
     assert composite["res64"] == final_res64(P, ll=True).upper() and "aid" not in composite

@@ -190,7 +190,7 @@ class Comparison:
         command = (
             f"prp check {p} --iters {self._iterations} --length {format_length(self._plan.length)} "
             f"--ring {self._plan.ring.name} --against {self._cpu_plan.ring.name} "
-            f"--device {device.uuid or device.pci or device.index}"
+            f"--device {device.selector}"
         )
         finding = "The mismatch did not happen again, which points to the hardware."
         if fault:

@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 from distributed import WorkerPlugin, get_worker
 
-from prp.backends import Options, list_devices
+from prp.backends import Options, choose_device, list_devices
 from prp.errors import DeviceError, PrpError
 from prp.files.outcome import read_outcome
 from prp.files.worktodo import WorkFile
@@ -76,9 +76,15 @@ def _storage_problem(locked: list[Path]) -> str | None:
 
 def survey(locked: list[Path], version: str, options: Options, dask_worker: Any) -> Survey:
     devices = [] if options.backend in ("cpu", "bigint") else list_devices()
-    gpus = {d.uuid or d.pci or str(d.index): d.name for d in devices if d.is_gpu}
+    gpus = {device.selector: device.name for device in devices if device.is_gpu}
     problem = _storage_problem(locked) if version == __version__ else f"has prp {__version__}"
     wish = os.environ.get("PRP_DEVICE") or None
+    if options.backend not in ("cpu", "bigint") and wish not in (None, "cpu"):
+        try:
+            named = choose_device(Options(device=wish))
+            wish = named.selector if named else None
+        except PrpError:
+            problem = f"has no device {wish}, which its PRP_DEVICE names"
     return Survey(str(dask_worker.name), socket.gethostname(), usable_cores(), gpus, wish, problem)
 
 

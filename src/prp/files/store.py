@@ -64,6 +64,9 @@ class Store:
         finally:
             with suppress(OSError):
                 self.folder.rmdir()  # if nothing came of it
+            if not self.folder.exists():
+                with suppress(OSError):  # filelock notices if it has locked a deleted file
+                    path.unlink()
             lock.release()
 
     def _files(self, status: str) -> dict[int, Path]:

@@ -42,6 +42,11 @@ class Device:
         return self.uuid or self.pci or self.name
 
     @property
+    def selector(self) -> str:
+        """The steadiest value of --device that means this one."""
+        return self.uuid or self.pci or str(self.index)
+
+    @property
     def rings(self) -> list[str]:
         return [name for name in RINGS if self.has_fp64 or name != "fp64"]
 

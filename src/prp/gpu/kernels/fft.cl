@@ -130,8 +130,8 @@ INLINE void run_stage_number(Plane plane, Elem *u, Lines lines, uint s,
     run_stage(plane, u, stage_of(lines, s - 1), stage_of(lines, s), twiddles, inverse);
 }
 
-// An exact ring's code is long. Where stages 1 and 2 are alike they share theirs, since a kernel
-// that outgrows the instruction cache runs at two thirds of the speed.
+// An exact ring's code is long. Where stages 1 and 2 are alike they share theirs, to keep the
+// kernel within the instruction cache.
 INLINE void run_middle_stages(Plane plane, Elem *u, Lines lines, global const Elem *twiddles,
                               bool inverse) {
     const uint4 r = lines.radices;

@@ -118,7 +118,9 @@ KERNEL(MIDDLE_THREADS) middle(global Elem *matrix, global const Tables *tables, 
     UNROLL for (uint i = 0; i < MIDDLE_RADIX; i++) u[i] = load_point(matrix, first + i * stride);
     if (inverse) {
         dft(u, MIDDLE_RADIX, 1, true);
-        UNROLL for (uint i = 1; i < MIDDLE_RADIX; i++) u[i] = mul(u[i], directed(twiddles[i], true));
+        UNROLL for (uint i = 1; i < MIDDLE_RADIX; i++) {
+            u[i] = mul(u[i], directed(twiddles[i], true));
+        }
     } else {
         UNROLL for (uint i = 1; i < MIDDLE_RADIX; i++) u[i] = mul(u[i], twiddles[i]);
         dft(u, MIDDLE_RADIX, 1, false);

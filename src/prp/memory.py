@@ -43,12 +43,13 @@ def allowed_buffers(backend: Backend, engine: Engine, allowance: int | None) -> 
 @contextmanager
 def taking_turns(backend: Backend, stop: Stop) -> Iterator[None]:
     """One process at a time fills a card's memory. The host's is shared by what is free."""
-    name = (
-        hashlib.sha256(backend.device.identity.encode()).hexdigest()[:16] if backend.device else ""
-    )
+    if not backend.device:
+        yield
+        return
+    name = hashlib.sha256(backend.device.identity.encode()).hexdigest()[:16]
     lock, waited = filelock.FileLock(cache_folder() / f"stage2-{name}.lock", timeout=0), False
     with suppress(OSError):  # with no cache folder, a failed allocation still makes do with less
-        while backend.device and not lock.is_locked:
+        while not lock.is_locked:
             try:
                 lock.acquire()
             except filelock.Timeout:

@@ -13,7 +13,7 @@ from prp.files.results import Fields
 from prp.files.sharedlock import shared_lock
 from prp.files.store import BusyError, Store
 from prp.files.workline import Line
-from prp.files.worktodo import WorkFile
+from prp.files.worktodo import ADDITIONS, WorkFile
 from prp.order import Order
 from prp.stopping import Stop
 
@@ -37,7 +37,7 @@ class Queue:
         return list(dict.fromkeys(desk.folder for desk in self._desks()))
 
     def _read(self, desk: Desk) -> WorkFile:
-        if not any(desk.work.with_suffix(end).exists() for end in (".txt", ".add", ".add.txt")):
+        if not any(desk.work.with_suffix(end).exists() for end in (".txt", *ADDITIONS)):
             return WorkFile(desk.work)
         with shared_lock(desk.work, self._stop):  # or a line could be seen half written
             work = WorkFile(desk.work)

@@ -72,7 +72,7 @@ class Fermat:
         engine, block, end = self._engine, self._loaded.block, self.iteration + count
         while self.iteration < end:
             if self.iteration % block == 0:
-                engine.mul(self._product, engine.prepare(self._x))
+                times(engine, self._product, self._x)
                 self._product_shift += self._shift
             step = min(end - self.iteration, block - self.iteration % block)
             engine.square(self._x, step)
@@ -97,7 +97,7 @@ class Fermat:
         for count in slices(-state.iteration % state.block):
             self.advance(count)
         extended, squared = engine.copy(self._product), engine.copy(self._product)
-        engine.mul(extended, engine.prepare(self._x))
+        times(engine, extended, self._x)
         for count in slices(state.block):
             engine.square(squared, count)
         if state.origin is not None:

@@ -9,6 +9,7 @@ from prp.files.textfile import TextFile
 from prp.files.workline import Line, parse_line
 from prp.stopping import Stop
 
+ADDITIONS = (".add", ".add.txt")  # the suffixes of the files that join a work file
 _SECTION = re.compile(r"\s*\[worker\s*#\s*([0-9]{1,9})\]\s*", re.IGNORECASE)
 
 
@@ -42,7 +43,7 @@ class WorkFile(TextFile):
         self.save()
 
     def take_additions(self, stop: Stop) -> None:
-        for suffix in (".add", ".add.txt"):
+        for suffix in ADDITIONS:
             path = self.path.with_suffix(suffix)
             if path.exists() or lock_path(path).exists():  # the lock may be one that a kill left
                 with shared_lock(path, stop):

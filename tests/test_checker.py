@@ -53,7 +53,7 @@ FAULTS = {
             "product.cl",
             "    product(SQUARE, plane, matrix, none, tables);",
             """    product(SQUARE, plane, matrix, none, tables);
-            global uint *launches = (global uint *)tables->arrivals;
+            global uint *launches = (global uint *)tables->middle_twiddles;  // unused, and 0
             if (get_global_id(0) == 0 && ++*launches >= 57) matrix[0].x *= 1.01;""",
         ),
         ("product", [57]),

@@ -170,7 +170,7 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
     ):
         for _ in range(2):
             assert prp.test(P, prp.Options(backend="gpu")).res64 == final_res64(P)
-    assert [call.args[3] for call in build.call_args_list] == ["nvidia", *["portable"] * 2]
+    assert [call.args[3] for call in build.call_args_list] == ["nvidia", *["portable"] * 4]
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_refused_launch_is_an_error(device):
     engine = GpuFamily(device, None).open_default(choose_plan(P), False)
     (square,) = engine.launches[Pass.SQUARE]
     engine.launches[Pass.SQUARE] = [
-        engine.queue.prepare(square.kernel, square.args, (2**20, 1), (2**20, 1))
+        engine.queue.prepare(square.ring, square.kernel, square.args, (2**20, 1), (2**20, 1))
     ]
     with pytest.raises(prp.DeviceError, match="INVALID_WORK"):
         engine.square(engine.load(3))

@@ -39,26 +39,51 @@ EXACT = [M31, M61, M31M61]
 others = pytest.mark.parametrize("ring", [FP32, *EXACT], ids=lambda ring: ring.name)
 exact = pytest.mark.parametrize("ring", EXACT, ids=lambda ring: ring.name)
 
+# On a = x + iy and b = u + iv, modulo q.
+OPERATIONS = {
+    "add(a, b)": lambda x, y, u, v, q: (x + u, y + v),
+    "sub(a, b)": lambda x, y, u, v, q: (x - u, y - v),
+    "mul(a, b)": lambda x, y, u, v, q: (x * u - y * v, x * v + y * u),
+    "scale(a, real(b))": lambda x, y, u, v, q: (x * u, y * u),
+    "conjugate(a)": lambda x, y, u, v, q: (x, -y),
+    "times_eighth_root(times_eighth_root(a))": lambda x, y, u, v, q: (y, -x),
+    "add(loose_sub(a, b), loose_sub(a, b))": lambda x, y, u, v, q: (2 * (x - u), 2 * (y - v)),
+    "sub(loose_sub(a, b), loose_add(b, b))": lambda x, y, u, v, q: (x - 3 * u, y - 3 * v),
+    "sub(loose_add(b, b), loose_sub(a, b))": lambda x, y, u, v, q: (3 * u - x, 3 * v - y),
+    "point(rotated(real(a), (Weight)0), rotated(imag(a), WEIGHT_ORDER - 1))": (
+        lambda x, y, u, v, q: (x, y * (q + 1) // 2)
+    ),
+}
 
-def edge_points(ring):
+
+def highest(q, slack):
+    """In OpenCL the larger field lets a number pass q by a little."""
+    return q + slack * (q > 2**32)
+
+
+def edge_points(ring, slack=0):
     """Give pairs of points, as [pair, a or b, part, field], with every mix of edge values."""
 
     def edges(q):
-        return [0, 1, q // 2, q // 2 + 1, q - 1, q, min(q, 2**31 - 1), min(q, 2**31), q & ~(2**30)]
+        halves = [min(q, 2**31 - 1), min(q, 2**31), q & ~(2**30)]
+        beyond = [highest(q, 1), highest(q, slack)] if slack else []
+        return [0, 1, q // 2, q // 2 + 1, q - 1, q, *halves, *beyond]
 
     fields = [list(itertools.product(edges(q), repeat=4)) for q in ring.moduli.tolist()]
     return np.array(fields, np.uint64).transpose(1, 2, 0)[:-1].reshape(-1, 2, 2, len(fields))
 
 
-def assert_field_results(ring, operands, results):
-    """The results are a + b, a - b and a b, which must also lie in [0, q]."""
+def assert_field_results(ring, operands, results, slack=0):
+    """The results are those of the first few OPERATIONS."""
+    operations = list(OPERATIONS.values())[: results.shape[1]]
     for field, q in enumerate(ring.moduli.tolist()):
         for ((x, y), (u, v)), found in zip(
             *(a[..., field].tolist() for a in (operands, results)), strict=True
         ):
-            expected = [x + u, y + v, x - u, y - v, x * u - y * v, x * v + y * u]
+            expected = [part for operation in operations for part in operation(x, y, u, v, q)]
             found = list(itertools.chain(*found))
-            assert [n % q for n in found] == [n % q for n in expected] and max(found) <= q
+            assert [n % q for n in found] == [n % q for n in expected]
+            assert max(found) <= highest(q, slack)
 
 
 @traced
@@ -88,32 +113,30 @@ def test_field_operations_at_their_edges_on_the_cpu_and_the_host(ring):
 
 @exact
 def test_field_operations_at_their_edges_in_opencl(device, ring):
-    operands, dialect, count = edge_points(ring), device.limits.dialect, len(ring.moduli)
-    source = (
-        program.assemble_probe(ring, dialect)
-        + f"""
+    operands, dialect, count = edge_points(ring, 7), device.limits.dialect, len(ring.moduli)
+    probe, n = program.probe_source(ring, dialect), len(OPERATIONS)
+    text = f"""{probe.text}
         #define LOAD(i) {"vload2(i, in)" if count == 2 else "in[i]"}
         #define STORE(i, x) {"vstore2(x, i, out)" if count == 2 else "out[i] = x"}
         kernel void operate(global const ulong *in, global ulong *out) {{
             const uint i = get_global_id(0);
             const Elem a = point(LOAD(4 * i), LOAD(4 * i + 1));
             const Elem b = point(LOAD(4 * i + 2), LOAD(4 * i + 3));
-            const Elem results[] = {{add(a, b), sub(a, b), mul(a, b)}};
-            for (uint k = 0; k < 3; k++) {{
-                STORE(6 * i + 2 * k, real(results[k]));
-                STORE(6 * i + 2 * k + 1, imag(results[k]));
+            const Elem results[] = {{{", ".join(OPERATIONS)}}};
+            for (uint k = 0; k < {n}; k++) {{
+                STORE(2 * ({n} * i + k), real(results[k]));
+                STORE(2 * ({n} * i + k) + 1, imag(results[k]));
             }}
         }}"""
-    )
     context = cl.Context([device.handle])
-    queue, results = cl.CommandQueue(context), np.zeros((len(operands), 3, 2, count), np.uint64)
+    queue, results = cl.CommandQueue(context), np.zeros((len(operands), n, 2, count), np.uint64)
     copied = cl.mem_flags.COPY_HOST_PTR
     buffers = [cl.Buffer(context, copied, hostbuf=a.tobytes()) for a in (operands, results)]
-    program.build(context, device, source, dialect).program.operate(
+    program.build(context, device, replace(probe, text=text), dialect).program.operate(
         queue, (len(operands),), None, *buffers
     )
     cl.enqueue_copy(queue, results, buffers[1])
-    assert_field_results(ring, operands, results)
+    assert_field_results(ring, operands, results, slack=7)
 
 
 @exact
@@ -207,14 +230,16 @@ def test_a_device_without_double_precision(device):
 
 
 @others
-def test_no_other_ring_has_a_double_in_its_kernels(device, monkeypatch, ring):
-    def build(context, device, source, dialect):
-        raise LookupError(source)
-
-    monkeypatch.setattr(program, "build", build)
-    with pytest.raises(LookupError) as raised:
-        GpuFamily(device, None).open_default(choose_plan(6972593, None, ring), False)
-    code = re.sub(r"//.*|#line.*", "", raised.value.args[0])
+def test_no_other_ring_has_a_double_in_its_kernels(device, ring):
+    plan = choose_plan(6972593, None, ring)
+    variant = GpuFamily(device, None).shapes(plan)[0]
+    order = row_order(ring, variant.height, variant.columns.radices[0])
+    sources = [
+        program.carry_source(plan, variant, order),
+        *program.product_sources(ring, variant, order),
+        program.probe_source(ring, variant.dialect),
+    ]
+    code = re.sub(r"//.*|#line.*", "", "\n".join(source.text for source in sources))
     assert not re.search(r"double|fp64|M_SQRT1_2\b|\d\.\d*(?![\d.]*(e-?\d+)?f)|\de-\d+\b", code)
 
 

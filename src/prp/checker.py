@@ -204,9 +204,12 @@ class Comparison:
             f"System: {platform.platform()}, Python {platform.python_version()}\n"
             f"Device: {device.name}\nPlatform: {device.platform}\nDriver: {device.driver}\n"
             f"OpenCL engine: {gpu.info}\nCPU engine: {self.engines['cpu'].info}\n"
-            f"Build options: {gpu.build.options}\n\nBuild log:\n{gpu.build.log.strip()}\n\n"
-            f"Kernel source:\n{gpu.build.source}"
         )
+        for build in gpu.builds:
+            text += (
+                f"\nProgram: {build.source.name}\nBuild options: {build.options}\n\n"
+                f"Build log:\n{build.log.strip()}\n\nKernel source:\n{build.source.text}"
+            )
         make_folder(folder)
         path = folder / f"prp-check-M{p}-{time.strftime('%Y%m%d-%H%M%S')}.txt"
         replace_file(path, [text.encode()])

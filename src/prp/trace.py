@@ -23,11 +23,10 @@ def _conjugate(ring: Ring, points: Points) -> Points:
 
 
 def matrix_rows(engine: TransformEngine[Any, Any], is_product: bool) -> Points | None:
-    """Give the rows by frequency, with zero in one form. Give None if a row's copies differ."""
+    """Give the rows by frequency, fully reduced. Give None if a row's copies differ."""
     ring, order, pairs = engine.plan.ring, engine.row_order, engine.matrix()
     if isinstance(ring, Modular):
-        pairs = pairs.astype(np.uint64)
-        pairs[pairs == ring.moduli] = 0
+        pairs = pairs.astype(np.uint64) % ring.moduli
     half, own = len(order.pair_of) // 2, pairs[order.own_partners]
     if not is_product and not np.array_equal(own[:, 0], _conjugate(ring, own[:, 1])):
         return None

@@ -1,7 +1,8 @@
 """The OpenCL engine: buffers, and the kernel launches that make up each pass."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -30,6 +31,11 @@ class GroupLimitError(DeviceError):
         self.threads = threads
 
 
+class _Program(NamedTuple):
+    build: program.Build
+    tables: cl.Buffer
+
+
 class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     def __init__(self, plan: Plan, device: Device, variant: Variant) -> None:
         info = EngineInfo("gpu", device.name, plan.ring.name, plan.length, str(variant))
@@ -41,25 +47,33 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         self.prepared_bytes = variant.matrix_points(pairs) * plan.ring.point_bytes
         # The four digits of a strip's row, as one item.
         self._strip_row = np.dtype((np.void, 2 * LANES * np.dtype(plan.ring.digit_type).itemsize))
-        fields = layout.build_tables(plan, variant, self.row_order)
-        sizes = [len(field.data) for field in fields.values()]
-        self._strain_offset = sum(sizes[: list(fields).index("strain")])
+        carry = program.carry_source(plan, variant, self.row_order)
+        sizes = [len(member.data) for member in carry.tables.values()]
+        self._strain_offset = sum(sizes[: list(carry.tables).index("strain")])
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
             # Freeing a buffer makes the driver spin until the device is idle.
             self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
-            source = program.assemble(plan, variant, self.row_order, fields)
-            self.build = program.build(self._context, device, source, variant.dialect)
             self._matrix = self._allocate(self.prepared_bytes)
-            self._tables = self._store(
-                np.frombuffer(b"".join(f.data for f in fields.values()), np.uint8)
-            )
-            self.launches = self._column_launches() | self._row_launches()
+            sources = (carry, *program.product_sources(plan.ring, variant, self.row_order))
+            self._carry, *fields = programs = list(map(self._program, sources))
+            self.builds = [one.build for one in programs]
+            self.launches = self._column_launches()
+            for field in fields:
+                for step, launches in self._row_launches(field).items():
+                    self.launches.setdefault(step, []).extend(launches)
 
-    def _launch(self, name: str, groups: int, threads: int, *args: Any, rows: int = 1) -> Launch:
+    def _program(self, source: program.Source) -> _Program:
+        build = program.build(self._context, self.device, source, self.variant.dialect)
+        data = b"".join(member.data for member in source.tables.values())
+        return _Program(build, self._store(np.frombuffer(data, np.uint8)))
+
+    def _launch(
+        self, owner: _Program, name: str, groups: int, threads: int, *args: Any, rows: int = 1
+    ) -> Launch:
         """Set a kernel's arguments once. `run` fills in the leading ones that are None."""
-        kernel = cl.Kernel(self.build.program, name)
+        kernel = cl.Kernel(owner.build.program, name)
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
         most: Any = kernel.get_work_group_info(query, self.device.handle)
         # NVIDIA reports 256 whatever the kernel; its cap on registers makes 512 fit.
@@ -69,24 +83,26 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         types = {bool: np.uint32, int: np.uint32, np.int64: np.int64}
         kernel.set_scalar_arg_dtypes([types.get(type(arg)) for arg in args])
         kernel.set_args(*args)
-        return self.queue.prepare(kernel, args, (groups * threads, rows), (threads, 1))
+        size, group = (groups * threads, rows), (threads, 1)
+        return self.queue.prepare(owner.build.source.ring, kernel, args, size, group)
 
     def _column_launches(self) -> dict[Pass, list[Launch]]:
-        variant, buffers = self.variant, (self._matrix, self._tables)
+        variant, tables = self.variant, self._carry.tables
+        launch, buffers = partial(self._launch, self._carry), (self._matrix, tables)
         threads, strips = variant.columns.threads, variant.strips
 
         def columns(spans: int, owed: bool) -> Launch:
-            return self._launch("columns", spans, threads, None, *buffers, owed)
+            return launch("columns", spans, threads, None, *buffers, owed)
 
         def carry(spans: int, stitch: bool) -> Launch:
-            return self._launch(
+            return launch(
                 "carry", spans, threads, None, np.int64(0), np.int64(0), 0, 1, *buffers, stitch
             )
 
         rounds = -(-self.plan.carry_reach // LANES)
         groups = -(-strips * variant.height // threads)
         settle = [
-            self._launch("settle", groups, threads, None, self._tables, done, done == rounds - 1)
+            launch("settle", groups, threads, None, tables, done, done == rounds - 1)
             for done in range(rounds)
         ]
         stitch = [] if variant.carry == "relay" else [columns(variant.spans, owed=True)]
@@ -96,8 +112,9 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
         }
 
-    def _row_launches(self) -> dict[Pass, list[Launch]]:
-        variant, buffers = self.variant, (self._matrix, self._tables)
+    def _row_launches(self, field: _Program) -> dict[Pass, list[Launch]]:
+        variant = self.variant
+        launch, buffers = partial(self._launch, field), (self._matrix, field.tables)
         size = (self.row_order.pairs * variant.width // variant.rows.length, variant.rows.threads)
 
         def middle(stage: int, inverse: bool) -> Launch:
@@ -109,16 +126,16 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                 layout.first_middle_twiddle(variant, self.row_order, stage),
                 inverse,
             )
-            return self._launch("middle", groups, threads, *args, rows=self._tile_rows)
+            return launch("middle", groups, threads, *args, rows=self._tile_rows)
 
         def multiply(difference: bool) -> Launch:
-            return self._launch("multiply", *size, None, None, *buffers, difference)
+            return launch("multiply", *size, None, None, *buffers, difference)
 
         down = [middle(stage, False) for stage in range(variant.middle_stages)]
         up = [middle(stage, True) for stage in reversed(range(variant.middle_stages))]
         return {
-            Pass.SQUARE: [*down, self._launch("square", *size, *buffers), *up],
-            Pass.PREPARE: [*down, self._launch("prepare", *size, None, *buffers)],
+            Pass.SQUARE: [*down, launch("square", *size, *buffers), *up],
+            Pass.PREPARE: [*down, launch("prepare", *size, None, *buffers)],
             Pass.MULTIPLY: [*down, multiply(difference=False), *up],
             Pass.DIFFERENCE: [*down, multiply(difference=True), *up],
         }
@@ -207,6 +224,6 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
 
     def _take_strain(self) -> float:
         threads, offset = self.variant.columns.threads, self._strain_offset
-        strains = self._fetch(self._tables, np.float32, threads, offset)
-        self._write(self._tables, np.zeros_like(strains), offset)
+        strains = self._fetch(self._carry.tables, np.float32, threads, offset)
+        self._write(self._carry.tables, np.zeros_like(strains), offset)
         return float(strains.max())

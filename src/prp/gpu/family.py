@@ -12,7 +12,7 @@ from prp.files.cache import cache_folder, source_digest
 from prp.gpu.device import Device
 from prp.gpu.engine import GpuEngine, GroupLimitError
 from prp.gpu.probe import seconds_per_point
-from prp.gpu.program import BuildError
+from prp.gpu.program import BuildError, Source
 from prp.gpu.variant import Variant, fitting_variants, other_settings
 from prp.plan import Plan, format_length
 
@@ -49,12 +49,12 @@ class GpuFamily:
         try:
             engine = GpuEngine(plan, self._device, variant)
         except BuildError as error:
-            self._dump(plan, cl=error.source.encode(), log=error.log.encode())
+            self._dump(plan, error.source, log=error.log.encode())
             raise
         if self._dump_folder:
-            build = engine.build
-            binary = build.program.binaries[0]
-            self._dump(plan, cl=build.source.encode(), log=build.log.encode(), bin=binary)
+            for build in engine.builds:
+                binary = build.program.binaries[0]
+                self._dump(plan, build.source, log=build.log.encode(), bin=binary)
         return engine
 
     def open_default(self, plan: Plan, safe: bool) -> GpuEngine:
@@ -84,8 +84,8 @@ class GpuFamily:
             "work-group. Use --backend cpu."
         )
 
-    def _dump(self, plan: Plan, **contents: bytes) -> None:
+    def _dump(self, plan: Plan, source: Source, **contents: bytes) -> None:
         if folder := self._dump_folder:
             make_folder(folder)
-            for suffix, content in contents.items():
-                replace_file(folder / f"M{plan.p}-{plan.length}.{suffix}", [content])
+            for suffix, content in {"cl": source.text.encode(), **contents}.items():
+                replace_file(folder / f"M{plan.p}-{plan.length}-{source.name}.{suffix}", [content])

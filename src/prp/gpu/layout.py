@@ -1,6 +1,6 @@
-"""The `Tables` struct of the kernels: roots and weights, in the order that they are read.
+"""The `Tables` struct of each pass: roots and weights, in the order that they are read.
 
-It is one buffer, because each buffer argument makes a launch dearer.
+Each is one buffer, because each buffer argument makes a launch dearer.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from prp.rings.base import Points, Ring
 from prp.tables import RowOrder, Weights, nudges, place_weights, row_weights, twiddles
 
 
-class Field(NamedTuple):
+class Member(NamedTuple):
     c_type: str
     shape: tuple[int, ...]
     data: bytes
@@ -26,17 +26,17 @@ def _point_type(ring: Ring) -> np.dtype[np.void]:
     return np.dtype([(f"field{i}", kind, 2) for i, kind in enumerate(ring.part_types)])
 
 
-def _elems(ring: Ring, points: Points) -> Field:
+def _elems(ring: Ring, points: Points) -> Member:
     packed = np.empty(points.shape[:-2], _point_type(ring))
     for i in range(points.shape[-1]):
         packed[f"field{i}"] = points[..., i]
-    return Field("Elem", packed.shape, packed.tobytes(), 16)
+    return Member("Elem", packed.shape, packed.tobytes(), 16)
 
 
-def _numbers(c_type: str, values: NDArray[Any], vector: bool = False) -> Field:
+def _numbers(c_type: str, values: NDArray[Any], vector: bool = False) -> Member:
     """With `vector`, the last axis is within the C type."""
     size = values.itemsize * (values.shape[-1] if vector else 1)
-    return Field(c_type, values.shape[: values.ndim - vector], values.tobytes(), size)
+    return Member(c_type, values.shape[: values.ndim - vector], values.tobytes(), size)
 
 
 def _stage_twiddles(ring: Ring, radices: tuple[int, ...], frequencies: NDArray[np.int64]) -> Points:
@@ -75,13 +75,10 @@ def fixed_phases(weights: Weights, plan: Plan) -> NDArray[np.uint32]:
     return (-(-(weights.phase << 32) // plan.length)).astype(np.uint32)
 
 
-def build_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Field]:
-    """Wider types come first, so that C adds no padding between fields."""
-    ring, points, rows, height = plan.ring, plan.length // 2, variant.rows, variant.height
+def row_tables(ring: Ring, variant: Variant, order: RowOrder) -> dict[str, Member]:
+    points, rows = variant.height * variant.width, variant.rows
     k, step = _frequencies(variant, order, variant.middle_stages), rows.threads // 2
-    by_row, by_place = row_weights(plan, height), place_weights(plan, height)
     roots = {
-        "column_twiddles": _stage_twiddles(ring, variant.columns.radices, order.frequencies),
         "row_twiddles": _stage_twiddles(ring, rows.radices, np.arange(rows.length)),
         "fine": (twiddles if ring.exact else nudges)(
             ring, points, np.outer(k, np.arange(step)).ravel()
@@ -93,9 +90,17 @@ def build_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Fie
         "line_roots": ring.roots(points, k, divisor=4),
         "middle_twiddles": _middle_twiddles(ring, variant, order),
     }
+    return {name: _elems(ring, table) for name, table in roots.items()}
+
+
+def column_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Member]:
+    """Wider types come first, so that C adds no padding between members."""
+    ring, height, radices = plan.ring, variant.height, variant.columns.radices
+    by_row, by_place = row_weights(plan, height), place_weights(plan, height)
     carries = variant.strips * height * (1 if plan.short_carries else 2)
-    last_blocks = height // variant.columns.radices[-1]
-    fields = {name: _elems(ring, table) for name, table in roots.items()} | {
+    last_blocks = height // radices[-1]
+    members = {
+        "column_twiddles": _elems(ring, _stage_twiddles(ring, radices, order.frequencies)),
         "row_weights": _numbers("Weight", np.array([by_row.forward, by_row.inverse]), vector=True),
         "place_weights": _numbers("Weight", np.array(by_place[1:]), vector=True),
         "row_phases": _numbers("uint", fixed_phases(by_row, plan)),
@@ -108,4 +113,4 @@ def build_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Fie
         "strain": _numbers("uint", np.zeros(variant.columns.threads, np.uint32)),
         "arrivals": _numbers("uint", np.zeros(variant.spans, np.uint32)),
     }
-    return dict(sorted(fields.items(), key=lambda named: -named[1].alignment))
+    return dict(sorted(members.items(), key=lambda named: -named[1].alignment))

@@ -21,7 +21,7 @@ def seconds_per_point(device: Device, ring: Ring, dialect: Dialect) -> float:
         context = cl.Context([device.handle])
         queue, source = (
             cl.CommandQueue(context, properties=_TIMED),
-            program.assemble_probe(ring, dialect),
+            program.probe_source(ring, dialect),
         )
         kernel = cl.Kernel(program.build(context, device, source, dialect).program, "probe")
         kernel.set_scalar_arg_dtypes([None, "uint32"])

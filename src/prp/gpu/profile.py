@@ -9,6 +9,7 @@ import pyopencl as cl
 from prp.engine import COPY_BYTES, Cost
 from prp.gpu.device import explaining_errors
 from prp.gpu.engine import GpuEngine
+from prp.gpu.queue import Launch
 from prp.passes import Pass
 
 _REPEATS = 15
@@ -27,12 +28,18 @@ def profile(engine: GpuEngine, x: cl.Buffer) -> tuple[list[Cost], Cost]:
     """Give the cost of each launch in a squaring of x, and that of a plain copy."""
     engine.square(x, 2)  # sets every argument, and leaves x in the matrix
     engine.wait()
-    matrix_bytes, variant = engine.plan.ring.point_bytes * engine.plan.length // 2, engine.variant
+    ring, points, variant = engine.plan.ring, engine.plan.length // 2, engine.variant
     fused = engine.between_products == [Pass.FUSED]
     seam = variant.spans / variant.strips if fused else 1  # the share that passes through digits
     start_spans = seam * 1.75  # read digits and carries, write the matrix
     carry = 2 - seam * 0.25 + (start_spans if fused and variant.carry == "relay" else 0)
     traffic = {"carry": carry, "columns": start_spans if fused else 1.5, "settle": 1.25}
+
+    def cost(launch: Launch, seconds: float) -> Cost:
+        name = launch.name if launch.ring == ring else f"{launch.name} {launch.ring.name}"
+        moved = points * launch.ring.point_bytes * traffic.get(launch.name, 2)
+        return Cost(name, seconds, int(moved))
+
     launches = [
         one for step in (*engine.between_products, Pass.SQUARE) for one in engine.launches[step]
     ]
@@ -46,8 +53,5 @@ def profile(engine: GpuEngine, x: cl.Buffer) -> tuple[list[Cost], Cost]:
         size = min(COPY_BYTES, engine.device.memory // 8)
         source, target = (cl.Buffer(context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
         (copy_time,) = _median_seconds(queue, [partial(cl.enqueue_copy, queue, target, source)])
-    costs = [
-        Cost(one.name, seconds, int(matrix_bytes * traffic.get(one.name, 2)))
-        for one, seconds in zip(launches, times, strict=True)
-    ]
+    costs = [cost(one, seconds) for one, seconds in zip(launches, times, strict=True)]
     return costs, Cost("copy", copy_time, 2 * size)

@@ -1,7 +1,7 @@
-"""Assemble and build the kernels for one plan and variant."""
+"""Assemble and build the kernels: a program for the carry pass, and others for the product."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -13,18 +13,29 @@ from numpy.typing import NDArray
 from prp import tables
 from prp.errors import DeviceError
 from prp.gpu.device import Device
-from prp.gpu.layout import Field, fixed_phases
+from prp.gpu.layout import Member, column_tables, fixed_phases, row_tables
 from prp.gpu.variant import MAX_RADIX, Dialect, Lines, Variant
 from prp.plan import Plan
 from prp.rings.base import Points, Ring
-from prp.rings.modular import Modular
 from prp.tables import RowOrder
 
-_KERNEL_FILES = ("butterfly.cl", "fft.cl", "matrix.cl", "product.cl", "digits.cl", "carry.cl")
+# On NVIDIA this keeps 512 threads on each unit, so one group computes while another loads.
+_REGISTERS = 128
+# A ring's file names these even in a program that has no digits, or no matrix.
+_DEFAULTS: dict[str, object] = {"SMALL_BITS": 16, "MATRIX_POINTS": 0, "FIRST_POINT": 0}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    ring: Ring
+    text: str
+    tables: dict[str, Member]
+    registers: int = _REGISTERS
 
 
 class BuildError(DeviceError):
-    def __init__(self, device: Device, source: str, log: str) -> None:
+    def __init__(self, device: Device, source: Source, log: str) -> None:
         super().__init__(
             f"The kernels did not build on {device}. Update the driver, or use --backend cpu. "
             f"The compiler said:\n{log[:4000]}"
@@ -35,7 +46,7 @@ class BuildError(DeviceError):
 @dataclass(frozen=True)
 class Build:
     program: cl.Program
-    source: str
+    source: Source
     options: str
     log: str
 
@@ -59,45 +70,25 @@ def _by_order(ring: Ring, table: Callable[[int], Points], orders: Iterable[int])
     return "{" + ", ".join(rows.get(order, unused) for order in range(MAX_RADIX + 1)) + "}"
 
 
-def _line_constants(prefix: str, lines: Lines) -> dict[str, object]:
+def _shape_constants(
+    prefix: str, lines: Lines, ring: Ring, variant: Variant, order: RowOrder
+) -> dict[str, object]:
+    radix = lines.radices[0]
+    odd_primes = [q for q in (3, 5, 7, 11, 13) if radix % q == 0]
     return {
+        "EXACT": int(ring.exact),
+        "HEIGHT": variant.height,
+        "WIDTH": variant.width,
+        "PAIRS": order.pairs,
+        "LINE_WIDTH": variant.rows.length,
+        "INTERLEAVE": variant.interleave,
         f"{prefix}_RADICES": ", ".join(map(str, (*lines.radices, 1, 1)[:4])),
         f"{prefix}_STAGES": len(lines.radices),
         f"{prefix}_THREADS": lines.threads,
         f"{prefix}_POINTS": lines.thread_points,
         f"{prefix}_PIECE_BYTES": lines.piece_bytes,
         f"{prefix}_PLANE": lines.plane,
-    }
-
-
-def _constants(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, object]:
-    radix = variant.columns.radices[0]
-    steps = tables.weights(plan, np.arange(radix) * (plan.length // radix))
-    ring, odd_primes = plan.ring, [q for q in (3, 5, 7, 11, 13) if radix % q == 0]
-    return {
-        "EXACT": int(ring.exact),
-        "LONG_SUMS": int(len(ring.part_types) > 1),
-        "Digits": "long2" if ring.digit_type == np.int64 else "int2",
-        "QUARTER": _initialiser("Part", ring.roots(1, 0, divisor=4)[0]),
-        "SMALL_BITS": plan.small_bits,
-        # Half-way between two true phases, so that their rounding cannot matter.
-        "BIG_PHASE": f"{max(0, ((2 * plan.big_words - 1) << 31) // plan.length)}u",
-        "HEIGHT": variant.height,
-        "PAIRS": order.pairs,
-        "IRREGULAR_PAIRS": int(len(order.own_partners) > 2),
-        "MATRIX_POINTS": variant.matrix_points(order.pairs),
-        "WIDTH": variant.width,
-        "LINE_WIDTH": variant.rows.length,
-        "INTERLEAVE": variant.interleave,
-        "RELAY": int(variant.carry == "relay"),
-        "COLUMN_RADIX": radix,
-        **_line_constants("COLUMN", variant.columns),
-        **_line_constants("ROW", variant.rows),
-        "MIDDLE_RADIX": variant.middle_radix,
-        "MIDDLE_THREADS": variant.middle_threads,
         "MAX_RADIX": MAX_RADIX,
-        "STEP_PHASE_VALUES": _initialiser("uint", fixed_phases(steps, plan)[:, None]),
-        "STEP_WEIGHT_VALUES": _initialiser("Weight", np.array([steps.forward, steps.inverse])),
         "UNIT_ROOT_VALUES": _by_order(
             ring, lambda n: ring.roots(n, np.arange(n)), {9, 16} & {16, radix}
         ),
@@ -105,9 +96,9 @@ def _constants(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, objec
     }
 
 
-def _struct(fields: dict[str, Field]) -> str:
-    sizes = {name: "".join(f"[{size}]" for size in field.shape) for name, field in fields.items()}
-    lines = (f"    {field.c_type} {name}{sizes[name]};\n" for name, field in fields.items())
+def _struct(members: dict[str, Member]) -> str:
+    sizes = {name: "".join(f"[{size}]" for size in one.shape) for name, one in members.items()}
+    lines = (f"    {one.c_type} {name}{sizes[name]};\n" for name, one in members.items())
     return f"typedef struct {{\n{''.join(lines)}}} Tables;"
 
 
@@ -117,35 +108,72 @@ def _marked(*names: str) -> list[str]:
 
 
 def _opening(ring: Ring, dialect: Dialect, constants: dict[str, object]) -> list[str]:
-    fields = [f"fields/m{e}.cl" for e in ring.exponents] if isinstance(ring, Modular) else []
-    plain = ["rings/plain.cl"] * (len(ring.part_types) == 1)
+    fields = [f"fields/{field.name}.cl" for field in ring.fields if ring.exact]
+    plain = ["rings/plain.cl"] * (len(ring.fields) == 1)
     own = [
         f"rings/{ring.name}.cl",
         *plain,
         "rings/modular.cl" if ring.exact else "rings/floating.cl",
     ]
-    defines = [f"#define {name} {value}" for name, value in constants.items()]
+    defines = [f"#define {name} {value}" for name, value in (_DEFAULTS | constants).items()]
     return [*defines, *_marked("prelude.cl", f"dialects/{dialect}.cl", *fields, *own)]
 
 
-def assemble(plan: Plan, variant: Variant, order: RowOrder, fields: dict[str, Field]) -> str:
-    """Join constants, a dialect, a ring and the kernels."""
-    parts = _opening(plan.ring, variant.dialect, _constants(plan, variant, order))
-    return "\n".join([*parts, _struct(fields), *_marked(*_KERNEL_FILES)])
+def _transforming(
+    ring: Ring, dialect: Dialect, constants: dict[str, object], members: dict[str, Member]
+) -> list[str]:
+    shared = _marked("butterfly.cl", "fft.cl", "matrix.cl")
+    return [*_opening(ring, dialect, constants), _struct(members), *shared]
 
 
-def assemble_probe(ring: Ring, dialect: Dialect) -> str:
-    return "\n".join(
-        [*_opening(ring, dialect, {"SMALL_BITS": 16, "MATRIX_POINTS": 0}), *_marked("probe.cl")]
-    )
+def carry_source(plan: Plan, variant: Variant, order: RowOrder) -> Source:
+    ring, radix = plan.ring, variant.columns.radices[0]
+    steps = tables.weights(plan, np.arange(radix) * (plan.length // radix))
+    constants = _shape_constants("COLUMN", variant.columns, ring, variant, order) | {
+        "LONG_SUMS": int(len(ring.fields) > 1),
+        "Digits": "long2" if ring.digit_type == np.int64 else "int2",
+        "SMALL_BITS": plan.small_bits,
+        # Half-way between two true phases, so that their rounding cannot matter.
+        "BIG_PHASE": f"{max(0, ((2 * plan.big_words - 1) << 31) // plan.length)}u",
+        "IRREGULAR_PAIRS": int(len(order.own_partners) > 2),
+        "MATRIX_POINTS": variant.matrix_points(order.pairs),
+        "RELAY": int(variant.carry == "relay"),
+        "COLUMN_RADIX": radix,
+        "STEP_PHASE_VALUES": _initialiser("uint", fixed_phases(steps, plan)[:, None]),
+        "STEP_WEIGHT_VALUES": _initialiser("Weight", np.array([steps.forward, steps.inverse])),
+    }
+    members = column_tables(plan, variant, order)
+    parts = _transforming(ring, variant.dialect, constants, members)
+    return Source("carry", ring, "\n".join(parts + _marked("digits.cl", "carry.cl")), members)
 
 
-def build(context: cl.Context, device: Device, source: str, dialect: Dialect) -> Build:
+def product_sources(ring: Ring, variant: Variant, order: RowOrder) -> Iterator[Source]:
+    """Give one for each field. With narrower points, more threads fit on a unit."""
+    offset = 0
+    for field in ring.fields:
+        constants = _shape_constants("ROW", variant.rows, field, variant, order) | {
+            "FIRST_POINT": offset // field.point_bytes,
+            "QUARTER": _initialiser("Part", field.roots(1, 0, divisor=4)[0]),
+            "MIDDLE_RADIX": variant.middle_radix,
+            "MIDDLE_THREADS": variant.middle_threads,
+        }
+        members = row_tables(field, variant, order)
+        parts = _transforming(field, variant.dialect, constants, members) + _marked("product.cl")
+        few_points = field.exact and variant.rows.thread_points <= 8
+        registers = _REGISTERS // 2 if few_points else _REGISTERS
+        yield Source(f"product-{field.name}", field, "\n".join(parts), members, registers)
+        offset += variant.matrix_points(order.pairs) * field.point_bytes
+
+
+def probe_source(ring: Ring, dialect: Dialect) -> Source:
+    return Source("probe", ring, "\n".join(_opening(ring, dialect, {}) + _marked("probe.cl")), {})
+
+
+def build(context: cl.Context, device: Device, source: Source, dialect: Dialect) -> Build:
     options = "-cl-std=CL1.2"
     if dialect == "nvidia":
-        # 128 registers keep 512 threads on each unit, so one group computes while another loads.
-        options += " -cl-nv-maxrregcount=128 -cl-nv-verbose"
-    program = cl.Program(context, source)
+        options += f" -cl-nv-maxrregcount={source.registers} -cl-nv-verbose"
+    program = cl.Program(context, source.text)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)

@@ -8,6 +8,7 @@ from typing import Any
 import pyopencl as cl
 
 from prp.gpu import icd
+from prp.rings.base import Ring
 
 _BATCH_SECONDS = 0.02
 _LARGEST_BATCH = 128  # launches; NVIDIA's driver spins once its queue holds about 500
@@ -17,6 +18,7 @@ _SHORTEST_NAP, _LONGEST_NAP = 50e-6, 0.01
 @dataclass(frozen=True)
 class Launch:
     name: str
+    ring: Ring  # the one that it works in
     kernel: cl.Kernel
     args: tuple[Any, ...]
     size: tuple[int, int]
@@ -36,13 +38,14 @@ class PatientQueue:
 
     def prepare(
         self,
+        ring: Ring,
         kernel: cl.Kernel,
         args: tuple[Any, ...],
         size: tuple[int, int],
         group: tuple[int, int],
     ) -> Launch:
         quick = icd.eventless_launch(self.raw, kernel, size, group) if self._installable else None
-        return Launch(kernel.function_name, kernel, args, size, group, quick)
+        return Launch(kernel.function_name, ring, kernel, args, size, group, quick)
 
     def launch(self, launches: Sequence[Launch]) -> None:
         for one in launches:

@@ -25,6 +25,11 @@ class Ring(ABC):
         """Give what holds the real or the imaginary part, in each field."""
 
     @property
+    def fields(self) -> tuple["Ring", ...]:
+        """Give a ring for each field. Only the carry needs them all at once."""
+        return (self,)
+
+    @property
     def point_bytes(self) -> int:
         return 2 * sum(np.dtype(kind).itemsize for kind in self.part_types)
 

@@ -7,7 +7,7 @@ at once, and join their results by the Chinese remainder theorem.
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, ClassVar, TypeAlias
 
@@ -72,6 +72,10 @@ class Modular(Ring):
     @property
     def part_types(self) -> tuple[type[np.number[Any]], ...]:
         return tuple(np.uint64 if e > 32 else np.uint32 for e in self.exponents)
+
+    @property
+    def fields(self) -> tuple[Ring, ...]:
+        return tuple(replace(self, name=f"m{e}", exponents=(e,)) for e in self.exponents)
 
     @property
     def moduli(self) -> Parts:

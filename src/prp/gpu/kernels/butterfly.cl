@@ -17,9 +17,11 @@ INLINE void prime_dft(Elem *u, uint n, uint step) {
         u[0] = add(a, b);
         u[step] = sub(a, b);
     } else if (n == 4) {
-        const Elem even_sum = add(u[0], u[2 * step]), even_gap = sub(u[0], u[2 * step]);
-        const Elem odd_sum = add(u[step], u[3 * step]);
-        const Elem odd_gap = times_minus_i(sub(u[step], u[3 * step]));
+        const Elem a = u[0], b = u[step], c = u[2 * step], d = u[3 * step];
+        const Elem even_sum = loose_add(a, c), even_gap = loose_sub(a, c);
+        const Elem odd_sum = loose_add(b, d);
+        // -i (b - d), with no negation
+        const Elem odd_gap = loose_sub(point(imag(b), real(d)), point(imag(d), real(b)));
         u[0] = add(even_sum, odd_sum);
         u[step] = add(even_gap, odd_gap);
         u[2 * step] = sub(even_sum, odd_sum);

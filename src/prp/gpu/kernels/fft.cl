@@ -111,9 +111,11 @@ INLINE void butterflies(Elem *u, Stage stage, global const Elem *twiddles, bool 
     }
 }
 
-// Go from the end of one stage to the end of the next, or back.
-INLINE void run_stage(Plane plane, Elem *u, Stage before, Stage stage,
-                      global const Elem *twiddles, bool inverse) {
+// Go from the end of stage s - 1 to the end of stage s, if there is one, or back.
+INLINE void run_stage(Plane plane, Elem *u, Lines lines, uint s, global const Elem *twiddles,
+                      bool inverse) {
+    if (s >= lines.stages) return;
+    const Stage before = stage_of(lines, s - 1), stage = stage_of(lines, s);
     if (inverse) butterflies(u, stage, twiddles, true);
     UNROLL for (uint piece = 0; piece < sizeof(Elem) / stage.piece_bytes; piece++) {
         sync_group();
@@ -124,40 +126,17 @@ INLINE void run_stage(Plane plane, Elem *u, Stage before, Stage stage,
     if (!inverse) butterflies(u, stage, twiddles, false);
 }
 
-INLINE void run_stage_number(Plane plane, Elem *u, Lines lines, uint s,
-                             global const Elem *twiddles, bool inverse) {
-    if (s >= lines.stages) return;
-    run_stage(plane, u, stage_of(lines, s - 1), stage_of(lines, s), twiddles, inverse);
-}
-
-// An exact ring's code is long. Where stages 1 and 2 are alike they share theirs, to keep the
-// kernel within the instruction cache.
-INLINE void run_middle_stages(Plane plane, Elem *u, Lines lines, global const Elem *twiddles,
-                              bool inverse) {
-    const uint4 r = lines.radices;
-    if (EXACT && lines.stages == 4 && r.x == 8 && r.y == 8 && r.z == 8) {
-        ROLLED for (uint n = 0; n < 2; n++) {
-            const uint bits = 3 * (inverse ? 1 - n : n);
-            Stage stage = stage_of(lines, 1);
-            stage.blocks <<= bits;
-            stage.stride >>= bits;
-            run_stage(plane, u, stage_of(lines, 0), stage, twiddles, inverse);
-        }
-    } else {
-        run_stage_number(plane, u, lines, inverse ? 2 : 1, twiddles, inverse);
-        run_stage_number(plane, u, lines, inverse ? 1 : 2, twiddles, inverse);
-    }
-}
-
 // Takes u[i] = point thread + i * threads. Leaves an item's u[i] at point item + i * items.
 INLINE void transform(Plane plane, Elem *u, Lines lines, global const Elem *twiddles) {
     butterflies(u, stage_of(lines, 0), twiddles, false);
-    run_middle_stages(plane, u, lines, twiddles, false);
-    run_stage_number(plane, u, lines, 3, twiddles, false);
+    run_stage(plane, u, lines, 1, twiddles, false);
+    run_stage(plane, u, lines, 2, twiddles, false);
+    run_stage(plane, u, lines, 3, twiddles, false);
 }
 
 INLINE void transform_back(Plane plane, Elem *u, Lines lines, global const Elem *twiddles) {
-    run_stage_number(plane, u, lines, 3, twiddles, true);
-    run_middle_stages(plane, u, lines, twiddles, true);
+    run_stage(plane, u, lines, 3, twiddles, true);
+    run_stage(plane, u, lines, 2, twiddles, true);
+    run_stage(plane, u, lines, 1, twiddles, true);
     butterflies(u, stage_of(lines, 0), twiddles, true);
 }

@@ -5,10 +5,8 @@
 // Given plain `unroll`, newer Clang unrolls in part before it learns the count, then gives up.
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
-#define ROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define UNROLL _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
 #endif
 
 INLINE uint thread_id(void) { return get_local_id(0); }

@@ -8,6 +8,9 @@ INLINE Elem scale(Elem a, Part s) { return a * s; }
 INLINE Elem scale_add(Elem a, Part s, Elem c) { return (Elem)(fma(a.x, s, c.x), fma(a.y, s, c.y)); }
 INLINE Elem plus_real(Elem a, Part x) { return (Elem)(a.x + x, a.y); }
 
+#define loose_add add
+#define loose_sub sub
+
 INLINE Elem mul(Elem a, Elem b) {
     return (Elem)(fma(a.x, b.x, -a.y * b.y), fma(a.x, b.y, a.y * b.x));
 }

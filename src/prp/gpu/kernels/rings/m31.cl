@@ -9,10 +9,13 @@ INLINE Elem with_chunk(Elem a, uint i, ulong chunk) { return as_uint2(chunk); }
 
 #define plus plus31
 #define minus minus31
+#define loose_plus plus31
+#define loose_minus minus31
 #define negative negative31
 #define times times31
 #define rotated rotate31
 #define sum_of_products dot31
+#define gap_of_products wedge31
 
 INLINE Part from_digit(long digit) { return from_signed31(digit); }
 

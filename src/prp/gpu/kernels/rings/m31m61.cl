@@ -23,11 +23,19 @@ INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
 
 INLINE Part plus(Part a, Part b) { return (Part)(plus61(a.x, b.x), plus31(a.y, b.y)); }
 INLINE Part minus(Part a, Part b) { return (Part)(minus61(a.x, b.x), minus31(a.y, b.y)); }
+INLINE Part loose_plus(Part a, Part b) { return (Part)(loose_plus61(a.x, b.x), plus31(a.y, b.y)); }
+INLINE Part loose_minus(Part a, Part b) {
+    return (Part)(loose_minus61(a.x, b.x), minus31(a.y, b.y));
+}
 INLINE Part times(Part a, Part b) { return (Part)(times61(a.x, b.x), times31(a.y, b.y)); }
 INLINE Part negative(Part a) { return (Part)(negative61(a.x), negative31(a.y)); }
 
 INLINE Part sum_of_products(Part a, Part b, Part c, Part d) {
     return (Part)(dot61(a.x, b.x, c.x, d.x), dot31(a.y, b.y, c.y, d.y));
+}
+
+INLINE Part gap_of_products(Part a, Part b, Part c, Part d) {
+    return (Part)(wedge61(a.x, b.x, c.x, d.x), wedge31(a.y, b.y, c.y, d.y));
 }
 
 INLINE Part rotated(Part x, Weight by) { return (Part)(rotate61(x.x, by.x), rotate31(x.y, by.y)); }
@@ -46,7 +54,7 @@ INLINE long whole_sum(Part x, uint *size, long *excess) {
     return rest & ((2L << SMALL_BITS) - 1);
 }
 
-// A matrix holds one field after the other, so that each is read in whole, aligned vectors.
+// A matrix holds one field after the other, and the product pass takes them one at a time.
 #define LARGE(matrix) ((global ulong2 *)(matrix))
 #define SMALL(matrix) ((global uint2 *)(LARGE(matrix) + MATRIX_POINTS))
 

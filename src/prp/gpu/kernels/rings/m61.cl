@@ -11,10 +11,13 @@ INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
 
 #define plus plus61
 #define minus minus61
+#define loose_plus loose_plus61
+#define loose_minus loose_minus61
 #define negative negative61
 #define times times61
 #define rotated rotate61
 #define sum_of_products dot61
+#define gap_of_products wedge61
 
 INLINE Part from_digit(long digit) { return from_signed61(digit); }
 

@@ -7,8 +7,17 @@ INLINE Elem times_minus_i(Elem a) { return point(imag(a), negative(real(a))); }
 INLINE Elem plus_real(Elem a, Part x) { return point(plus(real(a), x), imag(a)); }
 INLINE Elem scale(Elem a, Part s) { return point(times(real(a), s), times(imag(a), s)); }
 
+// These may leave out a reduction, so only `add` and `sub` can take their results.
+INLINE Elem loose_add(Elem a, Elem b) {
+    return point(loose_plus(real(a), real(b)), loose_plus(imag(a), imag(b)));
+}
+
+INLINE Elem loose_sub(Elem a, Elem b) {
+    return point(loose_minus(real(a), real(b)), loose_minus(imag(a), imag(b)));
+}
+
 INLINE Elem mul(Elem a, Elem b) {
-    return point(sum_of_products(real(a), real(b), imag(a), negative(imag(b))),
+    return point(gap_of_products(real(a), real(b), imag(a), imag(b)),
                  sum_of_products(real(a), imag(b), imag(a), real(b)));
 }
 
@@ -17,8 +26,8 @@ INLINE Elem mul_add(Elem a, Elem b, Elem c) { return add(mul(a, b), c); }
 
 // The root is (1 - i) 2^((e - 1) / 2), because 2^e is 1.
 INLINE Elem times_eighth_root(Elem a) {
-    a = add(a, times_minus_i(a));
-    return point(rotated(real(a), WEIGHT_ORDER / 2), rotated(imag(a), WEIGHT_ORDER / 2));
+    return point(rotated(plus(real(a), imag(a)), WEIGHT_ORDER / 2),
+                 rotated(minus(imag(a), real(a)), WEIGHT_ORDER / 2));
 }
 
 typedef long Sum;

@@ -107,31 +107,37 @@ def _entries(desks: list[Desk]) -> Iterator[Entry]:
                     yield entry
 
 
-def _cost(p: int) -> float:
+def _cost(entry: Entry) -> float:
+    """Give what an iteration's time is proportional to."""
+    p = entry.exponent or 2
     return p * math.log(p)
+
+
+def _set_finish(entry: Entry, start: float, ms_per_iter: float) -> float:
+    end = start + (entry.total - entry.iteration) * ms_per_iter / 1000
+    with suppress(OverflowError, OSError, ValueError):
+        if entry.total:  # the bounds of a P-1 are not known until it starts
+            entry.finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(end))
+    return end
 
 
 def _forecast(entries: list[Entry]) -> None:
     """Give each waiting task to the first device to come free, at that device's speed."""
-    timed = [e for e in entries if e.ms_per_iter and e.exponent and e.stage in _SQUARING_STAGES]
-    running = [entry for entry in timed if entry.state == "running"]
-    # For each device: when it is free, and its seconds for a unit of cost.
-    devices = [
-        [time.time(), (e.ms_per_iter or 0) / 1000 / _cost(e.exponent or 2)]
-        for e in running or timed[:1]
-    ]
-    queued = [e for e in entries if e.file and e.state in ("waiting", "stopped")] if devices else []
-    stopped = [e for e in timed if not e.file and e.state == "stopped"]
-    for entry in [*running, *queued, *stopped]:
-        if entry.state == "running":
-            device = devices[running.index(entry)]
-        elif entry.file:
+    devices = []  # for each: when it is free, and its ms for a unit of cost
+    idle = []
+    for entry in entries:
+        if entry.ms_per_iter and entry.state in ("running", "stopped"):
+            end = _set_finish(entry, time.time(), entry.ms_per_iter)
+            if entry.stage in _SQUARING_STAGES:
+                rate = entry.ms_per_iter / _cost(entry)
+                devices += [[end, rate]] * (entry.state == "running")
+                idle.append([time.time(), rate])
+    devices = devices or idle[:1]
+    for entry in entries if devices else []:
+        if entry.file and entry.state in ("waiting", "stopped"):
             device = min(devices)
-        else:
-            device = [time.time(), (entry.ms_per_iter or 0) / 1000 / _cost(entry.exponent or 2)]
-        device[0] += (entry.total - entry.iteration) * device[1] * _cost(entry.exponent or 2)
-        with suppress(OverflowError, OSError, ValueError):
-            entry.finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(device[0]))
+            scaled = device[1] * _cost(entry) if entry.stage in _SQUARING_STAGES else None
+            device[0] = _set_finish(entry, device[0], scaled or entry.ms_per_iter or 0)
 
 
 def read_status(desks: list[Desk]) -> list[Entry]:

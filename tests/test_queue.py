@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,7 @@ from support import (
     write_work,
 )
 
+from prp import DeviceError, status
 from prp.files import sharedlock
 from prp.files.store import Store
 from prp.stopping import Stop
@@ -208,6 +211,41 @@ def test_prplls_layout_and_progress():
     for name, p in (("results-0.txt", P), ("results-1.txt", 7)):
         assert json.loads(Path(name).read_text())["exponent"] == p
         assert '"prpll"' in Path(name).read_text()
+
+
+def test_errors_after_a_fall_back_reach_the_savefile_for_autoprimenet(device, monkeypatch):
+    def refuse(*_):
+        raise DeviceError("No driver.")
+
+    monkeypatch.setattr("prp.backends.list_devices", lambda: [replace(device, is_gpu=True)])
+    monkeypatch.setattr("prp.gpu.family.GpuFamily.open_default", refuse)
+    write_work(f"PRP={P}", name="worktodo-0.txt")
+    with at_iteration(100, rewrite(flip, "_x")):
+        ran = run_cli("run", "--ring", "fp64", "-block", 200, "-iters", 1000, "--json")
+    (mirror,) = Path(f"prp-{P}").iterdir()
+    assert ran.outcome["backend"] == "cpu" and b" err=1 " in mirror.read_bytes()
+
+
+def test_finish_dates_follow_the_queue(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 10**9)
+
+    def entry(state, total, **fields):
+        return status.Entry(state, "", P, file="worktodo.txt", total=total, **fields)
+
+    def hours_from_now(hours):
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(10**9 + 3600 * hours))
+
+    entries = [
+        entry("running", 4000, iteration=400, ms_per_iter=1000),
+        entry("running", 7200, ms_per_iter=2000),
+        entry("running", 180_000, ms_per_iter=100, stage="stage 2"),
+        entry("waiting", 0, kind="pm1"),
+        *(entry("waiting", 7200) for _ in range(3)),
+    ]
+    status._forecast(entries)
+    assert [e.finish for e in entries] == [
+        n and hours_from_now(n) for n in (1, 4, 5, None, 3, 5, 8)
+    ]
 
 
 def test_status_of_a_folder_running_or_not():

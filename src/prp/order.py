@@ -42,7 +42,7 @@ class Order:
         if driver.setup.settings.log and work.stage != "stage 2":
             work.watchers.append(InterimLog(work, driver.setup.settings.log))
         if self.line:
-            work.watchers.append(AutoPrimeNetReport(work, self.desk, driver.errors))
+            work.watchers.append(AutoPrimeNetReport(work, self.desk, lambda: driver.errors))
         return work
 
     def outcome(self, driver: Driver, summary: Fields, fields: Fields, shift: int = 0) -> Outcome:

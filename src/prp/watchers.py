@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from prp.algorithms.base import State, Test
 from prp.bigint import res64
@@ -40,7 +41,7 @@ def owl_header(state: State, errors: Counter[str], seconds: float) -> tuple[owl.
 class AutoPrimeNetReport(Watcher):
     """A log in gpuOwl's style and, for PRPLL's layout, a copy of each checkpoint in its format."""
 
-    def __init__(self, work: Work, desk: Desk, errors: Counter[str]) -> None:
+    def __init__(self, work: Work, desk: Desk, errors: Callable[[], Counter[str]]) -> None:
         self._total, self._desk, self._errors = work.total, desk, errors
         self._length: int | None = None
 
@@ -70,7 +71,7 @@ class AutoPrimeNetReport(Watcher):
 
     def _write_savefile(self, state: State, speed: float) -> None:
         # AutoPrimeNet takes time / k for the speed, which should be today's.
-        header, value = owl_header(state, self._errors, speed * state.iteration)
+        header, value = owl_header(state, self._errors(), speed * state.iteration)
         folder = mirror_folder(self._desk.folder, state.p)
         path = folder / owl.savefile_path(folder, header, "prpll").name
         owl.write_savefile(path, header, value, "prpll")

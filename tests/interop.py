@@ -136,6 +136,18 @@ def autoprimenet_with_gpuowls_layout(path):
     _autoprimenet(path, "gpuowl")
 
 
+def autoprimenet_follows_both_stages(path):
+    module, log = _load_autoprimenet(path, "gpuowl"), logging.getLogger("autoprimenet")
+    line = f"B1=1000,B2=100000;Pfactor={AID},1,2,216091,-1,20,1"
+    write_work(line)
+    for steps, stage in ((600, 1), (50_000, 2)):
+        outcome = prp("run", "-iters", steps)
+        done, total, _, _, found, _ = module.get_progress_assignment(
+            log, ".", module.parse_assignment(line)
+        )
+        assert (done, found) == (outcome["iterations"], stage) and done < total <= 100_000
+
+
 def autoprimenet_with_prplls_layout(path):
     _autoprimenet(path, "prpll")
 
@@ -143,7 +155,11 @@ def autoprimenet_with_prplls_layout(path):
 CHECKS = {
     "files": (same_proof, same_cert, imported_prp, imported_ll),
     "prpll": (prpll_goes_on_with_prp, prpll_goes_on_with_ll),
-    "autoprimenet": (autoprimenet_with_gpuowls_layout, autoprimenet_with_prplls_layout),
+    "autoprimenet": (
+        autoprimenet_with_gpuowls_layout,
+        autoprimenet_follows_both_stages,
+        autoprimenet_with_prplls_layout,
+    ),
 }
 
 
@@ -158,6 +174,7 @@ if __name__ == "__main__":
         parser.add_argument(f"--{name}", type=lambda text: Path(text).resolve())
     wanted = {name: path for name, path in vars(parser.parse_args()).items() if path}
     sys.addaudithook(_no_network)
+    logging.getLogger().addHandler(logging.NullHandler())  # or AutoPrimeNet prints every message
     for name, path in wanted.items():
         for check in CHECKS[name]:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -93,6 +93,19 @@ def test_a_card_is_chosen_by_index_uuid_or_address():
             assert ran.status == 2 and "prp devices" in ran.err and not checkpoints()
 
 
+def test_an_amd_card_is_chosen_by_its_unique_id(monkeypatch):
+    for number, (address, unique) in enumerate(
+        [("0000:a1:00.0", "AB12"), ("0000:03:00.0", "cd34")]
+    ):
+        Path(address).mkdir()
+        Path(address, "unique_id").write_text(f"{unique * 4}\n")
+        Path(f"card{number}").mkdir()
+        Path(f"card{number}/device").symlink_to(Path(address).absolute())
+    monkeypatch.setattr(devices, "_DRM", Path())
+    found = listed(platform("Vendor", card("Twin", 3), card("Twin", 0xA1)))
+    assert [devices.find_device(found, unique * 4).index for unique in ("ab12", "CD34")] == [1, 0]
+
+
 def test_a_folder_warns_when_its_index_means_another_card(device):
     def run_on(pci):
         with pretending(replace(device, pci=pci, uuid=None)):

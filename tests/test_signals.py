@@ -106,10 +106,12 @@ def test_while_compiling(number, endless_compiler):
 
 
 def test_a_compile_that_hangs_is_reported(endless_compiler, monkeypatch, device):
+    monkeypatch.setattr(stopping, "NOTICE_SECONDS", 0)
     monkeypatch.setattr(stopping, "SLOW_SECONDS", 0)
     monkeypatch.setattr(stopping, "HUNG_SECONDS", 0.5)
     ran = run_cli("test", P, "--backend", "gpu")
     assert ran.status == 3 and "seems to hang" in ran.err and device.driver in ran.err
+    assert ran.err.count("Please wait") == ran.err.count("Still compiling") == 1
 
 
 def test_a_long_jacobi_check_is_ended(monkeypatch):

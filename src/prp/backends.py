@@ -136,7 +136,7 @@ class Backend:
             check_known_answer(engine)
             return engine
 
-        return stop.watch(open_and_test, f"compiling for {self}")
+        return stop.watch(open_and_test, f"compiling and testing for {self}")
 
     def open_transform(self, plan: Plan, safe: bool = False) -> "TransformEngine[Any, Any]":
         if self.tuned and plan == self.plan and not safe:

@@ -58,7 +58,7 @@ class Prover(Watcher):
         if self.power:
             size = format_size(len(self._points) * task.p // 8)
             log.info(
-                "M%d will have a proof of power %d, from %s on disk.", task.p, self.power, size
+                "M%d gets a proof of power %d, which takes %s of disk.", task.p, self.power, size
             )
 
     def _lower(self, reason: str) -> None:

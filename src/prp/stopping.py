@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from prp.errors import DeviceError
 
-SLOW_SECONDS, HUNG_SECONDS = 90.0, 900.0
+NOTICE_SECONDS, SLOW_SECONDS, HUNG_SECONDS = 4.0, 90.0, 900.0
 _IMPATIENT_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Stop:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        start, reported = time.monotonic(), False
+        start, noticed, reported = time.monotonic(), False, False
         while not wait([future], timeout=0.05).done:
             self.raise_if_requested()
             waited = time.monotonic() - start
@@ -85,6 +85,9 @@ class Stop:
                     f"Gave up {doing} after {waited:.0f} s: it seems to hang. "
                     "Update the driver, or choose another --backend."
                 )
+            if waited > NOTICE_SECONDS and not noticed:
+                log.info("Please wait: prp is %s.", doing)
+                noticed = True
             if waited > SLOW_SECONDS and not reported:
                 log.warning("Still %s after %.0f s.", doing, waited)
                 reported = True

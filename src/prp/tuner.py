@@ -117,7 +117,9 @@ class _Search:
                 continue
             began = time.monotonic()
             self.trials.append(_Trial(plan, variant))
-            Stop().watch(lambda: self._measure(self.trials[-1]), f"compiling for {self._backend}")
+            Stop().watch(
+                lambda: self._measure(self.trials[-1]), f"trying a variant on {self._backend}"
+            )
             self._slowest_trial = max(self._slowest_trial, time.monotonic() - began)
             for beaten in self.ranked()[_FINALISTS:]:
                 beaten.engine = None

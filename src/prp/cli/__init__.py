@@ -17,7 +17,15 @@ from prp.errors import DeviceError, InputError, PrpError, StorageError
 from prp.version import __version__
 
 
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of their use, rather than of the alphabet."""
+        return list(self.commands)
+
+
 @click.group(
+    cls=_Commands,
+    epilog="To begin, try `prp test 86243`. `prp COMMAND --help` lists a command's options.",
     commands=[*compute.COMMANDS, *measure.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

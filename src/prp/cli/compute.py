@@ -99,9 +99,9 @@ def test(p: str, ll: bool, factors: str | None, **given: Any) -> int:
 @click.command(cls=Configured)
 @click.argument("p")
 @click.option(
-    "--bits", type=float, help="There is no factor below 2^BITS. Default: as usual for P."
+    "--bits", type=float, metavar="B", help="There is no factor below 2^B. Default: as usual."
 )
-@click.option("--tests-saved", default=1.3, show_default=True, help="What a factor would save.")
+@click.option("--tests-saved", default=1.3, metavar="T", help="By a factor. Default: 1.3.")
 @click.option("--factors", metavar="F1,F2", help="Known factors, which are not to be found again.")
 @shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *ENGINE, *OUTPUT)
 def factor(
@@ -157,9 +157,11 @@ def _coordinate(queue: Queue, setup: Setup, wait: bool, given: dict[str, Any]) -
 @click.option("--verify", "proof_file", type=Path, hidden=True)
 @click.option("--workers", metavar="N|all", help="Run N tasks at once, or one on each GPU.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
-@click.option("--tls-ca-file", type=Path, metavar="FILE", help="As for `dask worker`.")
-@click.option("--tls-cert", type=Path, metavar="FILE", help="Likewise.")
-@click.option("--tls-key", type=Path, metavar="FILE", help="Likewise.")
+@click.option(
+    "--tls-ca-file", type=Path, metavar="FILE", help="The cluster's certificate authority."
+)
+@click.option("--tls-cert", type=Path, metavar="FILE", help="This machine's certificate.")
+@click.option("--tls-key", type=Path, metavar="FILE", help="Its private key.")
 @shared("layout", *_TESTING, *_FACTORING, *_SENDER, *ENGINE, *OUTPUT)
 def run(wait: bool, proof_file: Path | None, **given: Any) -> int:
     """Work through worktodo.txt into results.txt and proof/.
@@ -244,7 +246,13 @@ def import_(file: Path, **given: Any) -> int:
 @click.command(cls=Configured)
 @click.argument("p")
 @click.option("--ll", is_flag=True, help="Take the Lucas-Lehmer test, if there are both.")
-@click.option("--format", "program", type=click.Choice(["prpll", "gpuowl"]), default="prpll")
+@click.option(
+    "--format",
+    "program",
+    type=click.Choice(["prpll", "gpuowl"]),
+    default="prpll",
+    help="Default: prpll.",
+)
 @click.option("--to", type=Path, metavar="FOLDER", help="Their work folder. Default: this one.")
 @shared(*ENGINE, *OUTPUT)
 def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:

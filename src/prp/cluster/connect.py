@@ -1,6 +1,7 @@
 """Start a Dask cluster on this machine, or connect to one."""
 
 import logging
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,7 +36,7 @@ def _worker_count(text: str, options: Options) -> int:
     if text == "all":
         uses_all = options.backend in ("auto", "gpu") and options.device is None
         return max(1, uses_all * sum(device.is_gpu for device in list_devices()))
-    if not (text.isascii() and text.isdigit() and 1 <= int(text[:9]) <= _MOST_WORKERS):
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= _MOST_WORKERS):
         raise InputError(f"--workers {text[:20]} is neither `all` nor 1 to {_MOST_WORKERS}.")
     return int(text)
 

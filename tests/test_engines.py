@@ -20,7 +20,7 @@ from prp.gpu.engine import GpuEngine
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_settings
 from prp.plan import MIN_BITS, Plan, choose_plan, lengths, max_exponent
-from prp.rings import FP64, M31, M61, RINGS
+from prp.rings import FP64, M31, M31M61, M61, RINGS
 
 
 def edge_exponents(length, ring=FP64):
@@ -127,7 +127,8 @@ EXACT_VARIANTS = [
     (M31, shape((9, 4), (8, 4, 4), middle=(16, 1), spans=5)),
     (M61, shape((10, 2), (4, 2), spans=1)),
     (M31, shape((9, 16), (4, 4), spans=8)),
-    (M31, shape((12, 8, 8), (4, 2), spans=2)),
+    # Without SCRATCH_POINTS, NVIDIA miscompiles this one.
+    (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
 

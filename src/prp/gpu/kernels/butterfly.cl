@@ -4,6 +4,10 @@
 constant Part UNIT_ROOTS[MAX_RADIX + 1][MAX_RADIX][2] = UNIT_ROOT_VALUES;
 constant Part ROOT_HALVES[MAX_RADIX + 1][MAX_RADIX][2] = ROOT_HALF_VALUES;
 
+// When it inlines, NVIDIA's compiler can give two arrays of one type the same storage while both
+// are in use. So a function's own array of points is longer than any of its callers'.
+#define SCRATCH_POINTS(depth) (MAX_RADIX + (depth))
+
 // An exact ring has tables of inverse twiddles, at index BACK. Otherwise they are the conjugates.
 #define BACK EXACT
 INLINE Elem directed(Elem twiddle, bool inverse) {
@@ -28,7 +32,7 @@ INLINE void prime_dft(Elem *u, uint n, uint step) {
         u[3 * step] = sub(even_gap, odd_gap);
     } else if (n > 1) {
         // Points j and n - j meet inverse roots: cosines scale their sum, sines their gap.
-        Elem sums[MAX_RADIX / 2], gaps[MAX_RADIX / 2];
+        Elem sums[SCRATCH_POINTS(2)], gaps[SCRATCH_POINTS(2)];
         const Elem first = u[0];
         UNROLL for (uint j = 1; j <= n / 2; j++) {
             sums[j] = add(u[j * step], u[(n - j) * step]);
@@ -62,7 +66,7 @@ INLINE Elem times_unit_root(Elem a, uint order, uint j) {
 INLINE void dft(Elem *u, uint n, uint step, bool inverse) {
     const uint rows = n % 4 == 0 ? 4 : n % 2 == 0 ? 2 : n % 3 == 0 ? 3 : n, columns = n / rows;
     const bool coprime = n != 8 && n != 9 && n != 16;
-    Elem grid[MAX_RADIX];
+    Elem grid[SCRATCH_POINTS(1)];
     UNROLL for (uint j = 0; j < n; j++) {
         const uint row = j / columns, column = j % columns;
         grid[j] = u[(coprime ? (row * columns + column * rows) % n : j) * step];

@@ -88,7 +88,7 @@ INLINE void move_piece(Plane plane, Elem *u, Stage stage, Stage next, bool outpu
 // multiplying is cheaper than loading, so only the powers 1, 2, 3, 4, 8 and 12 are read.
 INLINE void apply_twiddles(Elem *u, Stage stage, global const Elem *twiddles, bool inverse) {
     const uint lines = stage.size / stage.radix;
-    Elem w[MAX_RADIX];
+    Elem w[SCRATCH_POINTS(1)];
     UNROLL for (uint i = 1; i < stage.radix; i++) {
         const uint low = i % 4;
         w[i] = !EXACT && low && i > low ? mul(w[i - low], w[low]) : twiddles[stage.blocks * i];

@@ -1,11 +1,13 @@
 """Time a stretch of a real `prp test`, and watch its memory."""
 
+import re
 import shutil
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +43,13 @@ def real_run(p, options, seconds=6.0, **task):
     check = ended - steady[-1][1] - (end - steady[-1][0]) * per_iteration
     interval = min(SAVE_SECONDS / per_iteration, p / 8)
     return Stretch(1000 * (per_iteration + check / interval), host / wall, result.length)
+
+
+def peak_mib():
+    """Give this process's peak since the last call, on Linux. ru_maxrss counts a parent's too."""
+    kib = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    Path("/proc/self/clear_refs").write_text("5")
+    return int(kib) / 1024
 
 
 @contextmanager

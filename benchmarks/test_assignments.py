@@ -1,6 +1,5 @@
 """The price of proofs and of P-1, and the start of a long queue."""
 
-import resource
 import subprocess
 import sys
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import gmpy2
-from real_run import device_memory, real_run
+from real_run import device_memory, peak_mib, real_run
 
 import prp
 from prp import proving
@@ -51,9 +50,9 @@ def test_gpu_building_a_proof(gpu, measure):
         began = time.perf_counter()
         with mock.patch.object(proving, "holds", lambda *_: True):
             assert prp.test(P, GPU, proof=8).proof.endswith("-8.proof")
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        return {"seconds": time.perf_counter() - began, "peak MiB": peak}
+        return {"seconds": time.perf_counter() - began, "peak MiB": peak_mib()}
 
+    peak_mib()
     measure(build)
 
 
@@ -108,9 +107,9 @@ def test_planning_a_long_stage_2(measure):
         began, low, high = time.perf_counter(), 8_310_000, 249_300_000
         chosen = choose_pairing(low, high, 200, Costs(1, 1.3, 5))
         pairs = sum(len(used) for _, used in chosen.walk(low, high))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        return {"seconds": time.perf_counter() - began, "pairs": pairs, "peak MiB": peak}
+        return {"seconds": time.perf_counter() - began, "pairs": pairs, "peak MiB": peak_mib()}
 
+    peak_mib()
     measure(plan)
 
 

@@ -1,6 +1,7 @@
 """Memory, start-up, stopping, and the price of the cross-check and of a busy core."""
 
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -15,7 +16,11 @@ import prp
 
 P = 136279841
 CHILD = """
-import sys, prp
+import os, signal, sys, prp
+def end(*_):
+    print(open("/proc/self/status").read(), flush=True)
+    os._exit(0)
+signal.signal(signal.SIGTERM, end)
 prp.test(int(sys.argv[1]), prp.Options(backend=sys.argv[2]), ll=sys.argv[3] == "ll",
          on_progress=lambda progress: print(progress.iteration, flush=True))
 """
@@ -38,10 +43,9 @@ def start_and_stop(backend, kind, iteration, environment=None):
         time.sleep(0.05)  # into the next slice
         child.send_signal(signal.SIGTERM)
         signalled = time.perf_counter()
-        child.stdout.read()
-        usage = os.wait4(child.pid, 0)[2]
+        peak = re.search(rb"VmHWM:\s*(\d+)", child.communicate()[0])[1]
         stop = time.perf_counter() - signalled
-    return {"first iteration s": first, "stop s": stop, "peak MiB": usage.ru_maxrss / 1024}
+    return {"first iteration s": first, "stop s": stop, "peak MiB": int(peak) / 1024}
 
 
 def test_cold_start(measure, backend, tmp_path):

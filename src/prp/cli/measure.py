@@ -86,7 +86,7 @@ def bench(
         )
         for part in result.profile:
             text += (
-                f"\n  {part.name:8} {part.ms:9.4f} ms {part.bytes / 1e6:8.1f} MB "
+                f"\n  {part.name:10} {part.ms:9.4f} ms {part.bytes / 1e6:8.1f} MB "
                 f"{part.gigabytes_per_second:7.1f} GB/s {part.share_of_copy:5.0%} of a copy's rate"
             )
         emit(result, as_json, text)

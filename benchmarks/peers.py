@@ -1,5 +1,6 @@
 """Milliseconds per iteration of other programs, by their own reports."""
 
+import itertools
 import re
 import statistics
 import subprocess
@@ -20,7 +21,8 @@ MLUCAS_KWORDS = {6972593: (352, 384), 77936863: (4096,), 136279841: (7168, 7680)
 
 def _run(folder, *command):
     command = [str(word) for word in command]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout
+    ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    return ran.stdout + ran.stderr
 
 
 def prpll(binary, use, p, fft=None):
@@ -37,30 +39,34 @@ def prpll(binary, use, p, fft=None):
     return statistics.median(map(float, times[1:])) / 1000
 
 
-def mlucas(binary, p, threads):
-    """Find the best radix set in a short self-test, then give it a longer run as well."""
-    times = []
-    for kwords in MLUCAS_KWORDS[p]:
-        with tempfile.TemporaryDirectory() as folder:
-            common = (
-                folder,
-                binary,
-                "-m",
-                p,
-                "-fft",
-                kwords,
-                "-cpu",
-                f"0:{threads - 1}",
-                "-shift",
-                0,
-            )
-            log = _run(*common, "-iters", 100)
-            config = Path(folder, "mlucas.cfg")
-            pattern = r"msec/iter = *([0-9.]+).*radices = *((?:[1-9]\d* +)+)"
-            if best := config.exists() and re.search(pattern, config.read_text()):
-                log = _run(*common, "-iters", 1000, "-radset", ",".join(best[2].split()))
-                times.append(float(best[1]))
-                for clock in re.findall(r"Clocks = (\d+):(\d+):([0-9.]+)", log):
-                    times.append(3600 * int(clock[0]) + 60 * int(clock[1]) + float(clock[2]))
-    assert times, log
-    return min(times)
+def _mlucas(binary, p, kwords, threads, *options):
+    """Give its log, and its table of the best radix sets."""
+    with tempfile.TemporaryDirectory() as folder:
+        size, cores = ("-m", p, "-fft", kwords), ("-cpu", f"0:{threads - 1}")
+        log = _run(folder, binary, *size, *cores, "-shift", 0, *options)
+        table = Path(folder, "mlucas.cfg")
+        return log, table.read_text() if table.exists() else ""
+
+
+def fastest_mlucas(binaries, p, threads):
+    """Let its self-test choose a build, length and radix set. Give a function that times those."""
+    found = []
+    for binary, kwords in itertools.product(binaries, MLUCAS_KWORDS[p]):
+        table = _mlucas(binary, p, kwords, threads, "-iters", 100)[1]
+        if best := re.search(r"msec/iter = *([0-9.]+).*radices = *((?:[1-9]\d* +)+)", table):
+            found.append((float(best[1]), binary, kwords, ",".join(best[2].split())))
+    found.sort()
+
+    def run():
+        """A longer run sometimes ends without a time. Then take the next best."""
+        while True:
+            ms, binary, kwords, radices = found[0]
+            iterations = int(10_000 / ms)  # ten seconds, so that its set-up hardly counts
+            log = _mlucas(binary, p, kwords, threads, "-iters", iterations, "-radset", radices)[0]
+            if clock := re.search(r"Clocks = (\d+):(\d+):([0-9.]+)", log):
+                seconds = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+                return 1000 * seconds / iterations
+            print(f"Mlucas did not finish with {found.pop(0)}:\n{log[-600:]}")
+            assert found
+
+    return run

@@ -52,10 +52,19 @@ def test_cpu_m61_against_gmp(measure, p):
 def test_cpu(measure, pytestconfig, p, threads):
     if threads > usable_cpus():
         pytest.skip("too few cores")
-    peer = [peers.mlucas(binary, p, threads) for binary in pytestconfig.getoption("mlucas")]
-    # Shared processors are noisy, so each side gets the best of a few runs.
-    runs = (real_run(p, prp.Options(backend="cpu", threads=threads), seconds=3) for _ in range(3))
-    measure(lambda: beside(min(runs, key=lambda run: run.ms_per_iter), peer))
+    binaries, options = (
+        pytestconfig.getoption("mlucas"),
+        prp.Options(backend="cpu", threads=threads),
+    )
+    timers = [peers.fastest_mlucas(binaries, p, threads)] if binaries else []
+
+    def take_turns():
+        """A shared processor's speed drifts, so give the median of five pairs of runs."""
+        pairs = [beside(real_run(p, options, seconds=3), [t() for t in timers]) for _ in range(5)]
+        pairs.sort(key=lambda pair: pair.get("ratio", pair["ms/iter"]))
+        return pairs[2] | {"ratios": " ".join(f"{pair.get('ratio', 0):.2f}" for pair in pairs)}
+
+    measure(take_turns)
 
 
 def test_gpu_has_no_cliffs(gpu, measure):

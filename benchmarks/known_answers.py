@@ -16,14 +16,14 @@ from pathlib import Path
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.backends import Options, choose_backend
-from prp.bigint import res64
+from prp.modulus import Modulus, res64
 
 
 def wrong_rows(options, rows):
     """Run one test through all of its rows."""
     p, algorithm = int(rows[0]["exponent"]), Fermat if rows[0]["kind"] == "prp" else Lucas
-    engine = choose_backend(p, options).open()
-    test = algorithm(engine, algorithm.start(p, 1000, p // 3 if algorithm is Lucas else 0))
+    engine = choose_backend(Modulus(p), options).open()
+    test = algorithm(engine, algorithm.start(Modulus(p), 1000, p // 3 if algorithm is Lucas else 0))
     wrong = []
     for row in sorted(rows, key=lambda row: int(row["iterations"])):
         test.advance(int(row["iterations"]) - test.iteration)

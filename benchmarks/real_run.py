@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import prp
-from prp.pace import SAVE_SECONDS, choose_block
+from prp.running.pace import SAVE_SECONDS, choose_block
 
 
 @dataclass

@@ -14,17 +14,22 @@ from functools import partial
 import gmpy2
 
 from prp.backends import Options, choose_backend
-from prp.bigint import dense_value
 from prp.errors import RoundoffError
-from prp.plan import Plan, format_length, lengths, max_exponent, parse_length
-from prp.rings import RINGS
+from prp.modulus import Modulus
+from prp.transform.plan import Plan, lengths, max_exponent
+from prp.transform.rings import RINGS
+from prp.units import format_length, parse_length
 
 
 def worst_roundoff(backend, ring, count, length):
     p = int(gmpy2.prev_prime(max_exponent(length, ring) + 1))
-    chosen = choose_backend(1009, Options(backend=backend, threads=1, ring=ring.name), tuned=False)
-    engine = chosen.open(Plan(p, length, ring))  # the longest lengths are only reached after errors
-    x = engine.load(dense_value(p, seed=p))
+    chosen = choose_backend(
+        Modulus(1009), Options(backend=backend, threads=1, ring=ring.name), tuned=False
+    )
+    engine = chosen.open(
+        Plan(Modulus(p), length, ring)
+    )  # the longest lengths are only reached after errors
+    x = engine.load(Modulus(p).dense_residue(seed=p))
     engine.square(x, count if length <= 20 * 2**20 else count // 10)
     try:
         engine.read(x)

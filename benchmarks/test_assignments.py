@@ -11,15 +11,15 @@ import gmpy2
 from real_run import device_memory, peak_mib, real_run
 
 import prp
-from prp import proving
 from prp.algorithms import proof
 from prp.algorithms.base import State
 from prp.algorithms.pairing import Costs, choose_pairing
 from prp.algorithms.primes import prime_flags
 from prp.algorithms.stage1 import exponent_bits
-from prp.bigint import dense_value
 from prp.files.residues import Residues
 from prp.files.store import CHECKED, Store
+from prp.modulus import Modulus
+from prp.worktypes import proving
 
 P, B1, B2 = 136279841, 10**6, 3 * 10**7
 GPU = prp.Options(backend="gpu")
@@ -40,9 +40,9 @@ def test_gpu_saving_residues(gpu, measure):
 
 def test_gpu_building_a_proof(gpu, measure):
     """The residues are made up, so verification is left out. It takes p / 256 iterations more."""
-    store, value = Store(Path(), "prp", P), dense_value(P, seed=1)
+    store, value = Store(Path(), "prp", P), Modulus(P).dense_residue(seed=1)
     with store.locked():
-        store.save(CHECKED, State("prp", P, P, value, 1000, product=1), 0)
+        store.save(CHECKED, State("prp", Modulus(P), P, value, 1000, product=1), 0)
         for k in proof.points(P, 8):
             Residues(store.folder, P).write(k, value ^ k)
 
@@ -90,9 +90,13 @@ def test_gpu_factoring(gpu, measure):
         low, high, seconds = with_checks(factoring_marks("stage 1", 30_000), 2000, steps / 8)
         figures = {"stage 1 step": seconds / (high - low) / iteration}
         # Made-up states put stage 2 in the middle of its range.
-        store, value = Store(Path(), "pm1", P), dense_value(P, seed=1)
-        store.inner("stage1", B1).save(CHECKED, State("stage1", P, steps, value, 1000, 0, 1), 0)
-        store.inner("stage2", B1, B1).save(CHECKED, State("stage2", P, B2 // 2, value, 10**5), 0)
+        store, value = Store(Path(), "pm1", P), Modulus(P).dense_residue(seed=1)
+        store.inner("stage1", B1).save(
+            CHECKED, State("stage1", Modulus(P), steps, value, 1000, 0, 1), 0
+        )
+        store.inner("stage2", B1, B1).save(
+            CHECKED, State("stage2", Modulus(P), B2 // 2, value, 10**5), 0
+        )
         with device_memory() as used:
             marks = factoring_marks("stage 2", B2 // 2 + 10**6)
         low, high, seconds = with_checks(marks, B2 // 2 + 2 * 10**5, B2 / 8)

@@ -11,8 +11,8 @@ import pytest
 from real_run import real_run
 
 import prp
-from prp.bigint import dense_value, reduce
-from prp.processors import usable_cpus
+from prp.modulus import Modulus
+from prp.system.processors import usable_cpus
 
 
 def beside(ours, peer_times):
@@ -38,8 +38,8 @@ def test_gpu_m31m61(gpu, measure, pytestconfig):
 @pytest.mark.parametrize("p", [6972593, 77936863])
 def test_cpu_m61_against_gmp(measure, p):
     def compare():
-        x = gmpy2.mpz(dense_value(p, seed=1))
-        gmp = 1000 * min(timeit.repeat(lambda: reduce(x * x, p), number=1, repeat=10))
+        x = gmpy2.mpz(Modulus(p).dense_residue(seed=1))
+        gmp = 1000 * min(timeit.repeat(lambda: Modulus(p).reduce(x * x), number=1, repeat=10))
         ours = real_run(p, prp.Options(backend="cpu", ring="m61", threads=1), seconds=3)
         return beside(ours, [gmp])
 

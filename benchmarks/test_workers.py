@@ -14,10 +14,10 @@ from distributed import LocalCluster
 
 import prp
 from prp import cli
-from prp.cluster import coordinator, worker
 from prp.files.heartbeat import read_heartbeat
 from prp.files.outcome import Outcome, write_outcome
 from prp.files.store import Store
+from prp.queue.cluster import coordinator, worker
 
 RUN = [sys.executable, "-m", "prp", "run"]
 # A hundred workers in one process would spend it all on watching themselves.

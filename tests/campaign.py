@@ -15,8 +15,7 @@ import tempfile
 import time
 from collections import Counter
 
-import numpy as np
-from support import COMPOSITE, PRIME, FullDisk, at_iteration, final_res64, result_lines
+from support import COMPOSITE, PRIME, Buffers, FullDisk, at_iteration, final_res64, result_lines
 
 import prp
 
@@ -29,26 +28,6 @@ p, ll, backend, folder = sys.argv[1:]
 prp.test(int(p), prp.Options(backend=backend), ll=ll == "True", folder=folder,
          on_progress=lambda progress: print(progress.iteration, flush=True))
 """
-
-
-class Buffers:
-    """An engine's own memory, as bytes."""
-
-    def __init__(self, engine, register):
-        self._engine, self._register = engine, register
-
-    @contextlib.contextmanager
-    def editing(self, name):
-        engine = self._engine
-        if name == "digits":
-            engine._leave_matrix()
-        buffer = self._register if name == "digits" else engine._matrix
-        if isinstance(buffer, np.ndarray):
-            yield buffer.reshape(-1).view(np.uint8)
-        else:
-            raw = engine._fetch(buffer, np.uint8, buffer.size)
-            yield raw
-            engine._write(buffer, raw)
 
 
 class Trial:

@@ -31,15 +31,16 @@ def main(folder, library=DEBIAN_LIBRARY):
 
     from prp.backends import list_devices
     from prp.gpu.family import GpuFamily
-    from prp.plan import Plan, max_exponent
-    from prp.rings import FP64, RINGS
+    from prp.modulus import Modulus
+    from prp.transform.plan import Plan, max_exponent
+    from prp.transform.rings import FP64, RINGS
 
     (device,) = [device for device in list_devices() if device.platform == "Oclgrind"]
     assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
     family = GpuFamily(device, None)
 
     def run(length, choose, p=None, ring=FP64):
-        plan = Plan(p or max_exponent(length, ring), length, ring)
+        plan = Plan(Modulus(p or max_exponent(length, ring)), length, ring)
         variant = choose(family.shapes(plan))
         assert_arithmetic(family.open_variant(plan, variant))
         report = log.read_text()

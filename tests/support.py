@@ -15,10 +15,14 @@ from pathlib import Path
 from unittest import mock
 
 import gmpy2
+import numpy as np
 
 from prp import cli
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
+from prp.modulus import Modulus
+from prp.transform.plan import MIN_BITS, Plan, max_exponent
+from prp.transform.rings import FP64
 
 PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kernel builds
 
@@ -65,7 +69,7 @@ def proof_holds(path):
 
 def assert_arithmetic(engine, seed=0):
     """Try every operation on dense values, fused and not, against GMP."""
-    p, rng = engine.p, random.Random(seed)
+    p, rng = engine.modulus.exponent, random.Random(seed)
     modulus = gmpy2.mpz(2) ** p - 1
     a, b, shift = gmpy2.mpz(rng.getrandbits(p)), gmpy2.mpz(rng.getrandbits(p)), rng.randrange(p)
     x, y = engine.load(int(a)), engine.load(int(b))
@@ -252,3 +256,50 @@ class FullDisk:
 
     def __exit__(self, *error):
         self._patches.close()
+
+
+class Buffers:
+    """An engine's own memory, as bytes."""
+
+    def __init__(self, engine, register):
+        self._engine, self._register = engine, register
+
+    @contextlib.contextmanager
+    def editing(self, name):
+        engine = self._engine
+        if name == "digits":
+            engine._leave_matrix()
+        buffer = self._register if name == "digits" else engine._matrix
+        if isinstance(buffer, np.ndarray):
+            yield buffer.reshape(-1).view(np.uint8)
+        else:
+            raw = engine._fetch(buffer, np.uint8, buffer.size)
+            yield raw
+            engine._write(buffer, raw)
+
+
+def pretending(*found):
+    return mock.patch("prp.gpu.device.list_devices", return_value=list(found))
+
+
+def edge_exponents(length, ring=FP64):
+    """The lowest, the highest, and both sides of each change in how carries are handled."""
+    top = max_exponent(length, ring)
+    steps = [
+        Plan(Modulus(bits * length), length) for bits in range(MIN_BITS + 1, top // length + 1)
+    ]
+    changes = [
+        s.exponent
+        for s in steps
+        if s.carry_reach != Plan(Modulus(s.exponent - 1), length).carry_reach
+    ]
+    return [MIN_BITS * length + 1, top, *(p + side for p in changes for side in (-1, 0, 1))]
+
+
+def assert_cpu_arithmetic_at_the_edges(length):
+    from prp.cpu.family import CpuFamily
+
+    for p in edge_exponents(length):
+        for safe in (False, True):
+            engine = CpuFamily(1 + p % 3).open_default(Plan(Modulus(p), length), safe)
+            assert_arithmetic(engine, seed=p)

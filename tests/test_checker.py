@@ -8,10 +8,10 @@ import pytest
 from support import editing_kernels, hex64, prp_residue, run_cli
 
 import prp
-from prp import tables
 from prp.cpu.engine import CpuEngine
 from prp.gpu.engine import GpuEngine
-from prp.passes import Pass
+from prp.transform import tables
+from prp.transform.passes import Pass
 
 P = 44497  # each work-group has several strips, so every path of the carry runs
 # 3^(2^k) has 2^k log2(3) bits: for k = 4 it outgrows a digit, and for k = 15 the modulus.

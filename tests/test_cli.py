@@ -9,8 +9,8 @@ import pytest
 from support import COMPOSITE, hex64, prp_residue, run_cli
 
 import prp
-from prp import selftest
 from prp.cli import display
+from prp.diagnostics import selftest
 
 P = COMPOSITE
 

@@ -25,11 +25,11 @@ from support import (
 )
 
 import prp
-from prp.cluster import connect, coordinator, worker
-from prp.cluster.roster import Roster
-from prp.cluster.worker import Survey
 from prp.errors import DeviceError
 from prp.files.store import Store
+from prp.queue.cluster import connect, coordinator, worker
+from prp.queue.cluster.roster import Roster
+from prp.queue.cluster.worker import Survey
 
 LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -259,7 +259,7 @@ def test_bad_cluster_options(flags):
 
 def test_without_dask_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "prp.cluster.connect")
+    monkeypatch.delitem(sys.modules, "prp.queue.cluster.connect")
     ran = run_queue("--workers", 2)
     assert ran.status == 2 and "prp[cluster]" in ran.err
 

@@ -18,6 +18,7 @@ from support import (
     checkpoints,
     editing_kernels,
     final_res64,
+    pretending,
     run_cli,
 )
 
@@ -27,9 +28,10 @@ from prp.gpu import device as devices
 from prp.gpu import program, queue
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, fitting_variants
-from prp.passes import Pass
-from prp.plan import choose_plan, lengths
-from prp.rings import RINGS
+from prp.modulus import Modulus
+from prp.transform.passes import Pass
+from prp.transform.plan import choose_plan, lengths
+from prp.transform.rings import RINGS
 
 P = COMPOSITE
 
@@ -58,10 +60,6 @@ def platform(name, *cards):
 def listed(*platforms):
     with mock.patch.object(cl, "get_platforms", return_value=list(platforms)):
         return devices.list_devices()
-
-
-def pretending(*found):
-    return mock.patch.object(devices, "list_devices", return_value=list(found))
 
 
 def test_the_list_is_the_same_in_any_order_and_has_each_card_once():
@@ -152,7 +150,7 @@ def test_every_length_fits_small_limits(threads, kibibytes):
 def test_a_kernels_own_limit_is_obeyed(device):
     small = replace(device, limits=Limits(256, 16 * 1024, 2))
     with mock.patch.object(cl.Kernel, "get_work_group_info", return_value=32):
-        engine = GpuFamily(small, None).open_default(choose_plan(1257787), False)
+        engine = GpuFamily(small, None).open_default(choose_plan(Modulus(1257787)), False)
     assert max(one.group[0] for group in engine.launches.values() for one in group) <= 32
     assert_arithmetic(engine)
 
@@ -204,12 +202,14 @@ def test_a_device_that_dies_in_mid_run(device, monkeypatch, error, cure):
 def test_a_driver_without_a_table_of_functions(device):
     """Apple's is one."""
     assert_arithmetic(
-        GpuFamily(replace(device, installable=False), None).open_default(choose_plan(P), False)
+        GpuFamily(replace(device, installable=False), None).open_default(
+            choose_plan(Modulus(P)), False
+        )
     )
 
 
 def test_a_refused_launch_is_an_error(device):
-    engine = GpuFamily(device, None).open_default(choose_plan(P), False)
+    engine = GpuFamily(device, None).open_default(choose_plan(Modulus(P)), False)
     (square,) = engine.launches[Pass.SQUARE]
     engine.launches[Pass.SQUARE] = [
         engine.queue.prepare(square.ring, square.kernel, square.args, (2**20, 1), (2**20, 1))

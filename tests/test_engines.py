@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
-from support import PRIME, assert_arithmetic
+from support import PRIME, Buffers, assert_arithmetic, assert_cpu_arithmetic_at_the_edges
 
 from prp.cpu import tasks
 from prp.cpu.engine import CpuEngine
@@ -19,28 +19,19 @@ from prp.errors import RoundoffError
 from prp.gpu.engine import GpuEngine
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_settings
-from prp.plan import MIN_BITS, Plan, choose_plan, lengths, max_exponent
-from prp.rings import FP64, M31, M31M61, M61, RINGS
-
-
-def edge_exponents(length, ring=FP64):
-    """The lowest, the highest, and both sides of each change in how carries are handled."""
-    top = max_exponent(length, ring)
-    steps = [Plan(bits * length, length) for bits in range(MIN_BITS + 1, top // length + 1)]
-    changes = [s.p for s in steps if s.carry_reach != Plan(s.p - 1, length).carry_reach]
-    return [MIN_BITS * length + 1, top, *(p + side for p in changes for side in (-1, 0, 1))]
+from prp.modulus import Modulus
+from prp.transform.plan import Plan, choose_plan, lengths, max_exponent
+from prp.transform.rings import FP64, M31, M31M61, M61, RINGS
 
 
 @pytest.mark.parametrize("length", [n for n in lengths() if n <= 32 * 1024])
 def test_cpu_at_the_edges_of_each_length(length):
-    for p in edge_exponents(length):
-        for safe in (False, True):
-            assert_arithmetic(CpuFamily(1 + p % 3).open_default(Plan(p, length), safe), seed=p)
+    assert_cpu_arithmetic_at_the_edges(length)
 
 
 @pytest.mark.parametrize("length", [256, 11 << 7, 15 << 10, 9 << 13])
 def test_every_cpu_variant(length):
-    family, plan = CpuFamily(None), Plan(max_exponent(length), length)
+    family, plan = CpuFamily(None), Plan(Modulus(max_exponent(length)), length)
     for shape in family.shapes(plan):
         for variant in (shape, *family.settings(plan, shape), replace(shape, threads=5)):
             assert_arithmetic(CpuEngine(plan, variant))
@@ -48,12 +39,14 @@ def test_every_cpu_variant(length):
 
 @pytest.mark.parametrize("length", [13 << 15, 1 << 20])
 def test_cpu_at_large_lengths(length):
-    assert_arithmetic(CpuFamily(None).open_default(Plan(max_exponent(length), length), False))
+    assert_arithmetic(
+        CpuFamily(None).open_default(Plan(Modulus(max_exponent(length)), length), False)
+    )
 
 
 @pytest.mark.parametrize(("cores", "helped"), [(2.0, 50), (1.1, 5)])
 def test_helpers_rest_while_other_work_has_their_cores(monkeypatch, cores, helped):
-    engine, now = CpuFamily(2).open_default(choose_plan(PRIME), False), [0.0]
+    engine, now = CpuFamily(2).open_default(choose_plan(Modulus(PRIME)), False), [0.0]
     work = tasks.work
 
     def working_a_second(board, job, own, layout):
@@ -74,7 +67,7 @@ def test_helpers_rest_while_other_work_has_their_cores(monkeypatch, cores, helpe
 def test_cpu_with_exponents_that_share_a_factor_with_the_length():
     for length in (9 << 5, 15 << 6, 13 << 7, 14 << 8):
         assert_arithmetic(
-            CpuFamily(1).open_default(Plan(15 * length + length // 32, length), False)
+            CpuFamily(1).open_default(Plan(Modulus(15 * length + length // 32), length), False)
         )
 
 
@@ -85,8 +78,8 @@ def test_narrower_vectors(features):
     if features and LANES < 4:
         features = ""  # this processor has only the narrowest
     script = (
-        "from test_engines import *; from prp.cpu.simd import LANES; print(LANES)\n"
-        "for n in 256, 11 << 7, 9 << 10: test_cpu_at_the_edges_of_each_length(n)"
+        "from support import *; from prp.cpu.simd import LANES; print(LANES)\n"
+        "for n in 256, 11 << 7, 9 << 10: assert_cpu_arithmetic_at_the_edges(n)"
     )
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     settings["PYTHONPATH"] = str(Path(__file__).parent)
@@ -164,13 +157,15 @@ def test_gpu_variant_at_its_highest_exponent(device, ring, variant):
     variant = replace(variant, dialect=device.limits.dialect)
     if device.is_gpu and (variant.carry, variant.dialect) == ("relay", "portable"):
         variant = replace(variant, carry="stitch")  # only a CPU's plain fence is strong enough
-    assert_arithmetic(GpuEngine(Plan(max_exponent(length, ring), length, ring), device, variant))
+    assert_arithmetic(
+        GpuEngine(Plan(Modulus(max_exponent(length, ring)), length, ring), device, variant)
+    )
 
 
 # The lowest exponent, both sides of the change to short carries, and a factor of 3 in common.
 @pytest.mark.parametrize("p", [3 * 576 + 1, 11 * 576 - 1, 11 * 576 + 1, 3 * 3001])
 def test_gpu_at_the_edges_of_a_length(device, p):
-    assert_arithmetic(GpuFamily(device, None).open_default(Plan(p, 576), False), seed=p)
+    assert_arithmetic(GpuFamily(device, None).open_default(Plan(Modulus(p), 576), False), seed=p)
 
 
 @pytest.fixture(params=["cpu", "gpu"])
@@ -182,7 +177,7 @@ def family(request):
 
 def test_adding_at_every_kind_of_place(family):
     p, rng = PRIME, random.Random(3)
-    engine, modulus = family.open_default(choose_plan(p), False), 2**p - 1
+    engine, modulus = family.open_default(choose_plan(Modulus(p)), False), 2**p - 1
     for bit in (0, 1, p - 1, *rng.sample(range(p), 150)):
         value = rng.getrandbits(p)
         x = engine.load(value)
@@ -191,7 +186,7 @@ def test_adding_at_every_kind_of_place(family):
 
 
 def test_carries_that_run_all_the_way_round(family):
-    engine, modulus = family.open_default(choose_plan(PRIME), False), 2**PRIME - 1
+    engine, modulus = family.open_default(choose_plan(Modulus(PRIME)), False), 2**PRIME - 1
     for value in (0, 1, modulus - 1, modulus - 2, 2 ** (PRIME - 1), modulus // 3, modulus // 2):
         x = engine.load(value)
         engine.square(x, 3)
@@ -200,8 +195,8 @@ def test_carries_that_run_all_the_way_round(family):
 
 @pytest.mark.parametrize("length", [256, 15 << 8])
 def test_extreme_digits_give_the_right_square_or_an_error(family, length):
-    plan, rng = Plan(max_exponent(length), length), random.Random(length)
-    engine, modulus = family.open_default(plan, False), 2**plan.p - 1
+    plan, rng = Plan(Modulus(max_exponent(length)), length), random.Random(length)
+    engine, modulus = family.open_default(plan, False), 2**plan.exponent - 1
     starts = [plan.start_bit(j) for j in range(length + 1)]
     mirrored = rng.choices((-1, 1), k=length // 2)
     outcomes = set()
@@ -228,7 +223,7 @@ def test_extreme_digits_give_the_right_square_or_an_error(family, length):
 
 
 def test_sums_too_large_to_show_their_round_off_are_refused(family):
-    engine = family.open_default(Plan(29 * 256, 256), False)  # every weight is exactly 1
+    engine = family.open_default(Plan(Modulus(29 * 256), 256), False)  # every weight is exactly 1
     x = engine.load(2**27)
     engine.square(x)
     with pytest.raises(RoundoffError, match="out of range"):
@@ -236,9 +231,7 @@ def test_sums_too_large_to_show_their_round_off_are_refused(family):
 
 
 def test_a_nan_is_refused(family):
-    from campaign import Buffers
-
-    engine = family.open_default(choose_plan(PRIME), False)
+    engine = family.open_default(choose_plan(Modulus(PRIME)), False)
     x = engine.load(3)
     engine.square(x, 20)
     with Buffers(engine, x).editing("matrix") as raw:

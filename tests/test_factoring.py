@@ -25,7 +25,6 @@ from support import (
 )
 
 import prp
-from prp import factoring, memory
 from prp.algorithms import bounds, pairing
 from prp.algorithms.base import State
 from prp.algorithms.factors import new_factors
@@ -35,8 +34,10 @@ from prp.algorithms.stage1 import Stage1, exponent_bits
 from prp.algorithms.stage2 import Stage2
 from prp.backends import choose_backend
 from prp.files.store import Store
+from prp.modulus import Modulus
 from prp.reference import BigintEngine
-from prp.stopping import Stop, Stopped
+from prp.system.stopping import Stop, Stopped
+from prp.worktypes import factoring, memory
 
 BIGINT = prp.Options(backend="bigint")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -118,7 +119,7 @@ class Recorder(BigintEngine):
     """Notes the two powers in each difference."""
 
     def __init__(self):
-        super().__init__(1009)
+        super().__init__(Modulus(1009))
         self.pairs = []
 
     def mul(self, x, y, minus=None):
@@ -133,7 +134,7 @@ def test_stage_2_covers_every_prime_for_any_step_memory_and_resume_points(monkey
     monkeypatch.setattr(pairing, "_SEGMENT", rng.choice([1, 500, 5000, 2**22]))
     b1 = rng.choice([2, 3, 4, 6, 11, 100, rng.randrange(13, 3000)])
     b2, modulus, served = b1 + rng.choice([1, 2, 50, rng.randrange(1, 9000)]), 2**1009 - 1, set()
-    state = State("stage2", 1009, b1, 1, 1)
+    state = State("stage2", Modulus(1009), b1, 1, 1)
     while state.iteration < b2:
         costs = Costs(1, 1, rng.choice([0, 0.1, 5, 1000]))
         chosen = choose_pairing(state.iteration, 10**7, rng.choice([1, 2, 7, 60, 300]), costs)
@@ -222,9 +223,9 @@ def test_only_proper_factors_are_reported(p, b1, b2, factors):
 
 
 def test_a_gcd_of_zero_gives_only_true_factors():
-    found = new_factors(0, 9973, 1, 100, 1000)
+    found = new_factors(0, Modulus(9973), 1, 100, 1000)
     assert 299191 in found and all(gmpy2.is_prime(f) and pow(2, 9973, f) == 1 for f in found)
-    assert new_factors(0, 4423, 1, 100, 1000) == []
+    assert new_factors(0, Modulus(4423), 1, 100, 1000) == []
 
 
 def test_a_false_factor_is_never_reported(monkeypatch):
@@ -269,7 +270,7 @@ def test_stage_2_makes_do_when_an_allocation_fails(monkeypatch):
 
 
 def test_the_allowance_and_the_free_memory_limit_the_buffers(monkeypatch):
-    backend = choose_backend(250013, prp.Options(backend="cpu"))
+    backend = choose_backend(Modulus(250013), prp.Options(backend="cpu"))
     engine = backend.open()
     assert memory.allowed_buffers(backend, engine, 50 * engine.prepared_bytes) == 35
     free = memory.psutil.virtual_memory()._replace(available=60 * engine.prepared_bytes)
@@ -282,7 +283,7 @@ def test_the_allowance_and_the_free_memory_limit_the_buffers(monkeypatch):
 
 
 def test_processes_on_one_card_take_turns(private_cache, device):
-    backend = choose_backend(P, prp.Options(backend="gpu"))
+    backend = choose_backend(Modulus(P), prp.Options(backend="gpu"))
     with memory.taking_turns(backend, Stop()):
         (lock,) = private_cache.glob("stage2-*")
         with pytest.raises(Stopped), memory.taking_turns(backend, Stop().or_when(lambda: True)):

@@ -117,7 +117,10 @@ def test_a_full_disk_at_each_step_destroys_nothing():
 
 
 def test_compiled_code_cut_short_is_compiled_again():
-    script = "from prp.digits import to_digits, Plan; print(to_digits(5, Plan(4423, 256))[0])"
+    script = (
+        "from prp.modulus import Modulus; from prp.transform.digits import Plan, to_digits\n"
+        "print(to_digits(5, Plan(Modulus(4423), 256))[0])"
+    )
 
     def run():
         settings = os.environ | {"PRP_CACHE_DIR": "cache"}

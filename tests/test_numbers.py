@@ -8,34 +8,28 @@ import numpy as np
 import pytest
 from support import assert_arithmetic
 
-from prp import bigint, startup
-from prp.digits import from_digits, to_digits
+from prp.diagnostics import startup
 from prp.errors import InputError
-from prp.plan import (
-    MAX_EXPONENT,
-    Plan,
-    choose_plan,
-    format_length,
-    lengths,
-    max_exponent,
-    parse_length,
-)
+from prp.modulus import MAX_EXPONENT, Modulus
 from prp.reference import BigintEngine
-from prp.rings import FP64
+from prp.transform.digits import from_digits, to_digits
+from prp.transform.plan import Plan, choose_plan, lengths, max_exponent
+from prp.transform.rings import FP64
+from prp.units import format_length, parse_length
 
 
 def random_plans(count):
     rng = random.Random(1)
     for length in rng.choices(lengths()[:24], k=count):
-        yield Plan(rng.randint(3 * length, max_exponent(length)), length), rng
+        yield Plan(Modulus(rng.randint(3 * length, max_exponent(length))), length), rng
 
 
 def test_lengths_are_close_and_cover_every_exponent():
     for shorter, longer in itertools.pairwise(lengths()):
         assert shorter < longer <= 1.125 * shorter
-        assert choose_plan(max_exponent(shorter)).length == shorter
-        assert choose_plan(max_exponent(shorter) + 1).length == longer
-    assert choose_plan(MAX_EXPONENT).longer().longer()
+        assert choose_plan(Modulus(max_exponent(shorter))).length == shorter
+        assert choose_plan(Modulus(max_exponent(shorter) + 1)).length == longer
+    assert choose_plan(Modulus(MAX_EXPONENT)).longer().longer()
 
 
 def test_lengths_are_written_and_read_alike():
@@ -48,9 +42,16 @@ def test_lengths_are_written_and_read_alike():
 
 def test_digits_are_balanced_and_add_up():
     for plan, rng in random_plans(40):
-        modulus = 2**plan.p - 1
-        starts = [-(-plan.p * j // plan.length) for j in range(plan.length + 1)]
-        for value in (0, 1, modulus - 1, modulus, 2 ** (plan.p - 1), rng.getrandbits(plan.p)):
+        modulus = 2**plan.exponent - 1
+        starts = [-(-plan.exponent * j // plan.length) for j in range(plan.length + 1)]
+        for value in (
+            0,
+            1,
+            modulus - 1,
+            modulus,
+            2 ** (plan.exponent - 1),
+            rng.getrandbits(plan.exponent),
+        ):
             digits = to_digits(value, plan)
             total = sum(int(digit) << start for digit, start in zip(digits, starts, strict=False))
             assert total % modulus == value % modulus == from_digits(digits, plan)
@@ -60,8 +61,8 @@ def test_digits_are_balanced_and_add_up():
 def test_digits_of_any_size_add_up():
     for plan, rng in random_plans(10):
         sums = [rng.randint(-(2**52), 2**52) for _ in range(plan.length)]
-        total = sum(digit << -(-plan.p * j // plan.length) for j, digit in enumerate(sums))
-        assert from_digits(np.array(sums), plan) == total % (2**plan.p - 1)
+        total = sum(digit << -(-plan.exponent * j // plan.length) for j, digit in enumerate(sums))
+        assert from_digits(np.array(sums), plan) == total % (2**plan.exponent - 1)
 
 
 @pytest.mark.parametrize("order", [1, 2, 4, 13, 1920, 15 << 18])
@@ -78,9 +79,9 @@ def test_big_integer_helpers():
         modulus = 2**p - 1
         for value in (0, modulus, -modulus, -1, *(rng.getrandbits(3 * p) - 4**p for _ in range(9))):
             residue, bits = value % modulus, rng.randint(-2 * p, 2 * p)
-            assert bigint.reduce(value, p) == residue
-            assert bigint.rotate(residue, bits, p) == residue * pow(2, bits, modulus) % modulus
-            assert bigint.divide(residue, 9, p) == residue * pow(9, -1, modulus) % modulus
+            assert Modulus(p).reduce(value) == residue
+            assert Modulus(p).rotate(residue, bits) == residue * pow(2, bits, modulus) % modulus
+            assert Modulus(p).divide(residue, 9) == residue * pow(9, -1, modulus) % modulus
 
 
 def test_the_known_answer_divisor_divides_no_mersenne_number_in_range():
@@ -89,4 +90,4 @@ def test_the_known_answer_divisor_divides_no_mersenne_number_in_range():
 
 def test_the_reference_engine():
     for p in (2, 3, 61, 1279):
-        assert_arithmetic(BigintEngine(p), seed=p)
+        assert_arithmetic(BigintEngine(Modulus(p)), seed=p)

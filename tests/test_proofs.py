@@ -26,11 +26,12 @@ from support import (
 )
 
 import prp
-from prp import proving
 from prp.algorithms import proof
 from prp.files.residues import Residues
+from prp.modulus import Modulus
 from prp.reference import BigintEngine
-from prp.task import Settings
+from prp.running.task import Settings
+from prp.worktypes import proving
 
 P = COMPOSITE
 BIGINT = prp.Options(backend="bigint")
@@ -49,7 +50,7 @@ def test_the_published_proof():
     data = Path(prp.test(9973, prp.Options(backend="cpu"), proof=4).proof).read_bytes()
     assert (len(data), hashlib.md5(data).hexdigest()) == (6288, MD5_9973)
     final, *middles = (int.from_bytes(data[i:][:1247], "little") for i in range(53, 6288, 1247))
-    chain = proof._HashChain(9973, final)
+    chain = proof._HashChain(Modulus(9973), final)
     assert hex64(final) == "ee3d6f2394a3ce43"
     assert [(hex64(m), hex64(chain.challenge(m))) for m in middles] == [
         ("3ad8a209492d1c0a", "116ecd788c683308"),
@@ -256,7 +257,7 @@ def test_verify_refuses_any_changed_bit_and_a_proof_of_zeros():
 def test_verify_refuses_a_malformed_proof_before_opening_an_engine(monkeypatch, old, new):
     header = b"PRP PROOF\nVERSION=2\nHASHSIZE=64\nPOWER=1\nNUMBER=M4423\n"
     Path("bad.proof").write_bytes(header.replace(old, new) + b"\1" * 1106)
-    monkeypatch.setattr("prp.verifier.choose_backend", None)
+    monkeypatch.setattr("prp.worktypes.verifying.choose_backend", None)
     ran = run_cli("verify", "bad.proof")
     assert ran.status == 2 and "bad.proof" in ran.err
 

@@ -29,10 +29,11 @@ from support import (
     write_work,
 )
 
-from prp import DeviceError, status
+from prp import DeviceError
 from prp.files import sharedlock
 from prp.files.store import Store
-from prp.stopping import Stop
+from prp.queue import status
+from prp.system.stopping import Stop
 
 P = COMPOSITE
 AID = "0123456789ABCDEF0123456789ABCDEF"

@@ -23,14 +23,15 @@ from support import (
 )
 
 import prp
-from prp import attempt, crosscheck, pace, plan
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.backends import Backend
-from prp.bigint import jacobi, rotate
 from prp.cpu.engine import CpuEngine
 from prp.errors import RoundoffError
 from prp.gpu.engine import GpuEngine
+from prp.modulus import Modulus
+from prp.running import attempt, crosscheck, pace
+from prp.transform import plan
 
 P = COMPOSITE
 CPU = prp.Options(backend="cpu")
@@ -87,7 +88,7 @@ def test_zeroed_registers_roll_back(options, registers):
 @pytest.mark.parametrize("iteration", [1000, P - 3, P - 2])
 def test_ll_never_takes_a_stuck_value_for_a_result(options, value, iteration):
     def stick(test):
-        test._s = test._engine.load(rotate(value, test._shift, P))
+        test._s = test._engine.load(Modulus(P).rotate(value, test._shift))
 
     with at_iteration(iteration, stick):
         assert_recovered(prp.test(P, options, ll=True), ll=True)
@@ -110,7 +111,7 @@ def test_the_jacobi_check_rolls_back(monkeypatch, inline_bits):
     monkeypatch.setattr(attempt, "INLINE_CHECK_BITS", inline_bits)
 
     def spoil(value):  # the next symbol is (s^2 - 4 | M)
-        return next(s for s in range(value + 1, value + 99) if jacobi(s * s - 4, P) == 1)
+        return next(s for s in range(value + 1, value + 99) if Modulus(P).jacobi(s * s - 4) == 1)
 
     with at_iteration(1001, rewrite(spoil, "_s")):
         assert_recovered(prp.test(P, CPU, ll=True, shift=0), ll=True)
@@ -118,7 +119,9 @@ def test_the_jacobi_check_rolls_back(monkeypatch, inline_bits):
 
 
 def test_no_checkpoint_is_accepted_that_dooms_every_later_check():
-    doomed = next(s for s in range(3, 99) if jacobi(s - 2, P) == jacobi(s + 2, P) == -1)
+    doomed = next(
+        s for s in range(3, 99) if Modulus(P).jacobi(s - 2) == Modulus(P).jacobi(s + 2) == -1
+    )
     with at_iteration(40, rewrite(lambda value: doomed, "_s")):
         assert_recovered(prp.test(P, CPU, ll=True, shift=0), ll=True)
 
@@ -139,8 +142,8 @@ def test_errors_are_counted_across_restarts():
 
 @pytest.mark.parametrize("p", [5927, 6133], ids=["slightly", "far"])
 def test_a_length_that_is_too_tight_is_left_for_good(monkeypatch, p):
-    monkeypatch.setattr("prp.rings.floating.Floating.max_bits", lambda *_: 24)
-    assert plan.choose_plan(p).length == 256
+    monkeypatch.setattr("prp.transform.rings.floating.Floating.max_bits", lambda *_: 24)
+    assert plan.choose_plan(Modulus(p)).length == 256
     first = prp.test(p, CPU, iters=3000)
     assert first.length == 288
     with mock.patch.object(Backend, "open", autospec=True, side_effect=Backend.open) as opened:
@@ -235,7 +238,7 @@ def test_a_cross_check_mismatch_counts_as_an_error_and_is_reported():
 
 
 def test_a_sabotaged_kernel_never_starts_a_test(monkeypatch):
-    monkeypatch.setattr("prp.recovery._LONGER_LENGTHS", 0)
+    monkeypatch.setattr("prp.running.recovery._LONGER_LENGTHS", 0)
     with editing_kernels("product.cl", "quarter_root, QUARTER", "quarter_root, 0"):
         ran = run_cli("test", P, "--backend", "gpu")
         assert ran.status == 3 and "driver" in ran.err and not checkpoints()

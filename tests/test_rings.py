@@ -13,16 +13,16 @@ from support import (
     COMPOSITE,
     PRIME,
     assert_arithmetic,
+    edge_exponents,
     editing_kernels,
     final_res64,
+    pretending,
     proof_holds,
     run_cli,
 )
-from test_devices import pretending
-from test_engines import edge_exponents
 
 import prp
-from prp import backends, recovery
+from prp import backends
 from prp.cpu.family import CpuFamily
 from prp.cpu.points import new_points, traced
 from prp.cpu.simd import LANES
@@ -30,9 +30,11 @@ from prp.errors import RoundoffError
 from prp.files.tuning import Winner, with_ring, write_winner
 from prp.gpu import probe, program
 from prp.gpu.family import GpuFamily
-from prp.plan import Plan, choose_plan, largest_exponent, lengths, max_exponent
-from prp.rings import FP32, FP64, M31, M31M61, M61, RINGS
-from prp.tables import row_order
+from prp.modulus import Modulus
+from prp.running import recovery
+from prp.transform.plan import Plan, choose_plan, largest_exponent, lengths, max_exponent
+from prp.transform.rings import FP32, FP64, M31, M31M61, M61, RINGS
+from prp.transform.tables import row_order
 
 P = COMPOSITE
 EXACT = [M31, M61, M31M61]
@@ -158,7 +160,7 @@ def test_a_rows_partner_has_the_conjugate_root(ring):
 def test_cpu_at_the_edges_of_small_lengths(ring):
     for length in [n for n in lengths(ring) if n <= 2048 or 16384 < n <= 32768]:
         for p in edge_exponents(length, ring):
-            family, plan = CpuFamily(1 + p % 3), Plan(p, length, ring)
+            family, plan = CpuFamily(1 + p % 3), Plan(Modulus(p), length, ring)
             assert_arithmetic(family.open_default(plan, safe=p % 5 == 0), seed=p)
 
 
@@ -166,7 +168,7 @@ def test_cpu_at_the_edges_of_small_lengths(ring):
 @pytest.mark.parametrize("highest", [False, True])
 def test_opencl_at_the_edges_of_a_length(device, ring, highest):
     length = 384 if highest else 576
-    plan = Plan(max_exponent(length, ring) if highest else 3 * length + 1, length, ring)
+    plan = Plan(Modulus(max_exponent(length, ring) if highest else 3 * length + 1), length, ring)
     assert_arithmetic(GpuFamily(device, None).open_default(plan, False))
 
 
@@ -174,8 +176,8 @@ def test_opencl_at_the_edges_of_a_length(device, ring, highest):
 def test_extreme_digits_are_right_in_the_worst_case_and_else_right_or_refused(ring):
     outcomes = []
     for bits in (ring.worst_case_bits(3072), ring.max_bits(3072)):
-        plan, rng = Plan(int(3072 * bits), 3072, ring), random.Random(1)
-        engine, modulus = CpuFamily(1).open_default(plan, False), 2**plan.p - 1
+        plan, rng = Plan(Modulus(int(3072 * bits)), 3072, ring), random.Random(1)
+        engine, modulus = CpuFamily(1).open_default(plan, False), 2**plan.exponent - 1
         starts = [plan.start_bit(j) for j in range(3073)]
         for signs in ([1] * 3072, [1, -1] * 1536, rng.choices((-1, 1), k=3072)):
             places = zip(signs, starts, starts[1:], strict=False)
@@ -196,7 +198,7 @@ def test_limits_and_refusals():
         assert ran.status == 2 and "--ring m31m61" in ran.err
     for ring in RINGS.values():
         assert all(b / a < 1.34 for a, b in itertools.pairwise(lengths(ring)))
-        assert choose_plan(largest_exponent(ring), None, ring).bits > 2.5
+        assert choose_plan(Modulus(largest_exponent(ring)), None, ring).bits > 2.5
     assert run_cli("bench", P, "--ring", "m61", "--length", 13 * 32).status == 2
 
 
@@ -231,7 +233,7 @@ def test_a_device_without_double_precision(device):
 
 @others
 def test_no_other_ring_has_a_double_in_its_kernels(device, ring):
-    plan = choose_plan(6972593, None, ring)
+    plan = choose_plan(Modulus(6972593), None, ring)
     variant = GpuFamily(device, None).shapes(plan)[0]
     order = row_order(ring, variant.height, variant.columns.radices[0])
     sources = [
@@ -250,10 +252,10 @@ def test_auto_goes_by_a_measurement_and_then_by_tuning(device, private_cache, mo
 
     def chosen():
         with pretending(replace(device, is_gpu=True)):
-            return backends.choose_backend(136279841, prp.Options()).plan.ring
+            return backends.choose_backend(Modulus(136279841), prp.Options()).plan.ring
 
     def tuned(ring, seconds):
-        family, plan = GpuFamily(device, None), choose_plan(136279841, None, ring)
+        family, plan = GpuFamily(device, None), choose_plan(Modulus(136279841), None, ring)
         winner = Winner(plan.length, str(family.shapes(plan)[0]), family.kernels, seconds)
         write_winner(with_ring(family.hardware, ring.name), plan.length, winner)
 
@@ -278,9 +280,9 @@ def test_check_sets_one_ring_against_another(ring, against, bitwise):
 
 @pytest.mark.parametrize("ring", [FP32, *EXACT], ids=lambda ring: ring.name)
 def test_the_trace_reads_every_rings_matrix(ring):
-    from prp.trace import first_bad_pass
+    from prp.diagnostics.trace import first_bad_pass
 
-    value, plan = random.Random(1).getrandbits(P - 1), choose_plan(P, 1152, ring)
+    value, plan = random.Random(1).getrandbits(P - 1), choose_plan(Modulus(P), 1152, ring)
     engine = CpuFamily(1).open_default(plan, False)
     assert first_bad_pass(engine, engine.load(value), value, 3) is None
     assert first_bad_pass(engine, engine.load(value), value + 1, 3) == (1, "columns")
@@ -309,4 +311,4 @@ def test_the_ladder_ends_on_an_exact_ring_and_remembers_it(monkeypatch):
     assert (ran.outcome["ring"], ran.outcome["res64"]) == ("m31m61", final_res64(P))
     assert "WARNING" not in ran.err
     assert run_cli("test", P, "--backend", "cpu", "--ring", "fp64").status == 3
-    assert recovery._exact_rung(136279841)[0].plan.length == 4 << 20
+    assert recovery._exact_rung(Modulus(136279841))[0].plan.length == 4 << 20

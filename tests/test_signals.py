@@ -14,10 +14,11 @@ import pytest
 from support import COMPOSITE, at_iteration, checkpoints, final_res64, hex64, prp_residue, run_cli
 
 import prp
-from prp import attempt, stopping
 from prp.backends import Backend
-from prp.background import Job
 from prp.files import store
+from prp.running import attempt
+from prp.system import stopping
+from prp.system.helper import Job
 
 P = COMPOSITE
 SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -45,7 +46,7 @@ def assert_exact_resume(ran, number, ll=False):
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_while_iterating(number, ll, backend):
     with (
-        mock.patch("prp.pace.Pace.slice", 7),
+        mock.patch("prp.running.pace.Pace.slice", 7),
         at_iteration(1003, lambda test: signal.raise_signal(number)),
     ):
         ran = run_cli("test", P, "--backend", backend, "--json", *["--ll"] * ll)
@@ -132,7 +133,7 @@ def test_a_long_jacobi_check_is_ended(monkeypatch):
 
 def test_a_helper_process_does_not_outlive_a_killed_parent():
     script = (
-        "import functools, time; from prp.background import Job\n"
+        "import functools, time; from prp.system.helper import Job\n"
         "print(Job(functools.partial(time.sleep, 1000))._process.pid, flush=True); time.sleep(1000)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:

@@ -8,11 +8,12 @@ from unittest import mock
 import pytest
 from support import COMPOSITE, final_res64, run_cli
 
-from prp import tuner
 from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
+from prp.diagnostics import tuner
 from prp.errors import DeviceError
 from prp.files import tuning
+from prp.modulus import Modulus
 
 P = 44497  # its shortest length is 2.25K
 
@@ -54,9 +55,9 @@ def test_runs_use_the_winner_unless_told_otherwise():
 
 
 def test_a_fast_wrong_variant_and_one_that_does_not_open_are_rejected():
-    from prp.plan import choose_plan
+    from prp.transform.plan import choose_plan
 
-    _, wrong, broken, *_ = CpuFamily(None).shapes(choose_plan(P))
+    _, wrong, broken, *_ = CpuFamily(None).shapes(choose_plan(Modulus(P)))
     square, opening = CpuEngine.square, CpuFamily.open_variant
 
     def careless(engine, x, count=1, plus=0, shift=0):  # it even passes the known-answer test

@@ -18,7 +18,7 @@ from support import (
 
 from prp.cli.owlflags import translate
 from prp.files.workline import Line, parse_line
-from prp.task import Task
+from prp.running.task import Task
 
 AID = "0123456789ABCDEF0123456789ABCDEF"
 COFACTOR = Task("prp", 6883, ("1885943", "2043031664890199"))

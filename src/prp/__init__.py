@@ -4,13 +4,13 @@ import logging
 
 from prp.api import bench, check, factor, test
 from prp.backends import Options
-from prp.checker import CheckResult
+from prp.diagnostics.bench import BenchResult
+from prp.diagnostics.checker import CheckResult
 from prp.errors import DeviceError, InputError, PrpError, StorageError
-from prp.factoring import FactorResult
-from prp.pace import Progress
-from prp.testing import TestResult
-from prp.timing import BenchResult
+from prp.running.pace import Progress
 from prp.version import __version__
+from prp.worktypes.factoring import FactorResult
+from prp.worktypes.primality import TestResult
 
 __all__ = [
     "BenchResult",

@@ -7,20 +7,20 @@ from pathlib import Path
 import gmpy2
 
 from prp.backends import Options, choose_backend
-from prp.checker import CheckResult, run_check
+from prp.diagnostics.bench import BenchResult, run_bench
+from prp.diagnostics.checker import CheckResult, run_check
 from prp.errors import PrpError
-from prp.exponent import require_count, require_odd, require_prime
-from prp.factoring import FactorResult
 from prp.files.desk import find_desks
 from prp.files.results import Fields
-from prp.order import Order
-from prp.pace import Progress
-from prp.runner import run_order
-from prp.sizes import parse_size
-from prp.stopping import Stopped
-from prp.task import Settings, Setup, Task, parse_factors
-from prp.testing import TestResult
-from prp.timing import BenchResult, run_bench
+from prp.modulus import with_odd_exponent, with_prime_exponent
+from prp.queue.runner import run_order
+from prp.running.order import Order
+from prp.running.pace import Progress
+from prp.running.task import Settings, Setup, Task, parse_factors
+from prp.system.stopping import Stopped
+from prp.units import parse_size, require_count
+from prp.worktypes.factoring import FactorResult
+from prp.worktypes.primality import TestResult
 
 
 def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ def test(
 
     A signal first saves the work and then has its usual effect, such as KeyboardInterrupt.
     """
-    task = Task("ll" if ll else "prp", require_prime(p), _decimal(factors))
+    task = Task("ll" if ll else "prp", with_prime_exponent(p).exponent, _decimal(factors))
     settings = Settings(iters=iters, shift=shift, cross_check=cross_check, proof=proof)
     summary = _run(
         task, Path(folder), Setup(options or Options(), settings, on_progress=on_progress)
@@ -81,7 +81,9 @@ def factor(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> FactorResult:
     """Run P-1 on 2^p - 1, resuming and stopping as `test` does. `memory` is bytes, or "8G"."""
-    task = Task("pm1", require_prime(p), _decimal(factors), bits=bits, saved=tests_saved)
+    task = Task(
+        "pm1", with_prime_exponent(p).exponent, _decimal(factors), bits=bits, saved=tests_saved
+    )
     settings = Settings(
         b1=b1, b2=b2, memory=parse_size(memory) if isinstance(memory, str) else memory
     )
@@ -104,4 +106,4 @@ def check(
 def bench(p: int, options: Options | None = None, *, iters: int | None = None) -> BenchResult:
     """Time squarings mod 2^p - 1: exactly `iters` of them, or else a few seconds' worth."""
     require_count(iters, "--iters", 1, 2**63)
-    return run_bench(choose_backend(require_odd(p), options or Options()), iters)
+    return run_bench(choose_backend(with_odd_exponent(p), options or Options()), iters)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from prp.engine import Cost, Engine, Reg
 from prp.errors import DeviceError, InputError
-from prp.exponent import require_count
 from prp.files.tuning import read_winners, with_ring
-from prp.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, parse_length
+from prp.modulus import Modulus
 from prp.reference import BigintEngine
-from prp.rings import FP64, RINGS
-from prp.startup import check_known_answer
-from prp.stopping import Stop
+from prp.system.stopping import Stop
+from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan
+from prp.transform.rings import FP64, RINGS
+from prp.units import parse_length, require_count
 
 if TYPE_CHECKING:
     from prp.gpu.device import Device
-    from prp.passes import TransformEngine
+    from prp.transform.passes import TransformEngine
 
 BACKENDS = ("auto", "cpu", "gpu", "bigint")
 RING_NAMES = ("auto", *RINGS)
@@ -125,18 +125,8 @@ class Backend:
     def open(self, plan: Plan | None = None, safe: bool = False) -> Engine:
         """A `safe` engine gives up the fused carry and all that is special to one vendor."""
         if self.name == "bigint":
-            return BigintEngine(self.plan.p)
+            return BigintEngine(self.plan.modulus)
         return self.open_transform(plan or self.plan, safe)
-
-    def open_tested(self, stop: Stop, plan: Plan | None = None, safe: bool = False) -> Engine:
-        """Open an engine and run the known-answer test, under watch: either may compile."""
-
-        def open_and_test() -> Engine:
-            engine = self.open(plan, safe)
-            check_known_answer(engine)
-            return engine
-
-        return stop.watch(open_and_test, f"compiling and testing for {self}")
 
     def open_transform(self, plan: Plan, safe: bool = False) -> "TransformEngine[Any, Any]":
         if self.tuned and plan == self.plan and not safe:
@@ -173,12 +163,12 @@ class Backend:
         if not winner or (self.options.length and winner.length != self.plan.length):
             return self
         with suppress(InputError):
-            plan = choose_plan(self.plan.p, winner.length, ring)
+            plan = choose_plan(self.plan.modulus, winner.length, ring)
             shapes = family.shapes(plan) if winner.kernels == family.kernels else []
             for variant in (v for shape in shapes for v in (shape, *family.settings(plan, shape))):
                 if str(variant) == winner.variant:
                     return replace(self, plan=plan, tuned=variant, tuned_seconds=winner.seconds)
-        log.warning("Ignoring stale tuning for M%d. Run `prp tune` again.", self.plan.p)
+        log.warning("Ignoring stale tuning for %s. Run `prp tune` again.", self.plan.modulus)
         return self
 
     def on_cpu(self) -> "Backend":
@@ -191,11 +181,13 @@ class Backend:
         log.warning("%s\nThe CPU does the work instead.", error)
         cpu = self.on_cpu()
         if self.options.ring == "auto" and self.plan.ring != FP64:
-            return replace(cpu, plan=choose_plan(self.plan.p))
+            return replace(cpu, plan=choose_plan(self.plan.modulus))
         return cpu
 
 
-def _plans(p: int, options: Options, device: "Device | None", least_length: int) -> list[Plan]:
+def _plans(
+    modulus: Modulus, options: Options, device: "Device | None", least_length: int
+) -> list[Plan]:
     """Give a plan for each ring that is in question. fp32 and m31 are never the fastest."""
     length = parse_length(options.length) if isinstance(options.length, str) else options.length
     names = [options.ring]
@@ -205,7 +197,7 @@ def _plans(p: int, options: Options, device: "Device | None", least_length: int)
     plans, errors = [], []
     for name in names:
         try:
-            plan = choose_plan(p, length, RINGS[name])
+            plan = choose_plan(modulus, length, RINGS[name])
         except InputError as error:
             errors.append(error)
             continue
@@ -218,17 +210,19 @@ def _plans(p: int, options: Options, device: "Device | None", least_length: int)
     return plans
 
 
-def ring_choices(p: int, options: Options, least_length: int = 0) -> list[tuple[float, Backend]]:
+def ring_choices(
+    modulus: Modulus, options: Options, least_length: int = 0
+) -> list[tuple[float, Backend]]:
     """List each ring in question with its likely time, the fastest first and with time 1."""
     if options.backend == "bigint":
-        return [(1, Backend("bigint", Plan(p, 0), options))]
-    if p < MIN_TRANSFORM_EXPONENT:
+        return [(1, Backend("bigint", Plan(modulus, 0), options))]
+    if modulus.exponent < MIN_TRANSFORM_EXPONENT:
         if options.device is not None:
             choose_device(options)
-        log.info("M%d is too small for a transform, so big integers do the work.", p)
-        return [(1, Backend("bigint", Plan(p, 0), options))]
+        log.info("%s is too small for a transform, so big integers do the work.", modulus)
+        return [(1, Backend("bigint", Plan(modulus, 0), options))]
     device = choose_device(options)
-    plans = _plans(p, options, device, least_length)
+    plans = _plans(modulus, options, device, least_length)
     backends = [Backend("gpu" if device else "cpu", plan, options, device) for plan in plans]
     if len(backends) > 1:
         family: Any = backends[0].family()
@@ -241,9 +235,11 @@ def ring_choices(p: int, options: Options, least_length: int = 0) -> list[tuple[
     return [(1, backends[0])]
 
 
-def choose_backend(p: int, options: Options, tuned: bool = True, least_length: int = 0) -> Backend:
+def choose_backend(
+    modulus: Modulus, options: Options, tuned: bool = True, least_length: int = 0
+) -> Backend:
     """Take the ring that measures fastest, unless tuning has timed it and found a better one."""
-    backends = [backend for _, backend in ring_choices(p, options, least_length)]
+    backends = [backend for _, backend in ring_choices(modulus, options, least_length)]
     first = backends[0].with_tuning() if tuned else backends[0]
     if not first.tuned_seconds:
         return first

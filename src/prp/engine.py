@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from prp.plan import format_length
+from prp.modulus import Modulus
+from prp.units import format_length
 
 # Opaque: only the engine that made a value may look inside it.
 Reg: TypeAlias = Any
@@ -40,7 +41,7 @@ class Cost:
 class Engine(Protocol):
     """Arithmetic mod 2^p - 1. Only x is ever written. Work may run behind the caller."""
 
-    p: int
+    modulus: Modulus
     info: EngineInfo
     max_roundoff: float  # the worst that any `read` has seen
     prepared_bytes: int

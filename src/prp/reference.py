@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import gmpy2
 
-from prp.bigint import reduce
 from prp.engine import EngineInfo
+from prp.modulus import Modulus
 
 
 @dataclass
@@ -15,14 +15,14 @@ class Number:
 
 
 class BigintEngine:
-    def __init__(self, p: int) -> None:
-        self.p = p
+    def __init__(self, modulus: Modulus) -> None:
+        self.modulus = modulus
         self.info = EngineInfo("bigint", "GMP", "integer", 0)
         self.max_roundoff = 0.0
-        self.prepared_bytes = p // 8 + 64
+        self.prepared_bytes = modulus.residue_bytes + 64
 
     def load(self, value: int) -> Number:
-        return Number(reduce(gmpy2.mpz(value), self.p))
+        return Number(self.modulus.reduce(gmpy2.mpz(value)))
 
     def read(self, y: Number) -> int:
         return int(y.value)
@@ -32,18 +32,18 @@ class BigintEngine:
 
     def square(self, x: Number, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         for _ in range(count):
-            shift = 2 * shift % self.p
-            x.value = reduce(x.value * x.value + (gmpy2.mpz(plus) << shift), self.p)
+            shift = self.modulus.shift_after(shift, 1)
+            x.value = self.modulus.reduce(x.value * x.value + (gmpy2.mpz(plus) << shift))
 
     def ladder(self, x: Number, bits: Sequence[int]) -> None:
         for bit in bits:
-            x.value = reduce(x.value * x.value * 3**bit, self.p)
+            x.value = self.modulus.reduce(x.value * x.value * 3**bit)
 
     def prepare(self, y: Number) -> int:
         return y.value
 
     def mul(self, x: Number, y: int, minus: int | None = None) -> None:
-        x.value = reduce(x.value * (y - (minus or 0)), self.p)
+        x.value = self.modulus.reduce(x.value * (y - (minus or 0)))
 
     def wait(self) -> None:
         """Nothing runs behind the caller."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
+from prp.modulus import Modulus
+
 # Cuts a number of squarings into runs, between which the caller may report progress or stop.
 Slices: TypeAlias = Callable[[int], Iterable[int]]
 
@@ -13,7 +15,7 @@ class State:
     """A test at one iteration, in plain unshifted residues that suit any engine."""
 
     kind: str
-    p: int
+    modulus: Modulus
     iteration: int
     residue: int
     block: int  # checks fall on multiples of this
@@ -28,7 +30,7 @@ class State:
     @property
     def shift(self) -> int:
         """The engine holds the residue times 2^shift, and each squaring doubles the shift."""
-        return self.first_shift * pow(2, self.iteration, self.p) % self.p
+        return self.modulus.shift_after(self.first_shift, self.iteration)
 
 
 class Test(Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import gmpy2
 
 from prp.algorithms.primes import primes_between
-from prp.bigint import mersenne
+from prp.modulus import Modulus
 
 _CHEAP_BITS = 2048
 _TRIAL_MULTIPLES = 20_000
@@ -37,12 +37,12 @@ def _split(number: int, p: int, b1: int, b2: int) -> list[int]:
     return _split(part, p, b1, b2) + _split(number // part, p, b1, b2) if part else [number]
 
 
-def new_factors(multiple: int, p: int, known: int, b1: int, b2: int) -> list[int]:
+def new_factors(multiple: int, modulus: Modulus, known: int, b1: int, b2: int) -> list[int]:
     """Give the proper factors that `multiple` shares with M / known, prime where that is cheap."""
-    cofactor = gmpy2.mpz(mersenne(p)) // known
+    cofactor = gmpy2.mpz(modulus.value) // known
     with gmpy2.context(allow_release_gil=True):
         common = gmpy2.gcd(multiple, cofactor)
-    parts = _split(common, p, b1, b2) if common > 1 else []
+    parts = _split(common, modulus.exponent, b1, b2) if common > 1 else []
     if common == cofactor:  # the last part is then what is left, unless it is seen to be prime
         parts = [f for f in parts if f.bit_length() <= _CHEAP_BITS and gmpy2.is_prime(f)]
     return sorted(int(factor) for factor in parts if factor < cofactor)

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from prp.algorithms.base import Slices, State
 from prp.algorithms.powers import times
-from prp.bigint import divide, reduce, rotate, square
 from prp.engine import Engine
 from prp.errors import GerbiczError
+from prp.modulus import Modulus
 
 
 class Fermat:
@@ -20,30 +20,32 @@ class Fermat:
         self._load(state)
 
     @staticmethod
-    def start(p: int, block: int, shift: int) -> State:
-        return State("prp", p, 0, reduce(3, p), block, shift, product=1)
+    def start(modulus: Modulus, block: int, shift: int) -> State:
+        return State("prp", modulus, 0, modulus.reduce(3), block, shift, product=1)
 
     @staticmethod
-    def start_from(p: int, origin: int) -> State:
-        return State("cert", p, 0, origin, 0, product=1, origin=origin)
+    def start_from(modulus: Modulus, origin: int) -> State:
+        return State("cert", modulus, 0, origin, 0, product=1, origin=origin)
 
     @staticmethod
-    def last_iteration(p: int) -> int:
-        return p
+    def last_iteration(modulus: Modulus) -> int:
+        return modulus.exponent
 
     @staticmethod
-    def verdict(p: int, final: int, known: int, heed: Callable[[], None]) -> tuple[bool, int]:
+    def verdict(
+        modulus: Modulus, final: int, known: int, heed: Callable[[], None]
+    ) -> tuple[bool, int]:
         """Give whether M / known passes, and the residue 3^(M - 1) = x_p / 9 that GIMPS records.
 
         If that cofactor is prime, the residue is 3^(known - 1) modulo it.
         """
-        if p == 2:  # every x_k is 0
+        if modulus.exponent == 2:  # every x_k is 0
             return final == 0, 0
-        residue, expected = divide(final, 9, p), 1
+        residue, expected = modulus.divide(final, 9), 1
         for bit in f"{known - 1:b}":
             heed()
-            expected = reduce(square(expected, p) * 3 ** int(bit), p)
-        return reduce((residue - expected) * known, p) == 0, residue
+            expected = modulus.reduce(modulus.square(expected) * 3 ** int(bit))
+        return modulus.reduce((residue - expected) * known) == 0, residue
 
     @staticmethod
     def residue_after(engine: Engine, product: int, block: int, heed: Callable[[], None]) -> int:
@@ -59,13 +61,13 @@ class Fermat:
             if bit == "1":
                 engine.square(x)
                 x, ones = times(engine, x, d), ones + 1
-        return reduce(3 * engine.read(x), engine.p)
+        return engine.modulus.reduce(3 * engine.read(x))
 
     def _load(self, state: State) -> None:
         assert state.product is not None
         self._loaded, self.iteration = state, state.iteration
         self._shift, self._product_shift = state.shift, 0
-        self._x = self._engine.load(rotate(state.residue, state.shift, state.p))
+        self._x = self._engine.load(state.modulus.rotate(state.residue, state.shift))
         self._product = self._engine.load(state.product)
 
     def advance(self, count: int) -> None:
@@ -76,23 +78,23 @@ class Fermat:
                 self._product_shift += self._shift
             step = min(end - self.iteration, block - self.iteration % block)
             engine.square(self._x, step)
-            self._shift = self._shift * pow(2, step, engine.p) % engine.p
+            self._shift = engine.modulus.shift_after(self._shift, step)
             self.iteration += step
 
     def residue(self, reload: bool) -> int:
         shifted = self._engine.read(self._x)
         if reload:
             self._x = self._engine.load(shifted)
-        return rotate(shifted, -self._shift, self._engine.p)
+        return self._engine.modulus.rotate(shifted, -self._shift)
 
     def snapshot(self) -> State:
         engine, residue = self._engine, self.residue(reload=False)
-        product = rotate(engine.read(self._product), -self._product_shift, engine.p)
+        product = engine.modulus.rotate(engine.read(self._product), -self._product_shift)
         return replace(self._loaded, iteration=self.iteration, residue=residue, product=product)
 
     def check(self, state: State, slices: Slices) -> None:
         """Check d x_k = x_0 d^(2^block) at the next multiple k of the block, for the product d."""
-        engine, p = self._engine, state.p
+        engine, modulus = self._engine, state.modulus
         self._load(state)  # so the check covers the very numbers that are saved
         for count in slices(-state.iteration % state.block):
             self.advance(count)
@@ -102,7 +104,8 @@ class Fermat:
             engine.square(squared, count)
         if state.origin is not None:
             times(engine, squared, engine.load(state.origin))
-        expected = rotate(engine.read(squared) * (3 if state.origin is None else 1), self._shift, p)
+        times_origin = engine.read(squared) * (3 if state.origin is None else 1)
+        expected = modulus.rotate(times_origin, self._shift)
         # A driver that wipes its buffers satisfies the identity, so zero counts as failure.
-        if engine.read(extended) != expected or (expected == 0 and p > 2):
+        if engine.read(extended) != expected or (expected == 0 and modulus.exponent > 2):
             raise GerbiczError(f"The Gerbicz check failed at iteration {state.iteration}")

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from prp.algorithms.base import Slices, State
-from prp.bigint import jacobi, mersenne, reduce, rotate, square
 from prp.engine import Engine
 from prp.errors import JacobiError, StuckError
+from prp.modulus import Modulus
 
 
 def check_jacobi(state: State) -> None:
@@ -19,15 +19,15 @@ def check_jacobi(state: State) -> None:
     The symbol of s_(k+1) fixes all later ones, and that of s_k does not. Looking one step ahead
     means that a state which passes cannot make every later check fail.
     """
-    if jacobi(square(state.residue, state.p) - 4, state.p) == 1:
+    if state.modulus.jacobi(state.modulus.square(state.residue) - 4) == 1:
         raise JacobiError(f"The Jacobi check failed at iteration {state.iteration}")
 
 
 def check_not_stuck(state: State) -> None:
     """0 leads to -2 and then to 2 for ever, and -1 stays -1. Jacobi passes some of those."""
-    modulus = mersenne(state.p)
+    modulus = state.modulus.value
     stuck = {2: 2, modulus - 1: -1, modulus - 2: -2}
-    if state.iteration < Lucas.last_iteration(state.p):
+    if state.iteration < Lucas.last_iteration(state.modulus):
         stuck[0] = 0
     if state.residue in stuck:
         raise StuckError(
@@ -41,33 +41,32 @@ class Lucas:
         self._load(state)
 
     @staticmethod
-    def start(p: int, block: int, shift: int) -> State:
-        return State("ll", p, 0, reduce(4, p), block, shift)
+    def start(modulus: Modulus, block: int, shift: int) -> State:
+        return State("ll", modulus, 0, modulus.reduce(4), block, shift)
 
     @staticmethod
-    def last_iteration(p: int) -> int:
-        return p - 2
+    def last_iteration(modulus: Modulus) -> int:
+        return modulus.exponent - 2
 
     @staticmethod
     def verdict(last: State) -> tuple[bool, int]:
         """The theorem leaves out M = 3."""
-        return last.residue == 0 or last.p == 2, last.residue
+        return last.residue == 0 or last.modulus.exponent == 2, last.residue
 
     def _load(self, state: State) -> None:
         self._loaded, self.iteration, self._shift = state, state.iteration, state.shift
-        self._s = self._engine.load(rotate(state.residue, state.shift, state.p))
+        self._s = self._engine.load(state.modulus.rotate(state.residue, state.shift))
 
     def advance(self, count: int) -> None:
-        p = self._engine.p
         self._engine.square(self._s, count, plus=-2, shift=self._shift)
-        self._shift = self._shift * pow(2, count, p) % p
+        self._shift = self._engine.modulus.shift_after(self._shift, count)
         self.iteration += count
 
     def residue(self, reload: bool) -> int:
         shifted = self._engine.read(self._s)
         if reload:
             self._s = self._engine.load(shifted)
-        return rotate(shifted, -self._shift, self._engine.p)
+        return self._engine.modulus.rotate(shifted, -self._shift)
 
     def snapshot(self) -> State:
         return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))

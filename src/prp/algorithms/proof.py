@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from prp.algorithms.powers import power as raised
 from prp.algorithms.powers import times
-from prp.bigint import to_bytes
 from prp.engine import Engine, Reg
+from prp.modulus import Modulus
 
 MAX_POWER = 13
 
@@ -35,18 +35,18 @@ def highest_power(p: int) -> int:
 
 
 class _HashChain:
-    def __init__(self, p: int, final: int) -> None:
-        self._p, self._digest = p, b""
+    def __init__(self, modulus: Modulus, final: int) -> None:
+        self._modulus, self._digest = modulus, b""
         self.challenge(final)
 
     def challenge(self, value: int) -> int:
-        self._digest = hashlib.sha3_256(self._digest + to_bytes(value, self._p)).digest()
+        self._digest = hashlib.sha3_256(self._digest + self._modulus.to_bytes(value)).digest()
         return int.from_bytes(self._digest[:8], "little")
 
 
 def middles(engine: Engine, final: int, power: int, x: Callable[[int], int]) -> Iterator[int]:
     """Give the middle values, from x(k) = x_k. Depth first, this holds `power` registers."""
-    chain, halves = _HashChain(engine.p, final), spans(engine.p, power)[1:]
+    chain, halves = _HashChain(engine.modulus, final), spans(engine.modulus.exponent, power)[1:]
     challenges: list[int] = []
 
     def combined(level: int, k: int) -> Reg:
@@ -63,8 +63,8 @@ def middles(engine: Engine, final: int, power: int, x: Callable[[int], int]) -> 
 
 def last_claim(engine: Engine, final: int, power: int, values: Iterable[int]) -> tuple[int, int]:
     """Give A and B. The proof holds if squaring A as often as the last span says gives B."""
-    chain, a, b = _HashChain(engine.p, final), engine.load(3), engine.load(final)
-    for span, value in zip(spans(engine.p, power)[:-1], values, strict=True):
+    chain, a, b = _HashChain(engine.modulus, final), engine.load(3), engine.load(final)
+    for span, value in zip(spans(engine.modulus.exponent, power)[:-1], values, strict=True):
         challenge, middle = chain.challenge(value), engine.load(value)
         engine.square(b, span % 2)
         b = times(engine, raised(engine, middle, challenge), b)

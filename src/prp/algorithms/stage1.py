@@ -14,6 +14,7 @@ from prp.algorithms.base import Slices, State
 from prp.algorithms.powers import times
 from prp.engine import Engine
 from prp.errors import GerbiczError
+from prp.modulus import Modulus
 
 
 def exponent_bits(p: int, b1: int) -> NDArray[np.uint8]:
@@ -37,8 +38,8 @@ class Stage1:
         self._load(state)
 
     @staticmethod
-    def start(p: int) -> State:
-        return State("stage1", p, 0, 1, 0, product=1)
+    def start(modulus: Modulus) -> State:
+        return State("stage1", modulus, 0, 1, 0, product=1)
 
     def _load(self, state: State) -> None:
         assert state.product is not None
@@ -87,5 +88,5 @@ class Stage1:
             engine.ladder(expected, bits[:count])
             bits = bits[count:]
         extended = engine.read(times(engine, engine.copy(self._product), self._x))
-        if extended != engine.read(expected) or (not extended and state.p > 2):
+        if extended != engine.read(expected) or (not extended and state.modulus.exponent > 2):
             raise GerbiczError(f"The Gerbicz-Li check failed at step {state.iteration} of stage 1")

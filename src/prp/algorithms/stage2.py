@@ -13,9 +13,9 @@ from prp.algorithms.pairing import Pairing
 from prp.algorithms.powers import power
 from prp.engine import Engine, Prepared, Reg
 from prp.errors import MismatchError, StuckError
-from prp.plan import MIN_TRANSFORM_EXPONENT
 
 SPARE_BUFFERS = 4  # that the steps and the checks borrow for a moment
+_TINY_EXPONENT = 1000
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Stage2:
     def _require_power(self, y: Reg, exponent: int, what: str) -> None:
         engine = self._engine
         value, expected = engine.read(y), engine.read(power(engine, engine.load(self._h), exponent))
-        if value != expected or (not value and engine.p > 2):
+        if value != expected or (not value and engine.modulus.exponent > 2):
             raise MismatchError(f"{what} of stage 2 went wrong before {self.iteration}")
 
     def snapshot(self) -> State:
@@ -108,7 +108,7 @@ class Stage2:
 
     def check(self, state: State, slices: Slices) -> None:
         # Only a tiny M can have all of its factors caught.
-        if not state.residue and state.p >= MIN_TRANSFORM_EXPONENT:
+        if not state.residue and state.modulus.exponent >= _TINY_EXPONENT:
             raise StuckError(f"The product of stage 2 became zero before {state.iteration}")
         product = self._engine.load(1)
         for entry in self._table:

@@ -12,19 +12,19 @@ from prp.backends import Options, choose_device
 from prp.cli.display import showing_progress
 from prp.cli.options import ENGINE, OUTPUT, Configured, emit, shared, take
 from prp.errors import InputError
-from prp.exponent import parse_exponent
 from prp.files.desk import Desk, find_desks
 from prp.files.results import Fields
 from prp.files.workers import read_workers
-from prp.order import Order
-from prp.queue import Queue
-from prp.runner import keeping_a_log, run_order
-from prp.solo import work_through
-from prp.status import Entry, read_status
-from prp.stopping import Stop, Stopped
-from prp.task import Settings, Setup, Task, number_name, parse_factors
-from prp.transfer import run_export, run_import
-from prp.verifier import run_verify
+from prp.modulus import parse_exponent
+from prp.queue.runner import keeping_a_log, run_order
+from prp.queue.solo import work_through
+from prp.queue.status import Entry, read_status
+from prp.queue.worklist import Queue
+from prp.running.order import Order
+from prp.running.task import Settings, Setup, Task, number_name, parse_factors
+from prp.system.stopping import Stop, Stopped
+from prp.worktypes.transfer import run_export, run_import
+from prp.worktypes.verifying import run_verify
 
 _SENDER = ("user", "computer", "pool", "results")
 _FACTORING = ("b1", "b2", "memory")
@@ -139,8 +139,8 @@ def _coordinate(queue: Queue, setup: Setup, wait: bool, given: dict[str, Any]) -
             "--stop-after (-iters) is for one task at a time. Omit it, or the cluster."
         )
     try:
-        from prp.cluster.connect import Cluster, connected
-        from prp.cluster.coordinator import Coordinator
+        from prp.queue.cluster.connect import Cluster, connected
+        from prp.queue.cluster.coordinator import Coordinator
     except ImportError as error:
         raise InputError(
             f"A cluster needs Dask ({error}), the extra prp[cluster]. "

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from prp.files.logfile import DatedFormatter
-from prp.pace import Progress
-from prp.sizes import format_duration
+from prp.running.pace import Progress
+from prp.units import format_duration
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
 

@@ -7,24 +7,24 @@ from typing import Any
 import click
 
 from prp.backends import Options, choose_backend, list_devices, ring_choices
-from prp.checker import run_check
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
 from prp.cli.plot import plot, require_plottable
+from prp.diagnostics.bench import run_bench
+from prp.diagnostics.checker import run_check
+from prp.diagnostics.selftest import run_selftest
+from prp.diagnostics.tuner import run_tune
 from prp.errors import InputError
-from prp.exponent import parse_exponent, require_count, require_odd
-from prp.plan import format_length, largest_exponent
-from prp.rings import FP64, RINGS
-from prp.selftest import run_selftest
-from prp.sizes import format_duration
-from prp.timing import run_bench
-from prp.tuner import run_tune
+from prp.modulus import Modulus, parse_exponent, with_odd_exponent
+from prp.transform.plan import largest_exponent
+from prp.transform.rings import FP64, RINGS
+from prp.units import format_duration, format_length, require_count
 
 _BENCH_EXPONENTS = ("6972593", "77936863", "136279841")
 
 
-def _odd(exponents: Sequence[str]) -> list[int]:
+def _odd(exponents: Sequence[str]) -> list[Modulus]:
     """Refuse any bad exponent before working on the first."""
-    return [require_odd(parse_exponent(p)) for p in exponents]
+    return [with_odd_exponent(parse_exponent(p)) for p in exponents]
 
 
 @click.command()
@@ -72,7 +72,9 @@ def bench(
     results = []
     chosen = Options(**options)
     usual = [
-        p for p in _odd(_BENCH_EXPONENTS) if p <= largest_exponent(RINGS.get(chosen.ring, FP64))
+        p
+        for p in _odd(_BENCH_EXPONENTS)
+        if p.exponent <= largest_exponent(RINGS.get(chosen.ring, FP64))
     ]
     for backend in [choose_backend(p, chosen) for p in _odd(exponents) or usual]:
         result = run_bench(backend, iters, profile)

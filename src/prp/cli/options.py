@@ -13,7 +13,7 @@ from prp.backends import BACKENDS, RING_NAMES
 from prp.cli import owlflags
 from prp.errors import InputError
 from prp.files.desk import LAYOUTS
-from prp.sizes import parse_bound, parse_size
+from prp.units import parse_bound, parse_size
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prp.errors import InputError
 from prp.files.textfile import TextFile
-from prp.plan import parse_length
+from prp.units import parse_length
 
 _SAME = ("user", "dir", "pool", "proof", "block", "log", "prp", "ll", "verify", "results")
 RENAMED = {

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from prp.diagnostics.bench import BenchResult
 from prp.errors import InputError
-from prp.files.atomic import explaining
-from prp.timing import BenchResult
+from prp.system.disk import explaining
 
 
 def require_plottable(path: Path) -> None:

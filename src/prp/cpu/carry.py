@@ -17,7 +17,7 @@ from prp.cpu.layout import TILE, Layout, Weights
 from prp.cpu.points import CVec, PointArray, traced
 from prp.cpu.rings.base import Arithmetic, Fields, Width
 from prp.cpu.simd import LANES, Array, Index, Vec
-from prp.jit import kernel
+from prp.system.jit import kernel
 
 Digits = NDArray[Any]
 

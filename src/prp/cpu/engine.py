@@ -18,9 +18,9 @@ from prp.cpu.points import new_points
 from prp.cpu.rings import ARITHMETIC
 from prp.cpu.simd import LANES, aligned_zeros
 from prp.engine import EngineInfo
-from prp.passes import PLAIN, Extra, Pass, TransformEngine
-from prp.plan import Plan, first_radix
-from prp.tables import row_order
+from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
+from prp.transform.plan import Plan, first_radix
+from prp.transform.tables import row_order
 
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.

@@ -7,9 +7,9 @@ import llvmlite.binding as llvm
 from prp.cpu.engine import CpuEngine, Variant
 from prp.cpu.layout import heights
 from prp.cpu.simd import LANES
-from prp.files.cache import source_digest
-from prp.plan import Plan
-from prp.processors import usable_cores, usable_cpus
+from prp.system.cache import source_digest
+from prp.system.processors import usable_cores, usable_cpus
+from prp.transform.plan import Plan
 
 _WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
 

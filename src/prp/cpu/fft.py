@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from prp.cpu.points import CVec, PointArray, Roots, both_ways, in_every_lane, traced
 from prp.cpu.simd import LANES, Array, Index
-from prp.jit import kernel
-from prp.rings.base import Ring
-from prp.tables import twiddles
+from prp.system.jit import kernel
+from prp.transform.rings.base import Ring
+from prp.transform.tables import twiddles
 
 Points = NDArray[Any]
 

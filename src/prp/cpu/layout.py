@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from prp.cpu.fft import Line, plan_line
 from prp.cpu.points import both_ways, in_every_lane, in_lanes
 from prp.cpu.simd import LANES, aligned_zeros
-from prp.plan import Plan, first_radix
-from prp.rings.base import Ring
-from prp.tables import RowOrder, nudges, place_weights, row_weights, twiddles
+from prp.transform.plan import Plan, first_radix
+from prp.transform.rings.base import Ring
+from prp.transform.tables import RowOrder, nudges, place_weights, row_weights, twiddles
 
 TILE = 2 * LANES
 NEAR_STEPS = 16  # a strip's number is far * NEAR_STEPS + near

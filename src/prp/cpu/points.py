@@ -11,7 +11,7 @@ from prp.cpu import simd
 from prp.cpu.rings import ARITHMETIC, BY_STORAGE
 from prp.cpu.rings.base import Arithmetic, Part
 from prp.cpu.simd import LANES, Array, Index, Vec, aligned_zeros
-from prp.rings import base
+from prp.transform.rings import base
 
 
 @dataclass

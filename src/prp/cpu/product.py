@@ -7,8 +7,8 @@ from prp.cpu.fft import Points, butterfly, butterfly_back, dft, dft_back, each_l
 from prp.cpu.layout import NEAR_STEPS, TILE, Layout
 from prp.cpu.points import CVec, PointArray, traced, transpose
 from prp.cpu.simd import LANES, Index
-from prp.jit import kernel
-from prp.passes import Pass
+from prp.system.jit import kernel
+from prp.transform.passes import Pass
 
 _PRODUCTS = (Pass.SQUARE, Pass.PREPARE, Pass.MULTIPLY, Pass.DIFFERENCE)
 

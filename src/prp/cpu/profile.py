@@ -11,7 +11,7 @@ import numpy as np
 from prp.cpu.carry import Digits
 from prp.cpu.engine import CpuEngine
 from prp.engine import COPY_BYTES, Cost
-from prp.passes import Pass
+from prp.transform.passes import Pass
 
 _REPEATS = 7
 _NAMES = {Pass.FUSED: "carry", Pass.CARRY: "carry", Pass.COLUMNS: "columns", Pass.SQUARE: "square"}

@@ -11,9 +11,9 @@ from prp.cpu.carry import Digits, Scratch, carry, columns, settle
 from prp.cpu.fft import Points
 from prp.cpu.layout import Layout
 from prp.cpu.product import product
-from prp.jit import entry, kernel
-from prp.passes import Pass
-from prp.plan import Plan
+from prp.system.jit import entry, kernel
+from prp.transform.passes import Pass
+from prp.transform.plan import Plan
 
 
 class Seam(IntEnum):

@@ -14,7 +14,7 @@ from numba.core import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from prp.jit import inline, kernel
+from prp.system.jit import inline, kernel
 
 _CLAIMED, _DONE, _NAP = 0, 16, 32  # cache lines apart
 _SPINS = 20_000  # tens of microseconds: longer than the usual wait, cheap beside a lost time slice

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from prp.files.atomic import read_record, write_record
+from prp.system.disk import read_record, write_record
 
 VERSION = 1
 

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 from prp.algorithms.base import State
-from prp.bigint import mersenne, to_bytes
 from prp.errors import StorageError
-from prp.files.atomic import explaining, replace_file
+from prp.modulus import Modulus
+from prp.system.disk import explaining, replace_file
 
 VERSION = 1
 _DIGEST_SIZE = 32
@@ -31,14 +31,14 @@ class DamagedError(ValueError):
 def write_checkpoint(path: Path, state: State, seconds: float) -> None:
     header = {
         "kind": state.kind,
-        "exponent": state.p,
+        "exponent": state.modulus.exponent,
         "iteration": state.iteration,
         "block": state.block,
         "first_shift": state.first_shift,
         "seconds": round(seconds, 3),
     }
     parts = [f"prp checkpoint {VERSION}\n{json.dumps(header)}\n".encode()]
-    parts += [to_bytes(getattr(state, name), state.p) for name in _RESIDUES[state.kind]]
+    parts += [state.modulus.to_bytes(getattr(state, name)) for name in _RESIDUES[state.kind]]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
@@ -71,8 +71,10 @@ def read_checkpoint(path: Path, kind: str, p: int) -> tuple[State, float]:
     body = body[head.end() :]
     residues = [int.from_bytes(body[i * size : (i + 1) * size], "little") for i in range(count)]
     last = math.inf if kind.startswith("stage") else p
-    sound = 0 <= iteration <= last and block > 0 and 0 <= shift < p and max(residues) < mersenne(p)
+    sound = (
+        0 <= iteration <= last and block > 0 and 0 <= shift < p and max(residues) < Modulus(p).value
+    )
     if len(body) != count * size or not sound:
         raise DamagedError("its contents do not fit its exponent")
     values = dict(zip(_RESIDUES[kind], residues, strict=True))
-    return State(kind, p, iteration, block=block, first_shift=shift, **values), seconds
+    return State(kind, Modulus(p), iteration, block=block, first_shift=shift, **values), seconds

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from prp.errors import StorageError
-from prp.files.atomic import read_record
-from prp.pace import Progress
+from prp.running.pace import Progress
+from prp.system.disk import read_record
 
 VERSION = 1
 _NAME = "progress.json"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from prp.files.atomic import read_record, write_record
+from prp.system.disk import read_record, write_record
 
 NAME, VERSION = "outcome.json", 1
 PROOF_NAME = "built.proof"

@@ -7,10 +7,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from prp.bigint import reduce
 from prp.errors import InputError
-from prp.exponent import require_prime
-from prp.files.atomic import explaining, make_folder, replace_file
+from prp.modulus import Modulus, with_prime_exponent
+from prp.system.disk import explaining, make_folder, replace_file
 
 _FIELDS = {"res64": "[0-9a-f]{16}", "hash": "[0-9a-f]{1,16}", "time": r"[0-9]{1,15}(?:\.[0-9]*)?"}
 _HEADERS = [
@@ -72,7 +71,11 @@ def _parse(path: Path) -> tuple[Header, dict[str, str], int]:
     if not (k < p and on_a_block if kind == "prp" else k <= p - 2):
         raise InputError(f"{path} is damaged: its header contradicts itself.")
     res64, seconds = fields.get("res64", ""), float(fields.get("time", 0))
-    return Header(kind, require_prime(p), k, block, res64, errors, seconds), fields, len(line)
+    return (
+        Header(kind, with_prime_exponent(p).exponent, k, block, res64, errors, seconds),
+        fields,
+        len(line),
+    )
 
 
 def read_header(path: Path) -> Header:
@@ -94,7 +97,7 @@ def read_savefile(path: Path) -> tuple[Header, int]:
         or ("hash" in fields and int(fields["hash"], 16) != _ll_hash(header, words))
     ):
         raise InputError(f"{path} is damaged: its checksum is wrong.")
-    return header, reduce(int.from_bytes(words, "little"), header.p)
+    return header, Modulus(header.p).reduce(int.from_bytes(words, "little"))
 
 
 def savefile_path(folder: Path, header: Header, program: str) -> Path:
@@ -129,7 +132,7 @@ def read_residue(path: Path, p: int) -> int | None:
         data = path.read_bytes() if path.stat().st_size == _size(p) + 4 else b""
     for crc, words in ((data[:4], data[4:]), (data[-4:], data[:-4])):
         if crc == _crc(words):
-            return reduce(int.from_bytes(words, "little"), p)
+            return Modulus(p).reduce(int.from_bytes(words, "little"))
     return None
 
 

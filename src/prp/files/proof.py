@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms.proof import highest_power
-from prp.bigint import to_bytes
 from prp.errors import InputError
-from prp.files.atomic import explaining, replace_file
-from prp.task import Task, number_name, parse_factors
+from prp.running.task import Task, number_name, parse_factors
+from prp.system.disk import explaining, replace_file
 
 _LONGEST_HEADER = 100_000
 _HEADER = re.compile(
@@ -43,7 +42,7 @@ class ProofFile:
 def write_proof(path: Path, task: Task, power: int, final: int, middles: Iterable[int]) -> None:
     number = number_name(task.p, task.factors)
     header = f"PRP PROOF\nVERSION=2\nHASHSIZE=64\nPOWER={power}\nNUMBER={number}\n"
-    body = (to_bytes(value, task.p) for value in itertools.chain([final], middles))
+    body = (task.modulus.to_bytes(value) for value in itertools.chain([final], middles))
     replace_file(path, itertools.chain([header.encode()], body))
 
 

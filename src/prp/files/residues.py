@@ -4,14 +4,15 @@ import logging
 from pathlib import Path
 
 from prp.algorithms.base import State
-from prp.files.atomic import (
+from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
+from prp.modulus import Modulus
+from prp.system.disk import (
     delete,
     explaining,
     make_folder,
     read_record,
     write_record,
 )
-from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
 
 VERSION = 1
 
@@ -32,7 +33,9 @@ class Residues:
 
     def write(self, iteration: int, value: int) -> None:
         make_folder(self.folder)
-        write_checkpoint(self._path(iteration), State("residue", self.p, iteration, value, 1), 0)
+        write_checkpoint(
+            self._path(iteration), State("residue", Modulus(self.p), iteration, value, 1), 0
+        )
 
     def read(self, iteration: int) -> int:
         """Raise DamagedError if the residue is missing or unsound."""

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 from prp.algorithms.base import State
-from prp.bigint import res64, to_bytes
-from prp.task import Settings, Task
+from prp.modulus import res64
+from prp.running.task import Settings, Task
 from prp.version import __version__
 
 Fields: TypeAlias = dict[str, Any]
@@ -39,10 +39,10 @@ def verdict_fields(task: Task, passed: bool, residue: int) -> Fields:
 
 
 def cert_fields(last: State) -> Fields:
-    digest = hashlib.sha3_256(to_bytes(last.residue, last.p)).digest()[::-1].hex()
+    digest = hashlib.sha3_256(last.modulus.to_bytes(last.residue)).digest()[::-1].hex()
     return {
         "worktype": "Cert",
-        "exponent": last.p,
+        "exponent": last.modulus.exponent,
         "sha3-hash": digest,
         "squarings": last.iteration,
     }

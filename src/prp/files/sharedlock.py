@@ -9,8 +9,8 @@ from pathlib import Path
 
 import filelock
 
-from prp.files.atomic import delete, explaining, make_folder
-from prp.stopping import Stop
+from prp.system.disk import delete, explaining, make_folder
+from prp.system.stopping import Stop
 
 _MARK = b"prp\n"  # AutoPrimeNet's locks are empty
 _QUIET_SECONDS = 5.0

@@ -12,8 +12,8 @@ import filelock
 
 from prp.algorithms.base import State
 from prp.errors import StorageError
-from prp.files.atomic import TEMPORARY_SUFFIX, delete, explaining, make_folder
 from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
+from prp.system.disk import TEMPORARY_SUFFIX, delete, explaining, make_folder
 
 log = logging.getLogger(__name__)
 

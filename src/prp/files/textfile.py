@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from prp.errors import InputError
-from prp.files.atomic import explaining, replace_file
+from prp.system.disk import explaining, replace_file
 
 LARGEST_FILE = 8 * 2**20
 _MARKS = {

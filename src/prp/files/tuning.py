@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from prp.errors import StorageError
-from prp.files.atomic import make_folder, read_record, write_record
-from prp.files.cache import cache_folder
+from prp.system.cache import cache_folder
+from prp.system.disk import make_folder, read_record, write_record
 
 VERSION = 1
 

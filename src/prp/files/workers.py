@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from prp.errors import StorageError
-from prp.files.atomic import read_record
 from prp.files.heartbeat import is_running, write_quickly
+from prp.system.disk import read_record
 
 VERSION = 1
 _NAME = "checkpoints/workers.json"

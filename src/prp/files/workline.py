@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from prp.errors import InputError
-from prp.plan import parse_length
-from prp.task import Task, parse_factors, require_bounds
+from prp.running.task import Task, parse_factors, require_bounds
+from prp.units import parse_length
 
 LONGEST_LINE = 10_000
 _FIRST_TEST_SAVES = 1.3

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from prp.files.atomic import delete
 from prp.files.sharedlock import lock_path, shared_lock
 from prp.files.textfile import TextFile
 from prp.files.workline import Line, parse_line
-from prp.stopping import Stop
+from prp.system.disk import delete
+from prp.system.stopping import Stop
 
 ADDITIONS = (".add", ".add.txt")  # the suffixes of the files that join a work file
 _SECTION = re.compile(r"\s*\[worker\s*#\s*([0-9]{1,9})\]\s*", re.IGNORECASE)

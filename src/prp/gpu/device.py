@@ -13,7 +13,7 @@ import pyopencl as cl
 from prp.errors import DeviceError, DeviceMemoryError, InputError
 from prp.gpu.icd import query_16_bytes
 from prp.gpu.variant import Limits
-from prp.rings import RINGS
+from prp.transform.rings import RINGS
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
 _PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")

@@ -15,10 +15,10 @@ from prp.gpu import layout, program
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
-from prp.passes import PLAIN, Extra, Pass, TransformEngine
-from prp.plan import Plan
-from prp.rings.base import Points
-from prp.tables import row_order
+from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
+from prp.transform.plan import Plan
+from prp.transform.rings.base import Points
+from prp.transform.tables import row_order
 
 _SPECTRAL = ("prepare", "multiply")  # the kernels whose operands are not digits
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from prp.errors import DeviceError
-from prp.files.atomic import make_folder, replace_file
-from prp.files.cache import cache_folder, source_digest
 from prp.gpu.device import Device
 from prp.gpu.engine import GpuEngine, GroupLimitError
 from prp.gpu.probe import seconds_per_point
 from prp.gpu.program import BuildError, Source
 from prp.gpu.variant import Variant, fitting_variants, other_settings
-from prp.plan import Plan, format_length
+from prp.system.cache import cache_folder, source_digest
+from prp.system.disk import make_folder, replace_file
+from prp.transform.plan import Plan
+from prp.units import format_length
 
 log = logging.getLogger(__name__)
 
@@ -88,4 +89,6 @@ class GpuFamily:
         if folder := self._dump_folder:
             make_folder(folder)
             for suffix, content in {"cl": source.text.encode(), **contents}.items():
-                replace_file(folder / f"M{plan.p}-{plan.length}-{source.name}.{suffix}", [content])
+                replace_file(
+                    folder / f"{plan.modulus}-{plan.length}-{source.name}.{suffix}", [content]
+                )

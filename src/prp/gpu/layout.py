@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prp.gpu.variant import Variant
-from prp.plan import Plan
-from prp.rings.base import Points, Ring
-from prp.tables import RowOrder, Weights, nudges, place_weights, row_weights, twiddles
+from prp.transform.plan import Plan
+from prp.transform.rings.base import Points, Ring
+from prp.transform.tables import RowOrder, Weights, nudges, place_weights, row_weights, twiddles
 
 
 class Member(NamedTuple):

@@ -7,7 +7,7 @@ import pyopencl as cl
 from prp.gpu import program
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.variant import Dialect
-from prp.rings.base import Ring
+from prp.transform.rings.base import Ring
 
 _THREADS_PER_UNIT, _TELLING_SECONDS, _RUNS = 4096, 0.0002, 7
 _TIMED = cl.command_queue_properties.PROFILING_ENABLE

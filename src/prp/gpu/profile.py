@@ -10,7 +10,7 @@ from prp.engine import COPY_BYTES, Cost
 from prp.gpu.device import explaining_errors
 from prp.gpu.engine import GpuEngine
 from prp.gpu.queue import Launch
-from prp.passes import Pass
+from prp.transform.passes import Pass
 
 _REPEATS = 15
 

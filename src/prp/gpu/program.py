@@ -10,14 +10,14 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from prp import tables
 from prp.errors import DeviceError
 from prp.gpu.device import Device
 from prp.gpu.layout import Member, column_tables, fixed_phases, row_tables
 from prp.gpu.variant import MAX_RADIX, Dialect, Lines, Variant
-from prp.plan import Plan
-from prp.rings.base import Points, Ring
-from prp.tables import RowOrder
+from prp.transform import tables
+from prp.transform.plan import Plan
+from prp.transform.rings.base import Points, Ring
+from prp.transform.tables import RowOrder
 
 # On NVIDIA this keeps 512 threads on each unit, so one group computes while another loads.
 _REGISTERS = 128

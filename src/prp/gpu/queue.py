@@ -8,7 +8,7 @@ from typing import Any
 import pyopencl as cl
 
 from prp.gpu import icd
-from prp.rings.base import Ring
+from prp.transform.rings.base import Ring
 
 _BATCH_SECONDS = 0.02
 _LARGEST_BATCH = 128  # launches; NVIDIA's driver spins once its queue holds about 500

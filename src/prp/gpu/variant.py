@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from prp.plan import first_radix
-from prp.rings.base import Ring
+from prp.transform.plan import first_radix
+from prp.transform.rings.base import Ring
 
 MAX_RADIX = 16
 LANES = TILE_PAIRS = 2  # as in matrix.cl

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from prp import rings
 from prp.cpu.rings import m31, m31m61, m61
 from prp.cpu.rings.base import Arithmetic
 from prp.cpu.rings.floating import Floating
 from prp.cpu.rings.modular import Modular
+from prp.transform import rings
 
 ARITHMETIC: dict[str, Arithmetic] = {
     "fp64": Floating(rings.FP64),

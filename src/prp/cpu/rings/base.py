@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from prp.cpu.simd import Array, Vec
-from prp.rings.base import Ring
+from prp.transform.rings.base import Ring
 
 # The real or imaginary part of a point. It has +, -, * and dot, as Vec does.
 Part: TypeAlias = Any

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from prp.cpu.rings.base import Fields, Width
 from prp.cpu.simd import Array, Vec
-from prp.rings import modular
-from prp.rings.base import Ring
+from prp.transform.rings import modular
+from prp.transform.rings.base import Ring
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Checking and timing engines: `prp check`, `bench`, `tune`, `selftest` and the start-up test."""

@@ -1,0 +1,88 @@
+"""Test an engine on a known answer before trusting it, and learn its speed."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from prp.algorithms.pairing import Costs
+from prp.algorithms.stage2 import Squares
+from prp.backends import Backend
+from prp.engine import Engine, Reg
+from prp.errors import MismatchError
+from prp.system.stopping import Stop
+from prp.transform.plan import Plan
+
+# A prime q with (q - 1) / 2 prime: it divides no Mersenne number in range, and the binary
+# digits of 1 / q look random.
+_DIVISOR = 2**64 - 1469
+
+
+def check_known_answer(engine: Engine) -> None:
+    """Compute with powers of 1 / q. The data is dense, yet the answer takes only linear time."""
+    modulus, q = engine.modulus, _DIVISOR
+    x = engine.load(modulus.divide(1, q))
+    first = engine.prepare(x)
+    engine.square(x, 2)
+    fourth = engine.prepare(x)
+    engine.ladder(x, [1])
+    engine.mul(x, fourth)
+    engine.mul(x, first, minus=fourth)
+    if modulus.reduce(engine.read(x) * q**16 - 3 * (q**3 - 1)):
+        raise MismatchError("The known-answer test gave a wrong residue")
+
+
+def open_tested(
+    backend: Backend, stop: Stop, plan: Plan | None = None, safe: bool = False
+) -> Engine:
+    """Open an engine and run the known-answer test. Both may compile, so they run under watch."""
+
+    def open_and_test() -> Engine:
+        engine = backend.open(plan, safe)
+        check_known_answer(engine)
+        return engine
+
+    return stop.watch(open_and_test, f"compiling and testing for {backend}")
+
+
+def time_squarings(engine: Engine, x: Reg, count: int, step: int | None = None) -> float:
+    """Give the seconds that squarings take by the wall clock. Ctrl-C is heard between steps."""
+    step = step or max(count, 1)
+    engine.wait()
+    start = time.perf_counter()
+    for done in range(0, count, step):
+        engine.square(x, min(step, count - done))
+    engine.wait()
+    return time.perf_counter() - start
+
+
+def _rough_seconds(engine: Engine, repeat: Callable[[int], None]) -> float:
+    """Time one repeat, in a fraction of a second."""
+    repeat(1)
+    count = 1
+    while True:
+        engine.wait()
+        start = time.perf_counter()
+        repeat(count)
+        engine.wait()
+        elapsed = time.perf_counter() - start
+        if elapsed > 0.02 or count >= 256:
+            return max(elapsed, 1e-9) / count
+        count *= 4
+
+
+def seconds_per_iteration(engine: Engine) -> float:
+    x = engine.load(3)
+    return _rough_seconds(engine, partial(engine.square, x))
+
+
+def costs(engine: Engine) -> Costs:
+    """Time what P-1 is made of."""
+    x = engine.load(engine.modulus.divide(1, _DIVISOR))  # GMP would be quick with a short number
+    steps, other = Squares(engine, x, 1, 1), engine.prepare(x)
+
+    def pairs(count: int) -> None:
+        for _ in range(count):
+            engine.mul(x, steps.prepared, minus=other)
+
+    repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
+    return Costs(*(_rough_seconds(engine, repeat) for repeat in repeats))

@@ -1,0 +1,159 @@
+"""`prp tune`: time the variants that give the oracle's residue, and remember the fastest."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prp.backends import Backend
+from prp.diagnostics import startup
+from prp.engine import Engine
+from prp.errors import ComputeError, DeviceError, MismatchError
+from prp.files.tuning import Winner, with_ring, write_winner
+from prp.system.stopping import Stop
+from prp.transform.plan import Plan, choose_plan
+from prp.units import format_length
+
+BUDGET_SECONDS = 140.0  # no trial starts that would likely end after this
+_SAMPLE_SECONDS = 0.15
+_SAMPLES = 3
+_FINALISTS = 3
+_RIVAL_TIME = 2  # a ring whose arithmetic is slower than this, against the best, is not tried
+_CHECKED_ITERATIONS = 8
+_SHAPES = (4, 2, 1)  # how many to try of the shortest length, and of the next two
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    exponent: int
+    backend: str
+    device: str
+    ring: str
+    length: int
+    variant: str
+    ms_per_iter: float
+    default_ms_per_iter: float | None
+    tried: int
+    rejected: int
+    file: str
+
+
+@dataclass
+class _Trial:
+    plan: Plan
+    variant: Any
+    seconds: float = math.inf  # per iteration; it stays infinite for a rejected variant
+    engine: Engine | None = None
+
+
+def _probe(engine: Engine) -> int:
+    startup.check_known_answer(engine)
+    x = engine.load(engine.modulus.dense_residue(seed=1))
+    engine.square(x, _CHECKED_ITERATIONS, plus=-2, shift=engine.modulus.exponent // 3)
+    return engine.read(x)
+
+
+def _time(engine: Engine) -> float:
+    count = max(2, int(_SAMPLE_SECONDS / startup.seconds_per_iteration(engine)))
+    x = engine.load(engine.modulus.dense_residue(seed=2))
+    engine.square(x)
+    best = min(startup.time_squarings(engine, x, count) for _ in range(_SAMPLES))
+    engine.read(x)  # a fault that starts late shows in the round-off
+    return best / count
+
+
+class _Search:
+    def __init__(self, backends: list[Backend]) -> None:
+        self._backend, self._rivals, self._began = backends[0], backends[1:], time.monotonic()
+        self.trials: list[_Trial] = []
+        self._slowest_trial = 0.0
+        try:
+            self._expected = _probe(
+                replace(self._backend.on_cpu(), plan=choose_plan(self._backend.plan.modulus)).open()
+            )
+        except ComputeError as error:
+            raise DeviceError(f"{error} on the CPU oracle. Undo any overclocking.") from error
+
+    def ranked(self) -> list[_Trial]:
+        return sorted((t for t in self.trials if t.seconds < math.inf), key=lambda t: t.seconds)
+
+    def _candidates(self) -> Iterator[tuple[Plan, Any]]:
+        """The likeliest shape of each ring and length, then others, then the best's settings."""
+        family, plans = self._backend.family(), [self._backend.plan]
+        while len(plans) < len(_SHAPES) and self._backend.options.length is None:
+            plans.append(plans[-1].longer() or plans[-1])
+        counts = [*zip(plans, _SHAPES, strict=False), *((rival.plan, 1) for rival in self._rivals)]
+        for rank in range(max(_SHAPES)):
+            for plan, count in counts:
+                yield from ((plan, shape) for shape in family.shapes(plan)[:count][rank : rank + 1])
+        for best in self.ranked()[:1]:
+            yield from (
+                (best.plan, variant) for variant in family.settings(best.plan, best.variant)
+            )
+
+    def _measure(self, trial: _Trial) -> None:
+        name = f"{trial.plan.ring.name} {format_length(trial.plan.length)} ({trial.variant})"
+        try:
+            engine = trial.engine or self._backend.family().open_variant(trial.plan, trial.variant)
+            if _probe(engine) != self._expected:
+                raise MismatchError("Its residue differs from the oracle's")
+            trial.seconds, trial.engine = min(trial.seconds, _time(engine)), engine
+            log.info("%s: %.4f ms/iter", name, 1000 * trial.seconds)
+        except (ComputeError, DeviceError) as error:
+            trial.seconds, trial.engine = math.inf, None
+            log.warning("%s is rejected. %s", name, str(error).splitlines()[0])
+
+    def _in_time(self) -> bool:
+        return time.monotonic() - self._began + self._slowest_trial < BUDGET_SECONDS
+
+    def run(self) -> None:
+        for plan, variant in self._candidates():
+            seen = any((trial.plan, trial.variant) == (plan, variant) for trial in self.trials)
+            if seen or (self.ranked() and not self._in_time()):
+                continue
+            began = time.monotonic()
+            self.trials.append(_Trial(plan, variant))
+            Stop().watch(
+                lambda: self._measure(self.trials[-1]), f"trying a variant on {self._backend}"
+            )
+            self._slowest_trial = max(self._slowest_trial, time.monotonic() - began)
+            for beaten in self.ranked()[_FINALISTS:]:
+                beaten.engine = None
+        for finalist in self.ranked()[:_FINALISTS]:  # again, since timings are noisy
+            if self._in_time():
+                self._measure(finalist)
+
+
+def run_tune(choices: list[tuple[float, Backend]]) -> TuneResult:
+    """`choices` come from backends.ring_choices."""
+    backends = [backend for relative_time, backend in choices if relative_time <= _RIVAL_TIME]
+    backend = backends[0]
+    search, family, p = _Search(backends), backend.family(), backend.plan.modulus.exponent
+    search.run()
+    if not (ranked := search.ranked()):
+        raise DeviceError(
+            f"No variant is right on {backend}. `prp check {p}` can locate the fault."
+        )
+    best, default = ranked[0], search.trials[0]
+    paths = {}
+    for ring, shortest in ((one.plan.ring, one.plan.length) for one in backends):
+        for won in [trial for trial in ranked if trial.plan.ring == ring][:1]:
+            winner = Winner(won.plan.length, str(won.variant), family.kernels, won.seconds)
+            paths[ring] = write_winner(with_ring(family.hardware, ring.name), shortest, winner)
+    return TuneResult(
+        *(
+            p,
+            backend.name,
+            family.hardware,
+            best.plan.ring.name,
+            best.plan.length,
+            str(best.variant),
+        ),
+        1000 * best.seconds,
+        1000 * default.seconds if default.seconds < math.inf else None,
+        *(len(search.trials), len(search.trials) - len(ranked), str(paths[best.plan.ring])),
+    )

@@ -1,0 +1,1 @@
+"""From work files to results, in one process or on a cluster."""

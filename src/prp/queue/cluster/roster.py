@@ -1,0 +1,103 @@
+"""The workers that a coordinator knows, each bound to a GPU or to a share of the cores."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prp.backends import Options
+from prp.queue.cluster.worker import Survey
+from prp.queue.worklist import FAILURES_IN_A_ROW
+from prp.running.order import Order
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Member:
+    address: str
+    survey: Survey
+    options: Options
+    unfit: str | None  # why it gets no work
+    order: Order | None = None
+    future: Any = None
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.options.backend in ("cpu", "bigint")
+
+    @property
+    def hardware(self) -> tuple[str, str]:
+        """This stays the same when a worker that has crashed is started again."""
+        return self.survey.host, self.survey.name if self.on_cpu else str(self.options.device)
+
+    @property
+    def device(self) -> str:
+        selector = str(self.options.device or "")
+        return (
+            "CPU"
+            if self.on_cpu
+            else f"{self.survey.gpus.get(selector, 'OpenCL')} {selector}".strip()
+        )
+
+    def __str__(self) -> str:
+        return f"worker {self.survey.name} ({self.survey.host}, {self.device})"
+
+
+class Roster:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.members: dict[str, Member] = {}
+        self._failures: Counter[tuple[str, str]] = Counter()  # in a row
+
+    def _beside(self, host: str) -> list[Member]:
+        return [member for member in self.members.values() if member.survey.host == host]
+
+    def _bind(self, survey: Survey) -> Options:
+        """Each GPU gets a worker. Further ones take the CPU or, with --backend gpu, double up."""
+        options = self._options
+        if survey.wish == "cpu":
+            return replace(options, backend="cpu", device=None)
+        if options.backend in ("cpu", "bigint"):
+            return options
+        if (device := survey.wish or options.device) is not None:
+            return replace(options, backend="gpu", device=device)
+        users = Counter(member.options.device for member in self._beside(survey.host))
+        gpu = min(survey.gpus, key=users.__getitem__, default=None)
+        if options.backend == "gpu" or (gpu and not users[gpu]):
+            return replace(options, backend="gpu", device=gpu)
+        return replace(options, backend="cpu")
+
+    def enrol(self, surveys: dict[str, Survey]) -> None:
+        for address, survey in sorted(surveys.items(), key=lambda s: (not s[1].wish, s[1].name)):
+            member = self.members[address] = Member(
+                address, survey, self._bind(survey), survey.problem
+            )
+            if survey.problem:
+                log.warning("The %s %s, so it gets no work.", member, survey.problem)
+            else:
+                log.info("The %s has joined.", member)
+
+    def is_retired(self, member: Member) -> bool:
+        return self._failures[member.hardware] >= FAILURES_IN_A_ROW
+
+    def fit(self) -> list[Member]:
+        """List those that can be given work, GPUs first."""
+        fit = [m for m in self.members.values() if not (m.unfit or self.is_retired(m))]
+        return sorted(fit, key=lambda member: member.on_cpu)
+
+    def options_for(self, member: Member) -> Options:
+        """A core is left to feed each GPU, and the CPU workers share the rest."""
+        if member.options.threads or member.options.backend != "cpu":
+            return member.options
+        kinds = Counter(other.on_cpu for other in self._beside(member.survey.host))
+        threads = max(1, (member.survey.cores - kinds[False]) // kinds[True])
+        return replace(member.options, threads=threads)
+
+    def succeeded(self, member: Member) -> None:
+        self._failures[member.hardware] = 0
+
+    def failed(self, member: Member) -> None:
+        self._failures[member.hardware] += 1
+        if self.is_retired(member):
+            log.warning("The %s keeps failing, and is retired until the next `prp run`.", member)

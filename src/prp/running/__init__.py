@@ -1,0 +1,1 @@
+"""One long computation: its checkpoints, its checks, and recovery from errors."""

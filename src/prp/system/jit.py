@@ -1,0 +1,71 @@
+"""How prp compiles with Numba, and where the compiled code is kept."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+from prp.system.cache import cache_folder, source_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Jitted code allocates nothing, so it needs no reference counts. There is no `fastmath`:
+# it would delete the rounding that the carry depends on.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_SOURCES = ("cpu/**/*.py", "transform/**/*.py", "oracle.py", "system/jit.py")
+_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+@cache
+def _code_folder() -> Path | None:
+    """Key the cache on every jitted source: Numba misses edits to a callee in another file."""
+    folder = cache_folder() / "numba" / source_digest(*_SOURCES)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A full disk, or a file cut short by a power cut, costs a compile rather than the run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the code on disk if that is possible."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    if folder := _code_folder():
+        callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            compiled._cache = _ForgivingCache(function)
+        finally:
+            numba.config.CACHE_DIR = callers_folder
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only jitted code calls."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INTERNAL)(function))
+
+
+def inline(function: Function) -> Function:
+    """Like `kernel`, but merged into its callers, so that vectors stay in registers."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INTERNAL, forceinline=True)(function))

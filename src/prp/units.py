@@ -1,0 +1,61 @@
+"""Counts, sizes, bounds, FFT lengths and durations, as people write them."""
+
+import re
+from fractions import Fraction
+
+from prp.errors import InputError
+
+_BINARY_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+_DECIMAL_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+
+
+def require_count(value: int | None, option: str, lowest: int, highest: int) -> None:
+    if value is not None and not (isinstance(value, int) and lowest <= value <= highest):
+        raise InputError(f"{option} {value!r} is out of range. Give {lowest} to {highest}.")
+
+
+def parse_size(text: str) -> int:
+    """A bare number is in MiB, as for gpuOwl."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(?:I?B)?)?", text.upper())
+    if not match:
+        raise InputError(f"{text[:40]!r} is not a size. Give one like 800M or 8G.")
+    return int(float(match[1]) * _BINARY_UNITS[match[2] or "M"])
+
+
+def format_size(size: int) -> str:
+    unit = next((unit for unit in "TGM" if size >= _BINARY_UNITS[unit]), "K")
+    return f"{size / _BINARY_UNITS[unit]:.1f} {unit}iB"
+
+
+def _whole_number(match: re.Match[str] | None, units: dict[str, int]) -> int | None:
+    """Multiply a matched number by its matched unit. Give None unless that is a whole number."""
+    if not match:
+        return None
+    number = Fraction(match[1]) * units[match[2]]
+    return int(number) if number.denominator == 1 else None
+
+
+def parse_bound(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,15})?(?:E[0-9]{1,2})?)([KMG]?)", text.upper())
+    if (bound := _whole_number(match, _DECIMAL_UNITS)) is None:
+        raise InputError(f"{text[:40]!r} is not a bound. Give a whole number, like 500000 or 30M.")
+    return bound
+
+
+def parse_length(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)([KM]?)", text.strip().upper())
+    if (length := _whole_number(match, _BINARY_UNITS)) is None:
+        raise InputError(f"{text!r} is not a length. Give a number of words, like 384K or 7.5M.")
+    return length
+
+
+def format_length(length: int) -> str:
+    unit = next((unit for unit in "MK" if length >= _BINARY_UNITS[unit]), "")
+    return f"{length / _BINARY_UNITS[unit]:.10g}{unit}"
+
+
+def format_duration(seconds: float) -> str:
+    for unit, name in ((86400, "days"), (3600, "hours"), (60, "min")):
+        if seconds >= 2 * unit:
+            return f"{seconds / unit:.1f} {name}"
+    return f"{seconds:.0f} s"

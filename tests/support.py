@@ -270,6 +270,7 @@ class Buffers:
         if name == "digits":
             engine._leave_matrix()
         buffer = self._register if name == "digits" else engine._matrix
+        buffer = getattr(buffer, "array", buffer)
         if isinstance(buffer, np.ndarray):
             yield buffer.reshape(-1).view(np.uint8)
         else:

@@ -1,20 +1,32 @@
 """`prp check` against kernels with planted faults."""
 
+import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from support import editing_kernels, hex64, prp_residue, run_cli
+from support import COMPOSITE, editing_kernels, hex64, pretending, prp_residue, run_cli
 
 import prp
+from prp.backends import choose_backend
 from prp.cpu.engine import CpuEngine
+from prp.diagnostics import checker, startup
+from prp.errors import ComputeError
+from prp.gpu import program
 from prp.gpu.engine import GpuEngine
+from prp.gpu.family import GpuFamily
+from prp.modulus import Modulus
+from prp.oracle import OracleEngine
 from prp.transform import tables
 from prp.transform.passes import Pass
+from prp.transform.rings import M31M61
 
 P = 44497  # each work-group has several strips, so every path of the carry runs
-# 3^(2^k) has 2^k log2(3) bits: for k = 4 it outgrows a digit, and for k = 15 the modulus.
+CPU, GPU = prp.Options(backend="cpu"), prp.Options(backend="gpu")
+SQUARINGS_IN_THE_OPERATIONS = 1 + 2 + 3 + 3 + 2 + 3 + 1
+# Each has an edit, and the operation, stage and iteration at which it must be found.
 FAULTS = {
     "a wrong twiddle": (
         (
@@ -22,15 +34,15 @@ FAULTS = {
             "BACK] + line * radix",
             "BACK] + (line + (line == 3)) * radix",
         ),
-        ("product", range(1, 12)),
+        ("square", "product", 1),
     ),
     "a wrong weight": (
         ("rings/floating.cl", "return digit * weight;", "return digit * weight * 1.01;"),
-        ("columns", [1]),
+        ("square", "columns", 1),
     ),
     "a dropped carry": (
         ("carry.cl", "own_lane() == 0 && any_kept", "own_lane() == 0 && any_kept && thread_id()"),
-        ("carry", range(5, 17)),
+        ("square", "carry", 1),
     ),
     "a dropped carry round the end": (
         (
@@ -38,7 +50,7 @@ FAULTS = {
             "return carries[span > 0 ?",
             "return span + row == 0 ? 0 : carries[span > 0 ?",
         ),
-        ("carry", [15]),
+        ("square", "carry", 1),
     ),
     "swapped indices": (
         (
@@ -46,7 +58,7 @@ FAULTS = {
             "*a = u + round * last.size + 2 * i,",
             "*a = u + round * last.size + 2 * (i ^ 1),",
         ),
-        ("product", range(5, 12)),
+        ("square", "product", 1),
     ),
     "a fault that starts late": (
         (
@@ -56,7 +68,19 @@ FAULTS = {
             global uint *launches = (global uint *)tables->middle_twiddles;  // unused, and 0
             if (get_global_id(0) == 0 && ++*launches >= 57) matrix[0].x *= 1.01;""",
         ),
-        ("product", [57]),
+        ("square", "product", 57 - SQUARINGS_IN_THE_OPERATIONS),
+    ),
+    "a dropped addend on odd words": (
+        ("carry.cl", "? odd_addend : 0", "? 0 : 0"),
+        ("add to an odd word", "carry", 1),
+    ),
+    "a dropped addend on even words": (
+        ("carry.cl", "? even_addend : 0", "? 0 : 0"),
+        ("add to an even word", "carry", 1),
+    ),
+    "a difference that is not taken": (
+        ("product.cl", "factor.difference ? other", "false ? other"),
+        ("multiply by a difference", "product", 2),
     ),
 }
 
@@ -77,17 +101,18 @@ def test_sound_kernels_match():
     ran = run_cli("check", P, "--iters", 70, "--json")
     assert (ran.status, ran.outcome["match"], ran.outcome["iterations"]) == (0, True, 70)
     assert ran.outcome["res64"] == hex64(prp_residue(P, 70))
+    assert (ran.outcome["backend"], ran.outcome["against"]) == ("gpu", "oracle")
     assert not list(Path().iterdir())
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_located(name, device):
-    edit, (stage, iterations) = FAULTS[name]
+    edit, place = FAULTS[name]
     with editing_kernels(*edit):
         ran = run_cli("check", P, "--iters", 70, "--json")
         found = ran.outcome
         assert (ran.status, found["match"], found["wrong_side"]) == (1, False, "gpu")
-        assert found["stage"] == stage and found["first_bad_iteration"] in iterations
+        assert (found["operation"], found["stage"], found["first_bad_iteration"]) == place
         report = Path(found["report"]).read_text()
         assert all(fact in report for fact in (device.name, device.driver, "CL1.2", edit[2]))
         command = shlex.split(report.split("Reproduce with: prp ")[1].splitlines()[0])
@@ -95,10 +120,90 @@ def test_a_planted_fault_is_located(name, device):
         assert again["first_bad_iteration"] == found["first_bad_iteration"]
 
 
-def test_a_fault_that_sparse_values_hide_is_found_from_the_dense_one():
-    with editing_kernels(*FAULTS["a dropped carry round the end"][0]):
-        result = prp.check(P, iters=10)
-    assert (result.start, result.first_bad_iteration, result.stage) == ("dense", 1, "carry")
+def test_the_start_up_test_catches_a_fault_in_any_operation():
+    for name in FAULTS.keys() - {"a fault that starts late"}:
+        with editing_kernels(*FAULTS[name][0]), pytest.raises(ComputeError):
+            startup.check_known_answer(choose_backend(Modulus(P), GPU).open())
+
+
+def emptying(kernel):
+    """Make a kernel return at once, in every program that is built."""
+    build = program.build
+
+    def build_edited(context, device, source, dialect):
+        text = re.sub(
+            rf"(?m)^((?:kernel void|KERNEL\(\w+\)) {kernel}\([^{{]*{{)", r"\1 return;", source.text
+        )
+        return build(context, device, replace(source, text=text), dialect)
+
+    return mock.patch.object(program, "build", build_edited)
+
+
+def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
+    shapes = GpuFamily.shapes
+
+    def open_with_a_middle_stage(family, plan, safe):
+        return family.open_variant(plan, next(s for s in shapes(family, plan) if s.middle_stages))
+
+    monkeypatch.setattr(GpuFamily, "open_default", open_with_a_middle_stage)
+    options = replace(GPU, length=512)
+    builds = choose_backend(Modulus(COMPOSITE * 2 + 1), options).open().builds
+    kernels = {name for build in builds for name in build.program.kernel_names.split(";")}
+    assert len(kernels) >= 7 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
+    for kernel in kernels:
+        with emptying(kernel):
+            ran = run_cli("check", COMPOSITE * 2 + 1, "--length", 512, "--iters", 2, "--json")
+        assert (ran.status, ran.outcome["wrong_side"]) == (1, "gpu"), kernel
+
+
+def test_the_safe_variant_is_checked_too():
+    ladder = CpuEngine.ladder
+
+    def wrong_when_safe(engine, x, bits):
+        ladder(engine, x, bits if engine.variant.fused else [0] * len(bits))
+
+    with mock.patch.object(CpuEngine, "ladder", wrong_when_safe):
+        result = prp.check(P, CPU, iters=2)
+    assert (result.operation, result.wrong_side) == ("ladder, in the safe variant", "cpu")
+
+
+@pytest.mark.parametrize(("method", "operation"), [("_duplicate", "copy"), ("_download", "load")])
+def test_a_fault_outside_the_passes_is_laid_to_memory(method, operation):
+    real = getattr(CpuEngine, method)
+    with mock.patch.object(CpuEngine, method, lambda engine, y: real(engine, engine.load(5))):
+        result = prp.check(P, CPU, iters=2)
+    assert (result.operation, result.stage) == (operation, "memory")
+
+
+def test_without_opencl_the_cpu_engine_is_checked():
+    with pretending():
+        ran = run_cli("check", P, "--iters", 30)
+    assert ran.status == 0 and "on cpu" in ran.out and hex64(prp_residue(P, 30)) in ran.out
+    assert "the oracle checked each operation and 30 iterations" in ran.out
+
+
+@pytest.mark.parametrize("options", [CPU, GPU], ids=["cpu", "gpu"])
+def test_the_cpu_engine_stands_in_when_the_oracle_would_be_slow(monkeypatch, options):
+    monkeypatch.setattr(checker, "_ORACLE_PATIENCE_SECONDS", 0)
+    result = prp.check(P, options, iters=30)
+    assert (result.match, result.against, result.res64) == (True, "cpu", hex64(prp_residue(P, 30)))
+    assert "the oracle checked each operation once" in result.method
+    assert prp.check(P, options, iters=30, against="oracle").against == "oracle"
+
+
+def test_the_oracle_can_be_the_wrong_side():
+    assert prp.check(P, prp.Options(backend="oracle"), iters=5).match
+    with mock.patch.object(OracleEngine, "ladder", lambda engine, x, bits: None):
+        for options in (CPU, prp.Options(backend="oracle")):
+            result = prp.check(P, options, iters=5)
+            assert (result.wrong_side, result.operation) == ("oracle", "ladder")
+
+
+def test_rings_with_no_length_in_common_are_still_compared():
+    m61 = choose_backend(Modulus(1199999989), prp.Options(backend="cpu", ring="m61"))
+    tested, runner = checker._with_ring(m61, M31M61)
+    assert tested.plan == m61.plan and runner.plan.ring == M31M61
+    assert runner.plan.length < tested.plan.length
 
 
 def spoiling_products(engine_class, when):
@@ -114,28 +219,30 @@ def spoiling_products(engine_class, when):
 
 def test_the_cpu_can_be_the_wrong_side():
     with spoiling_products(CpuEngine, lambda: True):
-        result = prp.check(P, iters=10)
+        result = prp.check(P, iters=10, against="fp64")
     assert (result.wrong_side, result.first_bad_iteration, result.stage) == ("cpu", 1, "product")
 
 
 def test_a_fault_that_does_not_repeat_is_called_transient():
-    pending = [True]
+    pending = [True, False]
     with spoiling_products(GpuEngine, lambda: pending and pending.pop()):
         result = prp.check(P, iters=10)
     assert (result.match, result.wrong_side, result.stage) == (False, "gpu", "transient")
 
 
-def test_a_wrong_shared_table_is_laid_to_both():
+@pytest.mark.parametrize("against", [None, "fp64"])
+def test_the_oracle_catches_one_wrong_entry_in_a_shared_table(against):
     from prp.cpu import layout as cpu
     from prp.gpu import layout as gpu
 
-    def doubled(plan, height):
+    def one_wrong(plan, height):
         weights = tables.row_weights(plan, height)
-        return weights._replace(inverse=2 * weights.inverse)
+        weights.inverse[3] *= 2  # so that no round-off shows it
+        return weights
 
     with (
-        mock.patch.object(cpu, "row_weights", doubled),
-        mock.patch.object(gpu, "row_weights", doubled),
+        mock.patch.object(cpu, "row_weights", one_wrong),
+        mock.patch.object(gpu, "row_weights", one_wrong),
     ):
-        result = prp.check(P, iters=10)
-    assert (result.wrong_side, result.first_bad_iteration, result.stage) == ("both", 1, "carry")
+        result = prp.check(P, iters=10, against=against)
+    assert (result.wrong_side, result.first_bad_iteration, result.stage) == ("gpu", 1, "carry")

@@ -124,8 +124,8 @@ def test_no_platform_at_all():
     with mock.patch.object(cl, "get_platforms", side_effect=cl.LogicError("no platform")):
         assert run_cli("test", P, "--json").outcome["backend"] == "cpu"
         assert run_cli("devices").status == 0
-        for command in (("test", P, "--backend", "gpu"), ("check", P)):
-            ran = run_cli(*command)
+        for command in ("test", "check"):
+            ran = run_cli(command, P, "--backend", "gpu")
             assert ran.status == 3 and ran.err.count("\n") == 1 and "driver" in ran.err
 
 

@@ -12,6 +12,8 @@ from unittest import mock
 import pytest
 from support import PRIME, Buffers, assert_arithmetic, assert_cpu_arithmetic_at_the_edges
 
+import prp
+from prp.backends import choose_backend
 from prp.cpu import tasks
 from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
@@ -239,3 +241,21 @@ def test_a_nan_is_refused(family):
     engine.square(x, 2)
     with pytest.raises(RoundoffError, match="out of range"):
         engine.read(x)
+
+
+@pytest.mark.parametrize("backend", ["oracle", "cpu", "gpu"])
+def test_a_register_owns_its_round_off(backend):
+    plan = Plan(Modulus(29 * 256), 256)
+    engine = choose_backend(Modulus(PRIME), prp.Options(backend=backend)).open(plan)
+    bad, good = engine.load(2**27), engine.load(3)  # the square of the first is too large
+    engine.square(bad)
+    engine.square(good)
+    assert engine.read(good) == 9
+    times_bad, less_bad = engine.load(0), engine.load(0)  # these products are sound in themselves
+    engine.mul(times_bad, engine.prepare(bad))
+    engine.mul(less_bad, engine.prepare(good), minus=engine.prepare(bad))
+    for spoiled in (bad, bad, engine.copy(bad), times_bad, less_bad):
+        with pytest.raises(RoundoffError):
+            engine.read(spoiled)
+    engine.mul(good, engine.prepare(good))
+    assert engine.read(good) == 81

@@ -4,6 +4,7 @@ import itertools
 import random
 import re
 from dataclasses import replace
+from functools import partial
 
 import numba
 import numpy as np
@@ -26,6 +27,8 @@ from prp import backends
 from prp.cpu.family import CpuFamily
 from prp.cpu.points import new_points, traced
 from prp.cpu.simd import LANES
+from prp.diagnostics.operations import every_operation, square
+from prp.diagnostics.trace import first_bad_pass
 from prp.errors import RoundoffError
 from prp.files.tuning import Winner, with_ring, write_winner
 from prp.gpu import probe, program
@@ -280,12 +283,11 @@ def test_check_sets_one_ring_against_another(ring, against, bitwise):
 
 @pytest.mark.parametrize("ring", [FP32, *EXACT], ids=lambda ring: ring.name)
 def test_the_trace_reads_every_rings_matrix(ring):
-    from prp.diagnostics.trace import first_bad_pass
-
     value, plan = random.Random(1).getrandbits(P - 1), choose_plan(Modulus(P), 1152, ring)
     engine = CpuFamily(1).open_default(plan, False)
-    assert first_bad_pass(engine, engine.load(value), value, 3) is None
-    assert first_bad_pass(engine, engine.load(value), value + 1, 3) == (1, "columns")
+    assert first_bad_pass(engine, partial(every_operation, plan), value) is None
+    engine.load = lambda value, load=engine.load: load(value + 1)
+    assert first_bad_pass(engine, partial(square, 3), value) == (1, "columns")
 
 
 def test_check_locates_a_fault_in_an_exact_kernel():
@@ -299,7 +301,7 @@ def test_buffers_are_compared_even_where_the_residues_agree(monkeypatch):
 
     real = GpuEngine.matrix
     monkeypatch.setattr(GpuEngine, "matrix", lambda engine: np.roll(real(engine), 1, axis=2))
-    result = prp.check(P, prp.Options(ring="m31"), iters=3)
+    result = prp.check(P, prp.Options(ring="m31"), iters=3, against="m31")
     assert (result.match, result.stage, result.wrong_side) == (False, "columns", "gpu")
 
 
@@ -312,3 +314,9 @@ def test_the_ladder_ends_on_an_exact_ring_and_remembers_it(monkeypatch):
     assert "WARNING" not in ran.err
     assert run_cli("test", P, "--backend", "cpu", "--ring", "fp64").status == 3
     assert recovery._exact_rung(Modulus(136279841))[0].plan.length == 4 << 20
+
+
+def test_neither_side_is_blamed_if_big_integers_fault_neither(monkeypatch):
+    monkeypatch.setattr("prp.diagnostics.comparison.first_differing_pass", lambda *_: "product")
+    result = prp.check(P, prp.Options(ring="m31"), iters=3, against="m31")
+    assert (result.match, result.stage, result.wrong_side) == (False, "transient", "neither")

@@ -1,4 +1,4 @@
-"""The interface between the algorithms and the three kinds of arithmetic."""
+"""The interface between the algorithms and the four engines that do their arithmetic."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import Any, Protocol, TypeAlias
 from prp.modulus import Modulus
 from prp.units import format_length
 
-# Opaque: only the engine that made a value may look inside it.
-Reg: TypeAlias = Any
-Prepared: TypeAlias = Any
+# Only the engine that made one of these may look inside it.
+Reg: TypeAlias = Any  # a register, which holds one residue
+Prepared: TypeAlias = Any  # a residue that has been transformed, ready to multiply by
 
-COPY_BYTES = 256 * 2**20  # a copy this large outgrows the caches
+# The strain on a convolution sum is its round-off or, in an exact ring, its size as a share of the
+# ring's modulus. Past 0.5 the sum comes out wrong, and its strain then looks like 1 - strain.
+STRAIN_LIMIT = 0.45
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,11 @@ class EngineInfo:
         return f"{self.backend} ({self.device}){transform if self.length else ''}"
 
 
-@dataclass(frozen=True)
-class Cost:
-    """What one kernel or pass took, and the memory traffic that it cannot avoid."""
-
-    name: str
-    seconds: float
-    bytes_moved: int
-
-
 class Engine(Protocol):
-    """Arithmetic mod 2^p - 1. Only x is ever written. Work may run behind the caller."""
+    """Arithmetic modulo one number.
+
+    An operation changes only its argument x. It may return before its work is done.
+    """
 
     modulus: Modulus
     info: EngineInfo
@@ -49,12 +45,16 @@ class Engine(Protocol):
     def load(self, value: int) -> Reg: ...
 
     def read(self, y: Reg) -> int:
-        """Give y in [0, 2^p - 1). Raise RoundoffError if work since the last read was unsafe."""
+        """Give y, fully reduced.
+
+        Raise RoundoffError if any product that led to y was unsafe. A register owns its round-off
+        and passes it on to whatever is computed from it. Other registers are not affected.
+        """
 
     def copy(self, y: Reg) -> Reg: ...
 
     def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
-        """Repeat `count` times: shift <- 2 shift mod p, then x <- x^2 + plus 2^shift."""
+        """Repeat `count` times: double the shift, then x <- x^2 + plus 2^shift."""
 
     def ladder(self, x: Reg, bits: Sequence[int]) -> None:
         """For each bit: x <- x^2 3^bit."""

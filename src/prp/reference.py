@@ -1,4 +1,4 @@
-"""The engine on big integers: the ground truth for the other two."""
+"""The engine on big integers, which is the ground truth for the other three."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,20 +30,23 @@ class BigintEngine:
     def copy(self, y: Number) -> Number:
         return Number(y.value)
 
+    def _set_to_product(self, x: Number, product: int, factor: int = 1, addend: int = 0) -> None:
+        x.value = self.modulus.reduce(product * factor + addend)
+
     def square(self, x: Number, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         for _ in range(count):
             shift = self.modulus.shift_after(shift, 1)
-            x.value = self.modulus.reduce(x.value * x.value + (gmpy2.mpz(plus) << shift))
+            self._set_to_product(x, x.value * x.value, addend=gmpy2.mpz(plus) << shift)
 
     def ladder(self, x: Number, bits: Sequence[int]) -> None:
         for bit in bits:
-            x.value = self.modulus.reduce(x.value * x.value * 3**bit)
+            self._set_to_product(x, x.value * x.value, factor=3**bit)
 
     def prepare(self, y: Number) -> int:
         return y.value
 
     def mul(self, x: Number, y: int, minus: int | None = None) -> None:
-        x.value = self.modulus.reduce(x.value * (y - (minus or 0)))
+        self._set_to_product(x, x.value * (y - (minus or 0)))
 
     def wait(self) -> None:
-        """Nothing runs behind the caller."""
+        """Every operation has ended by the time that it returns."""

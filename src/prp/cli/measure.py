@@ -30,21 +30,26 @@ def _odd(exponents: Sequence[str]) -> list[Modulus]:
 @click.command()
 @click.argument("p")
 @click.option("--iters", default=100, metavar="N", show_default=True, help="From each start.")
-@click.option("--against", metavar="RING", help="The CPU's ring. Default: the same as OpenCL's.")
+@click.option(
+    "--against",
+    metavar="oracle|RING",
+    help="What runs those iterations beside it: the oracle, or the CPU engine in a ring. "
+    "Default: the oracle, unless that would take over a minute.",
+)
 @shared(*ENGINE, *OUTPUT)
 def check(
     p: str, iters: int, against: str | None, folder: Path, as_json: bool, **options: Any
 ) -> int:
-    """Run the CPU oracle and OpenCL, and compare whole residues."""
+    """Compare OpenCL, or else the CPU engine, with the oracle in every operation."""
     result = run_check(parse_exponent(p), iters, Options(**options), folder, against)
-    text = f"M{result.exponent}: the CPU ({result.cpu_ring}) and {result.device} ({result.ring}) "
+    text = f"M{result.exponent} on {result.backend} ({result.device}, {result.ring}): "
     if result.match:
-        text += f"match for {iters} iterations, res64 {result.res64}"
-        text += ", bit for bit after each pass" * result.bitwise
+        text += f"match, res64 {result.res64}. To find that, {result.method}."
     else:
         text += (
-            f"DIFFER at iteration {result.first_bad_iteration} (start: {result.start}, "
-            f"stage: {result.stage}, wrong side: {result.wrong_side}). See {result.report}"
+            f"the residues DIFFER. Wrong side: {result.wrong_side}. Operation: {result.operation}, "
+            f"at iteration {result.first_bad_iteration} from the start value {result.start}. "
+            f"Stage: {result.stage}. See {result.report}"
         )
     emit(result, as_json, text)
     return 0 if result.match else 1
@@ -105,8 +110,10 @@ def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) 
     choices = [
         ring_choices(p, Options(**options)) for p in _odd(exponents or _BENCH_EXPONENTS[-1:])
     ]
-    if any(rings[0][1].name == "bigint" for rings in choices):
-        raise InputError("Big integers have nothing to tune. Give another backend or a larger P.")
+    if any(not rings[0][1].has_variants for rings in choices):
+        raise InputError(
+            "Big integers and the oracle have nothing to tune. Give another backend or a larger P."
+        )
     for result in map(run_tune, choices):
         text = (
             f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter with {result.ring} at length "

@@ -1,1 +1,1 @@
-"""The Numba engine: the oracle that the OpenCL kernels mirror."""
+"""The CPU engine: the oracle's three passes, made fast with SIMD, tiles and threads."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -39,7 +40,15 @@ class Variant:
         return f"{self.height}x{self.width}, {carry} carry, {LANES} lanes, {self.threads} {threads}"
 
 
-class CpuEngine(TransformEngine[Digits, Points]):
+@dataclass
+class Stored:
+    """A register's digits or a spectrum's points, with the worst strain that led to them."""
+
+    array: NDArray[Any]
+    strain: float = 0.0
+
+
+class CpuEngine(TransformEngine[Stored, Stored]):
     def __init__(self, plan: Plan, variant: Variant) -> None:
         self.variant, self._arithmetic = variant, ARITHMETIC[plan.ring.name]
         self.row_order = row_order(plan.ring, variant.height, first_radix(plan.length))
@@ -68,17 +77,17 @@ class CpuEngine(TransformEngine[Digits, Points]):
     def run(
         self,
         passes: Sequence[Pass],
-        x: Digits,
+        x: Stored,
         extras: Sequence[Extra] = (PLAIN,),
-        spectra: Sequence[Points] = (),
+        spectra: Sequence[Stored] = (),
     ) -> None:
         key = tuple(passes)
         if key not in self._tasks:
             self._tasks[key] = tasks.list_tasks(key, self.plan, self._layout, self.variant.threads)
-        spectrum, minus = [*spectra, self._matrix, self._matrix][:2]  # any array will do for none
+        spectrum, minus = [*(one.array for one in spectra), self._matrix, self._matrix][:2]
         repeats = np.array(extras, np.int64)
         job = tasks.Job(
-            self._tasks[key], repeats, x, spectrum, minus, self._matrix, self._span_carries
+            self._tasks[key], repeats, x.array, spectrum, minus, self._matrix, self._span_carries
         )
         board = team.new_board()
         began, used = time.monotonic(), time.process_time()
@@ -89,6 +98,10 @@ class CpuEngine(TransformEngine[Digits, Points]):
         elapsed, used = time.monotonic() - began, time.process_time() - used
         if helpers and elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed:
             self._alone_until = began + _ALONE_RUNS * elapsed
+        if Pass.PREPARE in passes:
+            spectra[0].strain = x.strain
+        carried = self._take_strain() if Pass.CARRY in passes else 0.0
+        x.strain = max([x.strain, carried, *(one.strain for one in spectra)])
 
     def wait(self) -> None:
         """`run` has already waited."""
@@ -105,22 +118,25 @@ class CpuEngine(TransformEngine[Digits, Points]):
     def _in_word_order(self, digits: Digits) -> Digits:
         return digits.reshape(-1, self._shape.height, 2, LANES).transpose(1, 3, 0, 2)
 
-    def _upload(self, digits: Digits) -> Digits:
+    def _upload(self, digits: Digits) -> Stored:
         x = self._new_digits()
         view = self._in_word_order(x)
         view[...] = digits.reshape(view.shape)
-        return x
+        return Stored(x)
 
-    def _download(self, y: Digits) -> Digits:
-        return self._in_word_order(y).ravel()
+    def _download(self, y: Stored) -> Digits:
+        return self._in_word_order(y.array).ravel()
 
-    def _duplicate(self, y: Digits) -> Digits:
+    def _duplicate(self, y: Stored) -> Stored:
         copy = self._new_digits()
-        copy[...] = y
-        return copy
+        copy[...] = y.array
+        return Stored(copy, y.strain)
 
-    def _new_spectrum(self) -> Points:
-        return new_points(self.plan.ring, self._shape.bands * self._shape.strips * TILE)
+    def _new_spectrum(self) -> Stored:
+        return Stored(new_points(self.plan.ring, self._shape.bands * self._shape.strips * TILE))
+
+    def _strain_of(self, y: Stored) -> float:
+        return y.strain
 
     def _take_strain(self) -> float:
         strain = self._arithmetic.strain(

@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 
 from prp.cpu.engine import CpuEngine, Variant
 from prp.cpu.layout import heights
+from prp.cpu.profile import profile
 from prp.cpu.simd import LANES
 from prp.system.cache import source_digest
 from prp.system.processors import usable_cores, usable_cpus
@@ -15,6 +16,8 @@ _WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
 
 
 class CpuFamily:
+    profile = staticmethod(profile)
+
     def __init__(self, threads: int | None) -> None:
         self._threads, self._cpus = threads, usable_cpus()
         self._cores = usable_cores()

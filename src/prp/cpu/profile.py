@@ -8,10 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from prp.cpu.carry import Digits
-from prp.cpu.engine import CpuEngine
-from prp.engine import COPY_BYTES, Cost
-from prp.transform.passes import Pass
+from prp.cpu.engine import CpuEngine, Stored
+from prp.transform.passes import COPY_BYTES, Cost, Pass
 
 _REPEATS = 7
 _NAMES = {Pass.FUSED: "carry", Pass.CARRY: "carry", Pass.COLUMNS: "columns", Pass.SQUARE: "square"}
@@ -27,7 +25,7 @@ def _median_seconds(steps: list[Callable[[], object]]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def profile(engine: CpuEngine, x: Digits) -> tuple[list[Cost], Cost]:
+def profile(engine: CpuEngine, x: Stored) -> tuple[list[Cost], Cost]:
     """Give the cost of each pass in a squaring of x, and that of a plain copy."""
     engine.square(x)
     passes, threads = [*engine.between_products, Pass.SQUARE], engine.variant.threads
@@ -40,7 +38,7 @@ def profile(engine: CpuEngine, x: Digits) -> tuple[list[Cost], Cost]:
         Cost(
             _NAMES[step],
             seconds,
-            matrix + (x.nbytes if step in (Pass.CARRY, Pass.COLUMNS) else matrix),
+            matrix + (x.array.nbytes if step in (Pass.CARRY, Pass.COLUMNS) else matrix),
         )
         for step, seconds in zip(passes, times, strict=True)
     ]

@@ -1,36 +1,43 @@
-"""Run the CPU oracle and OpenCL side by side, and find out where and why they differ."""
+"""`prp check`: compare an engine with the oracle, in every operation and over a long stretch."""
 
 import logging
-import platform
-import time
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prp.backends import Backend, Options, choose_backend
-from prp.diagnostics.trace import buffers_differ, first_bad_pass
-from prp.engine import Engine, Reg
-from prp.errors import InputError, RoundoffError
-from prp.modulus import res64, with_odd_exponent
-from prp.system.disk import make_folder, replace_file
+from prp.backends import Backend, Options, choose_backend, list_devices
+from prp.diagnostics.comparison import (
+    Fault,
+    RememberingSide,
+    Side,
+    first_differing_buffers,
+    first_fault,
+    operation_trials,
+    stretch_trials,
+)
+from prp.diagnostics.matrices import shared_fields
+from prp.diagnostics.report import write_report
+from prp.engine import Engine
+from prp.errors import InputError
+from prp.modulus import Modulus, res64, with_odd_exponent
 from prp.system.stopping import Stop
-from prp.transform.passes import Pass, TransformEngine
 from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, lengths
 from prp.transform.rings import RINGS
 from prp.transform.rings.base import Ring
-from prp.transform.rings.modular import Modular
-from prp.units import format_length, require_count
-from prp.version import __version__
+from prp.units import require_count
 
-_STRIDE = 20  # iterations between comparisons; a mismatch is then traced pass by pass
+_ORACLE_PATIENCE_SECONDS = 60.0
+_ORACLE_SECONDS_PER_N_LOG_N = 1e-8  # of an iteration, on an ordinary core
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`res64` is that of 3^(2^iterations). `start` to `report` describe a mismatch."""
+    """docs/commands.md explains each field. `res64` is that of 3^(2^iterations)."""
 
     exponent: int
     iterations: int
@@ -45,183 +52,118 @@ class CheckResult:
     wrong_side: str | None = None
     report: str | None = None
     cpu_ring: str = ""
-    bitwise: bool = False  # whether the buffers were compared after each pass, too
+    bitwise: bool = False
+    operation: str | None = None
+    backend: str = ""
+    against: str = ""
+    method: str = ""
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Some squarings in a run from a named start."""
-
-    start: str
-    done: int
-    count: int
-
-
-@dataclass(frozen=True)
-class Fault:
-    start: str
-    iteration: int
-    stage: str
-    wrong_side: str
+def _backend_to_test(modulus: Modulus, options: Options) -> Backend:
+    """Take OpenCL wherever there is any, even on a device that is no GPU."""
+    if options.backend == "bigint":
+        raise InputError("Big integers are what the engines are judged by. Omit --backend.")
+    if options.backend == "auto" and list_devices():
+        options = replace(options, backend="gpu")
+    return choose_backend(modulus, options)
 
 
-def _read(engine: Engine, x: Reg) -> int | None:
-    try:
-        return engine.read(x)
-    except RoundoffError:
+def _oracle_is_quick(oracle: Backend, iterations: int) -> bool:
+    length = oracle.plan.length
+    seconds = 2 * iterations * length * math.log2(length) * _ORACLE_SECONDS_PER_N_LOG_N
+    return seconds <= _ORACLE_PATIENCE_SECONDS
+
+
+def _with_ring(tested: Backend, ring: Ring) -> tuple[Backend, Backend]:
+    """Give the backend to test, and the CPU engine in a ring.
+
+    Their buffers can be compared if they have a field and a length in common. So the tested
+    backend moves to such a length if there is one, unless the user chose its length.
+    """
+    plan = tested.plan
+    if ring == plan.ring:
+        return tested, tested.on_cpu(plan)
+    other = choose_plan(plan.modulus, None, ring)
+    if shared_fields(plan.ring, ring):
+        least = max(plan.length, other.length)
+        common = sorted(n for n in lengths(plan.ring) if n in lengths(ring) and n >= least)
+        if common and common[0] == plan.length:
+            return tested, tested.on_cpu(replace(other, length=plan.length))
+        if common and tested.options.length is None:
+            moved = replace(tested, plan=replace(plan, length=common[0]), tuned=None)
+            return moved, tested.on_cpu(replace(other, length=common[0]))
+    return tested, tested.on_cpu(other)
+
+
+def _stand_in(tested: Backend) -> Backend:
+    """Give the CPU engine that runs the long stretch when the oracle would take too long."""
+    cpu = tested.on_cpu()
+    if tested.name == "cpu" and cpu.plan == tested.plan:  # it must not be the very same engine
+        return tested.on_cpu(cpu.plan.longer())
+    return cpu
+
+
+def _with_the_same_height(tested: Any, cpu: Backend) -> Callable[[], Engine] | None:
+    """Give a way to open a CPU engine whose matrix must equal the tested one's, if there is any."""
+    if cpu.plan.length != tested.info.length or not shared_fields(tested.plan.ring, cpu.plan.ring):
         return None
+    family = cpu.family()
+    for shape in family.shapes(cpu.plan):
+        if shape.height == tested.variant.height:
+            return partial(family.open_variant, cpu.plan, shape)
+    return None
 
 
-def _share_a_field(a: Ring, b: Ring) -> bool:
-    both_exact = isinstance(a, Modular) and isinstance(b, Modular)
-    return both_exact and bool(set(a.part_types) & set(b.part_types))
+class _Check:
+    """`voucher` checks each operation once, and `runner` runs the long stretches."""
 
-
-def _plans(backend: Backend, against: Ring) -> tuple[Plan, Plan]:
-    """Give OpenCL's plan and the CPU's. Rings that share a field get a length that both have."""
-    plan = backend.plan
-    if against == plan.ring:
-        return plan, plan
-    other = choose_plan(plan.modulus, None, against)
-    if _share_a_field(plan.ring, against):
-        both = sorted(set(lengths(plan.ring)) & set(lengths(against)))
-        length = next(n for n in both if n >= max(plan.length, other.length))
-        if length == plan.length or backend.options.length is None:
-            return replace(plan, length=length), replace(other, length=length)
-    return plan, other
-
-
-class Comparison:
-    def __init__(
-        self,
-        backend: Backend,
-        plan: Plan,
-        safe: bool,
-        starts: dict[str, int],
-        iterations: int,
-        cpu_plan: Plan | None = None,
-    ) -> None:
-        self._backends = {"gpu": backend, "cpu": backend.on_cpu()}
-        self._plan, self._safe, self._starts, self._iterations = plan, safe, starts, iterations
-        self._cpu_plan = cpu_plan or plan
-        self.bitwise = plan.length == self._cpu_plan.length and _share_a_field(
-            plan.ring, self._cpu_plan.ring
-        )
-        self.engines = {"gpu": self._open("gpu")}
-        self.engines["cpu"] = self._open("cpu")
-        self.ends: dict[str, int] = {}
-
-    def _open(self, side: str) -> TransformEngine[Any, Any]:
-        backend, plan = self._backends[side], self._plan if side == "gpu" else self._cpu_plan
-        if side == "cpu" and self.bitwise:
-            height, family = len(self.engines["gpu"].row_order.pair_of), backend.family()
-            shape = next(shape for shape in family.shapes(plan) if shape.height == height)
-            return family.open_variant(plan, shape)
-        return backend.open_transform(plan, self._safe)
-
-    def _stretches(self) -> Iterator[Stretch]:
-        for start in self._starts:
-            done = 0
-            while done < self._iterations:
-                count = min(_STRIDE if done else 2, self._iterations - done)
-                yield Stretch(start, done, count)
-                done += count
-
-    def _truth(self, value: int, count: int) -> int:
-        for _ in range(count):
-            value = self._plan.modulus.square(value)
-        return value
+    def __init__(self, tested: Backend, voucher: Backend, runner: Backend, iterations: int) -> None:
+        self._backend, self._iterations = tested, iterations
+        self.tested = Side(tested.open)
+        self._voucher = RememberingSide(voucher.open)
+        self.reference: Side = self._voucher
+        twin = None
+        if runner.name == "cpu" and tested.has_variants:
+            twin = _with_the_same_height(self.tested.engine, runner)
+        self._runner = self._voucher if runner is voucher else Side(twin or runner.open)
+        self.bitwise = twin is not None
+        self.res64: str | None = None
 
     def first_fault(self) -> Fault | None:
-        for stretch in self._stretches():
-            if not stretch.done:
-                agreed = self._starts[stretch.start]
-                registers = {side: engine.load(agreed) for side, engine in self.engines.items()}
-            for side, engine in self.engines.items():
-                engine.square(registers[side], stretch.count)
-            values = {side: _read(engine, registers[side]) for side, engine in self.engines.items()}
-            value = values["cpu"]
-            # The engines share their tables, so big integers vouch for the first squarings.
-            if value is None or value != values["gpu"] or not stretch.done:
-                value = self._truth(agreed, stretch.count)
-                if wrong := [side for side in values if values[side] != value]:
-                    iteration, stage = min(self._trace(side, stretch, agreed) for side in wrong)
-                    side = wrong[0] if len(wrong) == 1 else "both"
-                    return Fault(stretch.start, iteration, stage, side)
-            agreed = value
-            if stretch.done + stretch.count == self._iterations:
-                self.ends[stretch.start] = value
-        return self._first_differing_buffers() if self.bitwise else None
-
-    def _first_differing_buffers(self) -> Fault | None:
-        """Go from the last start again, one pass at a time."""
-        *_, (start, value) = self._starts.items()
-        engines = list(self.engines.values())
-        for iteration in range(1, self._iterations + 1):
-            registers = [engine.load(value) for engine in engines]
-            stage = buffers_differ(engines, registers)
-            for engine, x in zip(engines, registers, strict=True):
-                engine.run([Pass.CARRY], x)
-            first, second = map(_read, engines, registers)
-            if stage or first is None or first != second:
-                sides = self.engines.items()
-                wrong = [side for side, e in sides if first_bad_pass(e, e.load(value), value, 1)]
-                side = wrong[0] if len(wrong) == 1 else "both"
-                return Fault(start, iteration, stage or "carry" if wrong else "transient", side)
-            value = first
+        """Afterwards `tested` and `reference` are the two sides that were compared last."""
+        backend, iterations, tested = self._backend, self._iterations, self.tested
+        dense = backend.plan.modulus.dense_residue(seed=backend.plan.exponent)
+        each_operation = operation_trials(backend.plan, "dense", dense)
+        if fault := first_fault(tested, self._voucher, each_operation):
+            return fault
+        self.reference = self._runner
+        if fault := first_fault(tested, self._runner, stretch_trials("3", 3, iterations)):
+            return fault
+        self.res64 = res64(tested.result or 0)
+        # The first squarings of 3 are nearly all zeros, so a dense value follows.
+        if fault := first_fault(tested, self._runner, stretch_trials("dense", dense, iterations)):
+            return fault
+        if self.bitwise:
+            fault = first_differing_buffers(tested, self._runner, "dense", dense, iterations)
+        if fault or not backend.has_variants:
+            return fault
+        open_safe = partial(Side, partial(backend.open, safe=True))
+        self.tested = Stop().watch(open_safe, f"compiling the safe variant for {backend}")
+        self.reference = self._voucher
+        if fault := first_fault(self.tested, self._voucher, each_operation):
+            return replace(fault, operation=f"{fault.operation}, in the safe variant")
         return None
 
-    def _trace(self, side: str, bad: Stretch, agreed: int) -> tuple[int, str]:
-        """Repeat everything on a new engine, since a fault may depend on all that came before."""
-        engine = self._open(side)
-        for stretch in self._stretches():
-            if not stretch.done:
-                x = engine.load(self._starts[stretch.start])
-            if stretch == bad:
-                break
-            engine.square(x, stretch.count)
-            _read(engine, x)
-        iteration, stage = first_bad_pass(engine, x, agreed, bad.count) or (bad.count, "transient")
-        return bad.done + iteration, stage
 
-    def write_report(self, fault: Fault | None, folder: Path) -> Path:
-        gpu: Any = self.engines["gpu"]
-        device, p = gpu.device, self._plan.modulus.exponent
-        command = (
-            f"prp check {p} --iters {self._iterations} --length {format_length(self._plan.length)} "
-            f"--ring {self._plan.ring.name} --against {self._cpu_plan.ring.name} "
-            f"--device {device.selector}"
-        )
-        finding = "The mismatch did not happen again, which points to the hardware."
-        if fault:
-            finding = (
-                f"Wrong side: {fault.wrong_side}\nStart: {fault.start}\n"
-                f"First bad iteration: {fault.iteration}\nPass: {fault.stage}"
-            )
-        text = (
-            f"prp {__version__}: the CPU and OpenCL disagree on M{p}\n\n{finding}\n"
-            f"Reproduce with: {command}\n\n"
-            f"System: {platform.platform()}, Python {platform.python_version()}\n"
-            f"Device: {device.name}\nPlatform: {device.platform}\nDriver: {device.driver}\n"
-            f"OpenCL engine: {gpu.info}\nCPU engine: {self.engines['cpu'].info}\n"
-        )
-        for build in gpu.builds:
-            text += (
-                f"\nProgram: {build.source.name}\nBuild options: {build.options}\n\n"
-                f"Build log:\n{build.log.strip()}\n\nKernel source:\n{build.source.text}"
-            )
-        make_folder(folder)
-        path = folder / f"prp-check-M{p}-{time.strftime('%Y%m%d-%H%M%S')}.txt"
-        replace_file(path, [text.encode()])
-        return path
-
-
-def investigate(
-    backend: Backend, plan: Plan, safe: bool, start: int, iterations: int, folder: Path
-) -> Path:
-    """Look into a mismatch that a running test met, and give the report."""
-    comparison = Comparison(backend, plan, safe, {"the running test": start}, iterations)
-    return comparison.write_report(comparison.first_fault(), folder)
+def _method(runner: Backend, iterations: int, bitwise: bool) -> str:
+    if runner.name != "cpu":
+        reference = "the oracle" if runner.name == "oracle" else "big integers"
+        return f"{reference} checked each operation and {iterations} iterations"
+    method = (
+        f"the oracle checked each operation once, and the CPU engine in {runner.plan.ring.name} "
+        f"checked {iterations} iterations"
+    )
+    return f"{method}, bit for bit after each pass" if bitwise else method
 
 
 def run_check(
@@ -229,35 +171,67 @@ def run_check(
 ) -> CheckResult:
     modulus = with_odd_exponent(p)
     require_count(iterations, "--iters", 1, 2**63)
-    if p < MIN_TRANSFORM_EXPONENT:
+    if modulus.exponent < MIN_TRANSFORM_EXPONENT:
         raise InputError(
-            f"M{p} is too small for a transform. Give {MIN_TRANSFORM_EXPONENT} or more."
+            f"{modulus} is too small for a transform. Give {MIN_TRANSFORM_EXPONENT} or more."
         )
-    if options.backend in ("cpu", "bigint"):
-        raise InputError("`check` always runs both the CPU and OpenCL. Omit --backend.")
-    if against not in (None, *RINGS):
-        raise InputError(f"There is no ring {against!r}. Choose from {', '.join(RINGS)}.")
-    backend = choose_backend(modulus, replace(options, backend="gpu"))
-    plan, cpu_plan = _plans(backend, RINGS[against] if against else backend.plan.ring)
-    # The first squarings of 3 are nearly all zeros, so a dense value follows.
-    starts = {"3": 3, "dense": modulus.dense_residue(seed=p)}
-    comparison = Stop().watch(
-        lambda: Comparison(backend, plan, False, starts, iterations, cpu_plan),
-        f"compiling for {backend}",
+    if against not in (None, "oracle", *RINGS):
+        raise InputError(f"--against takes oracle or a ring: {', '.join(RINGS)}. Not {against!r}.")
+    if against and options.backend == "oracle":
+        raise InputError("The oracle is checked against big integers. Omit --against.")
+    tested = _backend_to_test(modulus, options)
+    voucher_name = "bigint" if tested.name == "oracle" else "oracle"
+    voucher = runner = choose_backend(modulus, Options(backend=voucher_name))
+    if against in RINGS:
+        tested, runner = _with_ring(tested, RINGS[against])
+    elif not against and voucher.name == "oracle" and not _oracle_is_quick(voucher, iterations):
+        runner = _stand_in(tested)
+
+    check = Stop().watch(
+        partial(_Check, tested, voucher, runner, iterations), f"compiling for {tested}"
     )
-    info = comparison.engines["gpu"].info
-    log.info("M%d: comparing the CPU with %s.", p, info)
-    fault = comparison.first_fault()
-    last = res64(comparison.ends["3"]) if "3" in comparison.ends else None
-    result = CheckResult(p, iterations, not fault, last, info.device, info.ring, info.length)
-    result = replace(result, cpu_ring=cpu_plan.ring.name, bitwise=comparison.bitwise)
-    if not fault:
+    info = check.tested.engine.info
+    log.info("%s: checking %s.", modulus, info)
+    fault = check.first_fault()
+    result = CheckResult(
+        exponent=modulus.exponent,
+        iterations=iterations,
+        match=fault is None,
+        res64=check.res64,
+        device=info.device,
+        ring=info.ring,
+        length=info.length,
+        cpu_ring=runner.plan.ring.name,
+        bitwise=check.bitwise,
+        backend=info.backend,
+        against=runner.name,
+        method=_method(runner, iterations, check.bitwise),
+    )
+    if fault is None:
         return result
+    flags = f"--iters {iterations}" + (f" --against {against}" if against else "")
+    report = write_report(tested, check.tested.engine, check.reference.engine, fault, flags, folder)
     return replace(
         result,
+        operation=fault.operation,
         start=fault.start,
         first_bad_iteration=fault.iteration,
         stage=fault.stage,
         wrong_side=fault.wrong_side,
-        report=str(comparison.write_report(fault, folder)),
+        report=str(report),
+    )
+
+
+def investigate(
+    backend: Backend, plan: Plan, safe: bool, start: int, iterations: int, folder: Path
+) -> Path:
+    """Look into a mismatch that a running test met, and give the path of the report."""
+    tested, cpu = Side(partial(backend.open, plan, safe)), Side(backend.on_cpu().open)
+    fault = first_fault(tested, cpu, stretch_trials("the running test", start, iterations))
+    fault = fault or first_fault(
+        tested, cpu, operation_trials(plan, "the end of that stretch", tested.result or 0)
+    )
+    flags = f"--iters {iterations}"
+    return write_report(
+        replace(backend, plan=plan), tested.engine, cpu.engine, fault, flags, folder
     )

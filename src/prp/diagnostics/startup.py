@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
+
+import gmpy2
 
 from prp.algorithms.pairing import Costs
 from prp.algorithms.stage2 import Squares
@@ -18,16 +21,27 @@ _DIVISOR = 2**64 - 1469
 
 
 def check_known_answer(engine: Engine) -> None:
-    """Compute with powers of 1 / q. The data is dense, yet the answer takes only linear time."""
-    modulus, q = engine.modulus, _DIVISOR
-    x = engine.load(modulus.divide(1, q))
-    first = engine.prepare(x)
-    engine.square(x, 2)
-    fourth = engine.prepare(x)
+    """Run every operation on the residue 1 / q.
+
+    Its digits look random, yet every result is a small fraction, which is quick to compare with.
+    """
+    modulus = engine.modulus
+    x, first = engine.load(modulus.divide(1, _DIVISOR)), Fraction(1, _DIVISOR)
+    prepared_first = engine.prepare(x)
+    # Three Lucas-Lehmer steps. They subtract at bits p - d, p - 2d and p - 4d, which lie in the
+    # top word, in an even word and in an odd word. Modulo 2^p - 1, bit p - d is worth 1 / 2^d.
+    d = 3 * modulus.exponent // (4 * (engine.info.length or modulus.exponent))
+    engine.square(x, 3, plus=-2, shift=-d * pow(2, -1, modulus.exponent | 1) % modulus.exponent)
+    later = first
+    for place in (d, 2 * d, 4 * d):
+        later = later**2 - Fraction(2, 2**place)
+    prepared_later = engine.prepare(x)
+    x = engine.copy(x)
     engine.ladder(x, [1])
-    engine.mul(x, fourth)
-    engine.mul(x, first, minus=fourth)
-    if modulus.reduce(engine.read(x) * q**16 - 3 * (q**3 - 1)):
+    engine.mul(x, prepared_first)
+    engine.mul(x, prepared_first, minus=prepared_later)
+    expected = 3 * later**2 * first * (first - later)
+    if modulus.reduce(gmpy2.mpz(engine.read(x)) * expected.denominator - expected.numerator):
         raise MismatchError("The known-answer test gave a wrong residue")
 
 
@@ -44,13 +58,11 @@ def open_tested(
     return stop.watch(open_and_test, f"compiling and testing for {backend}")
 
 
-def time_squarings(engine: Engine, x: Reg, count: int, step: int | None = None) -> float:
-    """Give the seconds that squarings take by the wall clock. Ctrl-C is heard between steps."""
-    step = step or max(count, 1)
+def time_squarings(engine: Engine, x: Reg, count: int) -> float:
+    """Give the seconds that squarings take by the wall clock."""
     engine.wait()
     start = time.perf_counter()
-    for done in range(0, count, step):
-        engine.square(x, min(step, count - done))
+    engine.square(x, count)
     engine.wait()
     return time.perf_counter() - start
 

@@ -1,130 +1,100 @@
-"""Follow an engine pass by pass: NumPy reads its matrix, and big integers judge it."""
+"""Follow an engine through an operation pass by pass, and have big integers judge each pass."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import deque
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from prp.diagnostics.matrices import matrix_holds
+from prp.diagnostics.operations import Operation
+from prp.engine import Engine, Reg
 from prp.errors import RoundoffError
-from prp.transform.digits import from_digits
+from prp.modulus import Modulus
+from prp.reference import BigintEngine, Number
 from prp.transform.passes import Pass, TransformEngine
-from prp.transform.plan import Plan
-from prp.transform.rings.base import Points, Ring
-from prp.transform.rings.modular import Modular
-from prp.transform.tables import weights
 
 
-def _conjugate(ring: Ring, points: Points) -> Points:
-    flipped = points.copy()
-    imag = points[..., 1, :]
-    flipped[..., 1, :] = (ring.moduli - imag) % ring.moduli if isinstance(ring, Modular) else -imag
-    return flipped
+class Place(NamedTuple):
+    """Where an operation went wrong. docs/trust.md lists the stages."""
+
+    product: int  # counted from 1
+    stage: str
 
 
-def matrix_rows(engine: TransformEngine[Any, Any], is_product: bool) -> Points | None:
-    """Give the rows by frequency, fully reduced. Give None if a row's copies differ."""
-    ring, order, pairs = engine.plan.ring, engine.row_order, engine.matrix()
-    if isinstance(ring, Modular):
-        pairs = pairs.astype(np.uint64) % ring.moduli
-    half, own = len(order.pair_of) // 2, pairs[order.own_partners]
-    if not is_product and not np.array_equal(own[:, 0], _conjugate(ring, own[:, 1])):
-        return None
-    rows = np.concatenate([pairs[:half, 0], _conjugate(ring, pairs[order.pair_of[half:], 1])])
-    return rows[np.argsort(order.frequencies)]
+class _Step(NamedTuple):
+    """The right numbers for one product, or for one `prepare`."""
+
+    before: int
+    product: int
+    after: int
 
 
-def _floating_value(plan: Plan, rows: Points, is_product: bool) -> int | None:
-    points = rows[..., 0, 0] + 1j * rows[..., 1, 0].astype(np.float64)
-    words = np.fft.ifft(points, axis=0).ravel().view(np.float64)
-    words /= np.exp2(-plan.modulus.exponent * np.arange(plan.length) % plan.length / plan.length)
-    if is_product:
-        words /= rows.shape[1]
-    whole = np.rint(words)
-    # Digits should be whole to nearly full precision; sums need only round the right way.
-    tolerance = 0.5 if is_product else 2.0 ** (plan.small_bits + 8) * np.finfo(rows.dtype).eps
-    if not (np.abs(words - whole).max() <= tolerance and np.abs(whole).max() < 2.0**53):
-        return None
-    return from_digits(whole.astype(np.int64), plan)
+class _Recorder(BigintEngine):
+    def __init__(self, modulus: Modulus) -> None:
+        super().__init__(modulus)
+        self.steps: deque[_Step] = deque()
+
+    def _set_to_product(self, x: Number, product: int, factor: int = 1, addend: int = 0) -> None:
+        before = x.value
+        super()._set_to_product(x, product, factor, addend)
+        self.steps.append(_Step(before, self.modulus.reduce(product), x.value))
+
+    def prepare(self, y: Number) -> int:
+        self.steps.append(_Step(y.value, y.value, y.value))
+        return super().prepare(y)
 
 
-def _inverse_transform(ring: Modular, rows: Points) -> Points:
-    """Along the first axis, and without dividing by its length."""
-    n, k = len(rows), np.arange(len(rows))
-    if n == 1:
-        return rows
-    radix = next(d for d in range(2, n + 1) if n % d == 0)
-    parts = _inverse_transform(ring, rows.reshape(n // radix, radix, *rows.shape[1:]))
-    total: Points = parts[k % len(parts), 0]
-    for i in range(1, radix):
-        roots = ring.roots(n, -i * k).reshape(n, *[1] * (rows.ndim - 3), 2, -1)
-        total = (total + ring.multiply(parts[k % len(parts), i], roots)) % ring.moduli
-    return total
+class _WrongPassError(Exception):
+    def __init__(self, place: Place) -> None:
+        self.place = place
 
 
-def _exact_value(plan: Plan, ring: Modular, rows: Points, is_product: bool) -> int:
-    scale = ring.roots(1, 0, divisor=1 if is_product else len(rows))[0]
-    weighted = ring.times(_inverse_transform(ring, rows), scale).reshape(plan.length, -1)
-    places = weights(plan, np.arange(plan.length)).inverse.astype(np.uint64)
-    first, *rest = ring.times(weighted, np.uint64(1) << places).astype(np.int64).T
-    q, *others = ring.moduli.tolist()
-    if not rest:
-        return from_digits(first - q * (first > q // 2), plan)
-    (second,), (r,) = rest, others
-    multiples = (second - first) % r * pow(q, -1, r) % r
-    multiples -= r * (multiples > r // 2)
-    return plan.modulus.reduce(from_digits(first, plan) + q * from_digits(multiples, plan))
+class _Judge:
+    """Looks at an engine after each pass. A spectrum is judged only by the products made of it."""
+
+    def __init__(self, engine: TransformEngine[Any, Any], steps: deque[_Step]) -> None:
+        self._engine, self._steps = engine, steps
+        self._products, self._after_carry = 0, 0
+
+    def __call__(self, done: Pass, x: Reg) -> None:
+        engine = self._engine
+        if done == Pass.PREPARE:
+            self._steps.popleft()
+            return
+        if done == Pass.COLUMNS:
+            place = Place(self._products + 1, "columns")
+            right = matrix_holds(engine, self._steps[0].before, is_product=False)
+        elif done == Pass.FUSED:
+            place = Place(self._products, "carry")
+            right = matrix_holds(engine, self._after_carry, is_product=False)
+        elif done == Pass.CARRY:
+            place = Place(self._products, "carry")
+            right = engine.sum_of_digits(x) == self._after_carry
+        else:
+            step = self._steps.popleft()
+            self._products, self._after_carry = self._products + 1, step.after
+            place = Place(self._products, "product")
+            right = matrix_holds(engine, step.product, is_product=True)
+        if not right:
+            raise _WrongPassError(place)
 
 
-def _matrix_holds(engine: TransformEngine[Any, Any], value: int, is_product: bool) -> bool:
-    plan, rows = engine.plan, matrix_rows(engine, is_product)
-    if rows is None:
-        return False
-    if isinstance(plan.ring, Modular):
-        return _exact_value(plan, plan.ring, rows, is_product) == value
-    return _floating_value(plan, rows, is_product) == value
-
-
-def buffers_differ(
-    engines: Sequence[TransformEngine[Any, Any]], registers: Sequence[Any]
-) -> str | None:
-    """Square freshly loaded registers on two exact engines of one shape, up to the carry.
-
-    Give the first pass after which a field that they share differs in any bit. A carry can leave
-    one number in many sets of digits, so after it only the numbers can be compared.
-    """
-    rings: list[Any] = [engine.plan.ring for engine in engines]
-    shared = sorted(set(rings[0].exponents) & set(rings[1].exponents))
-    for step, stage in ((Pass.COLUMNS, "columns"), (Pass.SQUARE, "product")):
-        fields = []
-        for engine, x, ring in zip(engines, registers, rings, strict=True):
-            engine.run([step], x)
-            if (rows := matrix_rows(engine, step == Pass.SQUARE)) is None:
-                return stage
-            fields.append(rows[..., [ring.exponents.index(e) for e in shared]])
-        if not np.array_equal(fields[0], fields[1]):
-            return stage
-    return None
-
-
-def first_bad_pass(
-    engine: TransformEngine[Any, Any], x: Any, value: int, count: int
-) -> tuple[int, str] | None:
-    """Square x, which holds `value`, and give the first iteration and pass that go wrong."""
-    with np.errstate(all="ignore"):
-        engine.run([Pass.COLUMNS], x)
-        if not _matrix_holds(engine, value, is_product=False):
-            return 1, "columns"
-        for iteration in range(1, count + 1):
-            value = engine.modulus.square(value)
-            engine.run([Pass.SQUARE], x)
-            if not _matrix_holds(engine, value, is_product=True):
-                return iteration, "product"
-            if iteration < count:
-                engine.run(engine.between_products, x)
-                if not _matrix_holds(engine, value, is_product=False):
-                    return iteration, "carry"
-    engine.run([Pass.CARRY], x)
+def first_bad_pass(engine: Engine, operation: Operation, start: int) -> Place | None:
+    """Run an operation from a value, and give the first place where it goes wrong, if it does."""
+    recorder = _Recorder(engine.modulus)
+    expected = recorder.read(operation(recorder, recorder.load(start)))
+    has_passes = isinstance(engine, TransformEngine)
+    if isinstance(engine, TransformEngine):
+        engine.after_each_pass = _Judge(engine, recorder.steps)
     try:
-        return None if engine.read(x) == value else (count, "carry")
+        with np.errstate(all="ignore"):  # a wrong matrix may hold anything
+            if engine.read(operation(engine, engine.load(start))) == expected:
+                return None
+        return Place(1, "memory" if has_passes else "unknown")
+    except _WrongPassError as error:
+        return error.place
     except RoundoffError:
-        return count, "carry"
+        return Place(1, "carry")
+    finally:
+        if isinstance(engine, TransformEngine):
+            engine.after_each_pass = None

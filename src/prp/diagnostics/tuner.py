@@ -1,10 +1,10 @@
-"""`prp tune`: time the variants that give the oracle's residue, and remember the fastest."""
+"""`prp tune`: time the variants that give the right residue, and remember the fastest."""
 
 import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from prp.backends import Backend
@@ -13,7 +13,7 @@ from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError, MismatchError
 from prp.files.tuning import Winner, with_ring, write_winner
 from prp.system.stopping import Stop
-from prp.transform.plan import Plan, choose_plan
+from prp.transform.plan import Plan
 from prp.units import format_length
 
 BUDGET_SECONDS = 140.0  # no trial starts that would likely end after this
@@ -72,11 +72,9 @@ class _Search:
         self.trials: list[_Trial] = []
         self._slowest_trial = 0.0
         try:
-            self._expected = _probe(
-                replace(self._backend.on_cpu(), plan=choose_plan(self._backend.plan.modulus)).open()
-            )
+            self._expected = _probe(self._backend.on_cpu().open())
         except ComputeError as error:
-            raise DeviceError(f"{error} on the CPU oracle. Undo any overclocking.") from error
+            raise DeviceError(f"{error} on the CPU engine. Undo any overclocking.") from error
 
     def ranked(self) -> list[_Trial]:
         return sorted((t for t in self.trials if t.seconds < math.inf), key=lambda t: t.seconds)
@@ -100,7 +98,7 @@ class _Search:
         try:
             engine = trial.engine or self._backend.family().open_variant(trial.plan, trial.variant)
             if _probe(engine) != self._expected:
-                raise MismatchError("Its residue differs from the oracle's")
+                raise MismatchError("Its residue differs from the CPU engine's")
             trial.seconds, trial.engine = min(trial.seconds, _time(engine)), engine
             log.info("%s: %.4f ms/iter", name, 1000 * trial.seconds)
         except (ComputeError, DeviceError) as error:

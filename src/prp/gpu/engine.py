@@ -20,7 +20,7 @@ from prp.transform.plan import Plan
 from prp.transform.rings.base import Points
 from prp.transform.tables import row_order
 
-_SPECTRAL = ("prepare", "multiply")  # the kernels whose operands are not digits
+_STRAIN_BYTES = 4 * program.STRAIN_SLOTS  # at the start of each register and spectrum
 
 
 class GroupLimitError(DeviceError):
@@ -48,8 +48,6 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         # The four digits of a strip's row, as one item.
         self._strip_row = np.dtype((np.void, 2 * LANES * np.dtype(plan.ring.digit_type).itemsize))
         carry = program.carry_source(plan, variant, self.row_order)
-        sizes = [len(member.data) for member in carry.tables.values()]
-        self._strain_offset = sum(sizes[: list(carry.tables).index("strain")])
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
@@ -129,13 +127,13 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             return launch("middle", groups, threads, *args, rows=self._tile_rows)
 
         def multiply(difference: bool) -> Launch:
-            return launch("multiply", *size, None, None, *buffers, difference)
+            return launch("multiply", *size, None, None, None, *buffers, difference)
 
         down = [middle(stage, False) for stage in range(variant.middle_stages)]
         up = [middle(stage, True) for stage in reversed(range(variant.middle_stages))]
         return {
             Pass.SQUARE: [*down, launch("square", *size, *buffers), *up],
-            Pass.PREPARE: [*down, launch("prepare", *size, None, *buffers)],
+            Pass.PREPARE: [*down, launch("prepare", *size, None, None, *buffers)],
             Pass.MULTIPLY: [*down, multiply(difference=False), *up],
             Pass.DIFFERENCE: [*down, multiply(difference=True), *up],
         }
@@ -153,7 +151,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         with explaining_errors(self.device):
             for launch in launches:
                 if open_places := sum(arg is None for arg in launch.args):
-                    operands = [*spectra, *spectra] if launch.name in _SPECTRAL else [x]
+                    operands = [x, *spectra, *spectra]
                     launch.kernel.set_args(*operands[:open_places], *launch.args[open_places:])
             for extra in extras:
                 if extra != current:
@@ -204,26 +202,26 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         return array
 
     def _upload(self, digits: NDArray[Any]) -> cl.Buffer:
-        return self._store(digits.view(self._strip_row).reshape(self.variant.height, -1).T)
+        stored = np.zeros(_STRAIN_BYTES + digits.nbytes, np.uint8)
+        rows = digits.view(self._strip_row).reshape(self.variant.height, -1)
+        stored[_STRAIN_BYTES:].view(self._strip_row).reshape(rows.T.shape)[...] = rows.T
+        return self._store(stored)
 
     def _download(self, y: cl.Buffer) -> NDArray[Any]:
-        strips = self._fetch(y, self._strip_row, self.plan.length // 4).reshape(
+        strips = self._fetch(y, self._strip_row, self.plan.length // 4, _STRAIN_BYTES).reshape(
             -1, self.variant.height
         )
         return strips.T.ravel().view(self.plan.ring.digit_type)
 
     def _duplicate(self, y: cl.Buffer) -> cl.Buffer:
-        size = self._strip_row.itemsize * self.plan.length // 4
+        size = _STRAIN_BYTES + self._strip_row.itemsize * self.plan.length // 4
         copy: cl.Buffer = self._allocate(size)
         with explaining_errors(self.device):
             cl.enqueue_copy(self.queue.raw, copy, y, byte_count=size)
         return copy
 
     def _new_spectrum(self) -> Any:
-        return self._allocate(self.prepared_bytes)
+        return self._allocate(_STRAIN_BYTES + self.prepared_bytes)
 
-    def _take_strain(self) -> float:
-        threads, offset = self.variant.columns.threads, self._strain_offset
-        strains = self._fetch(self._carry.tables, np.float32, threads, offset)
-        self._write(self._carry.tables, np.zeros_like(strains), offset)
-        return float(strains.max())
+    def _strain_of(self, y: cl.Buffer) -> float:
+        return float(self._fetch(y, np.float32, program.STRAIN_SLOTS).max())

@@ -10,6 +10,7 @@ from prp.errors import DeviceError
 from prp.gpu.device import Device
 from prp.gpu.engine import GpuEngine, GroupLimitError
 from prp.gpu.probe import seconds_per_point
+from prp.gpu.profile import profile
 from prp.gpu.program import BuildError, Source
 from prp.gpu.variant import Variant, fitting_variants, other_settings
 from prp.system.cache import cache_folder, source_digest
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class GpuFamily:
+    profile = staticmethod(profile)
+
     def __init__(self, device: Device, dump: Path | None) -> None:
         self._device, self._dump_folder = device, dump
         self.hardware = str(device)

@@ -106,11 +106,10 @@ def column_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Me
         "row_phases": _numbers("uint", fixed_phases(by_row, plan)),
         "place_phases": _numbers("uint", fixed_phases(by_place, plan)),
         "last_pairs": _numbers("uint", order.pair_of[-last_blocks:].astype(np.uint32)),
-        # The kernels write these three.
+        # The kernels write these two.
         "carries": _numbers(
             "Sum", np.zeros(carries, np.int64 if ring.exact else ring.part_types[0])
         ),
-        "strain": _numbers("uint", np.zeros(variant.columns.threads, np.uint32)),
         "arrivals": _numbers("uint", np.zeros(variant.spans, np.uint32)),
     }
     return dict(sorted(members.items(), key=lambda named: -named[1].alignment))

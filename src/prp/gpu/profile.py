@@ -6,11 +6,10 @@ from functools import partial
 
 import pyopencl as cl
 
-from prp.engine import COPY_BYTES, Cost
 from prp.gpu.device import explaining_errors
 from prp.gpu.engine import GpuEngine
 from prp.gpu.queue import Launch
-from prp.transform.passes import Pass
+from prp.transform.passes import COPY_BYTES, Cost, Pass
 
 _REPEATS = 15
 

@@ -23,6 +23,7 @@ from prp.transform.tables import RowOrder
 _REGISTERS = 128
 # A ring's file names these even in a program that has no digits, or no matrix.
 _DEFAULTS: dict[str, object] = {"SMALL_BITS": 16, "MATRIX_POINTS": 0, "FIRST_POINT": 0}
+STRAIN_SLOTS = 256  # see strain.cl
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ def _shape_constants(
         f"{prefix}_PIECE_BYTES": lines.piece_bytes,
         f"{prefix}_PLANE": lines.plane,
         "MAX_RADIX": MAX_RADIX,
+        "STRAIN_SLOTS": STRAIN_SLOTS,
         "UNIT_ROOT_VALUES": _by_order(
             ring, lambda n: ring.roots(n, np.arange(n)), {9, 16} & {16, radix}
         ),
@@ -122,7 +124,7 @@ def _opening(ring: Ring, dialect: Dialect, constants: dict[str, object]) -> list
 def _transforming(
     ring: Ring, dialect: Dialect, constants: dict[str, object], members: dict[str, Member]
 ) -> list[str]:
-    shared = _marked("butterfly.cl", "fft.cl", "matrix.cl")
+    shared = _marked("butterfly.cl", "fft.cl", "matrix.cl", "strain.cl")
     return [*_opening(ring, dialect, constants), _struct(members), *shared]
 
 

@@ -14,7 +14,7 @@ from prp.system.cache import cache_folder, source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Jitted code allocates nothing, so it needs no reference counts. There is no `fastmath`:
+# The fast code allocates nothing, so it needs no reference counts. There is no `fastmath`:
 # it would delete the rounding that the carry depends on.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _SOURCES = ("cpu/**/*.py", "transform/**/*.py", "oracle.py", "system/jit.py")
@@ -49,9 +49,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def entry(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the code on disk if that is possible."""
-    compiled = numba.njit(**_OPTIONS)(function)
+def _with_disk_cache(compiled: Any, function: Function) -> Function:
     if folder := _code_folder():
         callers_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
@@ -59,6 +57,16 @@ def entry(function: Function) -> Function:
         finally:
             numba.config.CACHE_DIR = callers_folder
     return cast(Function, compiled)
+
+
+def njit(function: Function) -> Function:
+    """Numba's plain `njit`, with the compiled code kept on disk if that is possible."""
+    return _with_disk_cache(numba.njit(nogil=True)(function), function)
+
+
+def entry(function: Function) -> Function:
+    """Like `njit`, for a fast function that Python calls. It cannot allocate."""
+    return _with_disk_cache(numba.njit(**_OPTIONS)(function), function)
 
 
 def kernel(function: Function) -> Function:

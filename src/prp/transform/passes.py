@@ -1,16 +1,17 @@
-"""The order of passes in a squaring, which the CPU and OpenCL engines share.
+"""The order of passes in a product, which the CPU engine and the OpenCL engine share.
 
-docs/algorithm.md explains the passes. Each engine supplies storage and a way to run them.
+docs/algorithm.md explains the passes. Each engine supplies the storage and a way to run them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from prp.engine import EngineInfo
+from prp.engine import STRAIN_LIMIT, EngineInfo
 from prp.errors import RoundoffError
 from prp.transform.digits import from_digits, to_digits
 from prp.transform.plan import Plan
@@ -18,16 +19,14 @@ from prp.transform.rings.base import Points
 from prp.transform.tables import RowOrder
 from prp.units import format_length
 
-# The strain on a sum is its round-off or, in an exact ring, its size as a share of the modulus.
-# Past 0.5 the sum comes out wrong, and its strain then looks like 1 - strain.
-STRAIN_LIMIT = 0.45
+COPY_BYTES = 256 * 2**20  # a copy this large outgrows the caches
 
-Digits = TypeVar("Digits")
+Register = TypeVar("Register")
 Spectrum = TypeVar("Spectrum")
 
 
 class Extra(NamedTuple):
-    """What a carry does besides: scale by a small factor, and add to the words of a point."""
+    """What a carry does besides carrying: it scales by `factor`, and adds to one point's words."""
 
     even: int = 0
     odd: int = 0
@@ -49,11 +48,20 @@ class Pass(IntEnum):
     DIFFERENCE = 6  # like MULTIPLY, but times the difference of two spectra
 
 
-class TransformEngine(ABC, Generic[Digits, Spectrum]):
+@dataclass(frozen=True)
+class Cost:
+    """What one kernel or pass took, and the memory traffic that it cannot avoid."""
+
+    name: str
+    seconds: float
+    bytes_moved: int
+
+
+class TransformEngine(ABC, Generic[Register, Spectrum]):
     """The Engine protocol on a weighted transform.
 
-    The register that was last multiplied stays in the matrix with its carry still owed, so
-    that the next squaring can fuse with it however the caller slices the work.
+    The register that was last multiplied stays in the matrix with its carry still to be done. The
+    next product can then fuse with that carry, however the caller slices the work.
     """
 
     prepared_bytes: int
@@ -64,64 +72,70 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
         self.max_roundoff = self.max_strain = 0.0
         fused = fused and plan.short_carries
         self.between_products = [Pass.FUSED] if fused else [Pass.CARRY, Pass.COLUMNS]
-        self._in_matrix: Digits | None = None
-        self._owed = PLAIN
+        # If this is set, passes run one at a time, and it is called after each.
+        self.after_each_pass: Callable[[Pass, Register], None] | None = None
+        self._in_matrix: Register | None = None
+        self._next_extra = PLAIN
 
-    def load(self, value: int) -> Digits:
+    def load(self, value: int) -> Register:
         return self._upload(to_digits(value, self.plan))
 
-    def read(self, y: Digits) -> int:
+    def read(self, y: Register) -> int:
         self._leave_matrix()
-        strain, exact = self._take_strain(), self.plan.ring.exact
+        strain, exact = self._strain_of(y), self.plan.ring.exact
         if not strain <= STRAIN_LIMIT:
             what = "A sum's share of the modulus" if exact else "Round-off"
             size = f"reached {strain:.3f}" if strain <= 0.5 else "is out of range"
             raise RoundoffError(f"{what} {size} at length {format_length(self.plan.length)}")
         self.max_strain = max(self.max_strain, strain)
         self.max_roundoff = 0.0 if exact else self.max_strain
+        return self.sum_of_digits(y)
+
+    def sum_of_digits(self, y: Register) -> int:
+        """Give what a register's digits add up to as they stand, with no checks."""
         return from_digits(self._download(y), self.plan)
 
-    def copy(self, y: Digits) -> Digits:
+    def copy(self, y: Register) -> Register:
         self._leave_matrix()
         return self._duplicate(y)
 
-    def square(self, x: Digits, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+    def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         self._products(Pass.SQUARE, x, self._addends(count, plus, shift))
 
-    def ladder(self, x: Digits, bits: Sequence[int]) -> None:
+    def ladder(self, x: Register, bits: Sequence[int]) -> None:
         self._products(Pass.SQUARE, x, [_TRIPLE if bit else PLAIN for bit in bits])
 
-    def prepare(self, y: Digits) -> Spectrum:
+    def prepare(self, y: Register) -> Spectrum:
         self._leave_matrix()
         spectrum = self._new_spectrum()
-        self.run([Pass.COLUMNS, Pass.PREPARE], y, spectra=[spectrum])
+        self._run([Pass.COLUMNS, Pass.PREPARE], y, [PLAIN], [spectrum])
         return spectrum
 
-    def mul(self, x: Digits, y: Spectrum, minus: Spectrum | None = None) -> None:
+    def mul(self, x: Register, y: Spectrum, minus: Spectrum | None = None) -> None:
         if minus is None:
             self._products(Pass.MULTIPLY, x, [PLAIN], [y])
         else:
             self._products(Pass.DIFFERENCE, x, [PLAIN], [y, minus])
 
     def _products(
-        self, product: Pass, x: Digits, extras: list[Extra], spectra: Sequence[Spectrum] = ()
+        self, product: Pass, x: Register, extras: list[Extra], spectra: Sequence[Spectrum] = ()
     ) -> None:
         """Run a product pass for each extra, which the carry after that pass is to do."""
         if not extras:
             return
         if self._in_matrix is x:
-            extras.insert(0, self._owed)
+            extras.insert(0, self._next_extra)
         else:
             self._leave_matrix()
-            self.run([Pass.COLUMNS, product], x, spectra=spectra)
-        self._in_matrix, self._owed = x, extras.pop()
+            self._run([Pass.COLUMNS, product], x, [PLAIN], spectra)
+        self._in_matrix, self._next_extra = x, extras.pop()
         if extras:
-            self.run([*self.between_products, product], x, extras, spectra)
+            self._run([*self.between_products, product], x, extras, spectra)
 
     def _leave_matrix(self) -> None:
         if self._in_matrix is not None:
             x, self._in_matrix = self._in_matrix, None
-            self.run([Pass.CARRY], x, [self._owed])
+            self._run([Pass.CARRY], x, [self._next_extra], ())
 
     def _addends(self, count: int, plus: int, shift: int) -> list[Extra]:
         if not plus:
@@ -134,15 +148,30 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
             addends.append(Extra(0, addend, word // 2) if word % 2 else Extra(addend, 0, word // 2))
         return addends
 
+    def _run(
+        self, passes: list[Pass], x: Register, extras: list[Extra], spectra: Sequence[Spectrum]
+    ) -> None:
+        if self.after_each_pass is None:
+            self.run(passes, x, extras, spectra)
+            return
+        for extra in extras:
+            for step in passes:
+                self.run([step], x, [extra], spectra)
+                self.after_each_pass(step, x)
+
     @abstractmethod
     def run(
         self,
         passes: Sequence[Pass],
-        x: Digits,
+        x: Register,
         extras: Sequence[Extra] = (PLAIN,),
         spectra: Sequence[Spectrum] = (),
     ) -> None:
-        """Go through `passes` once for each extra."""
+        """Go through `passes` once for each extra.
+
+        A carry adds its strain to x. PREPARE hands the strain of x to the spectrum, and a
+        multiplication hands that of the spectra to x.
+        """
 
     @abstractmethod
     def wait(self) -> None: ...
@@ -152,17 +181,17 @@ class TransformEngine(ABC, Generic[Digits, Spectrum]):
         """Copy out the matrix as [pair, side, column, part, field], for the checker."""
 
     @abstractmethod
-    def _upload(self, digits: NDArray[Any]) -> Digits: ...
+    def _upload(self, digits: NDArray[Any]) -> Register: ...
 
     @abstractmethod
-    def _download(self, y: Digits) -> NDArray[Any]: ...
+    def _download(self, y: Register) -> NDArray[Any]: ...
 
     @abstractmethod
-    def _duplicate(self, y: Digits) -> Digits: ...
+    def _duplicate(self, y: Register) -> Register: ...
 
     @abstractmethod
     def _new_spectrum(self) -> Spectrum: ...
 
     @abstractmethod
-    def _take_strain(self) -> float:
-        """Wait, then give the worst strain since the last call."""
+    def _strain_of(self, y: Register) -> float:
+        """Wait, then give the worst strain in any product that led to y."""

@@ -77,8 +77,8 @@ INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint row
 }
 
 // Turn a thread's points into sums and carries.
-INLINE void round_points(const Elem *u, Sums *sums, Sum *carries, global Tables *tables,
-                         uint column, uint factor) {
+INLINE void round_points(const Elem *u, Sums *sums, Sum *carries, global const Tables *tables,
+                         uint column, uint factor, global void *x) {
     const Word first_even = word_at(tables, own_row(0), 2 * column, true);
     const Word first_odd = word_at(tables, own_row(0), 2 * column + 1, true);
     Strain strain = {0};
@@ -86,7 +86,7 @@ INLINE void round_points(const Elem *u, Sums *sums, Sum *carries, global Tables 
         const Word even = word_below(first_even, i, true), odd = word_below(first_odd, i, true);
         carries[i] = to_sums(u[i], even, odd, factor, sums + i, &strain);
     }
-    atomic_max(tables->strain + thread_id(), as_uint(worst_strain(strain)));
+    add_strain(x, worst_strain(strain));
 }
 
 // Hand carries one column on: lane 0's to lane 1, and lane 1's through `kept` to the next strip.
@@ -134,10 +134,10 @@ INLINE void start_span(Plane plane, global const Digits *digits, global Elem *ma
     move_strip(matrix, u, tables, strip, true);
 }
 
-KERNEL(COLUMN_THREADS) columns(global const Digits *digits, global Elem *matrix,
+KERNEL(COLUMN_THREADS) columns(global const uint *x, global Elem *matrix,
                                global const Tables *tables, int owed) {
     local ulong plane[COLUMN_PLANE];
-    start_span(plane, digits, matrix, tables, get_group_id(0), owed);
+    start_span(plane, contents_of(x), matrix, tables, get_group_id(0), owed);
 }
 
 // A span's first strip needs that span's digits and the carries of the span before.
@@ -153,11 +153,12 @@ INLINE void arrive(global Tables *tables, uint span, local uint *was_second) {
 }
 
 // With one work-group for every strip, this is the plain carry from matrix to digits.
-KERNEL(COLUMN_THREADS) carry(global Digits *digits, long even_addend, long odd_addend,
+KERNEL(COLUMN_THREADS) carry(global uint *x, long even_addend, long odd_addend,
                              uint addend_point, uint factor, global Elem *matrix,
                              global Tables *tables, int stitch) {
     local ulong plane[COLUMN_PLANE + HEIGHT];
     local uint was_second[2];
+    global Digits *digits = contents_of(x);
     local Sum *across = (local Sum *)plane, *kept = (local Sum *)(plane + COLUMN_PLANE);
     const uint span = get_group_id(0), first = first_strip(span), end = first_strip(span + 1);
     for (uint strip = first; strip < end; strip++) {
@@ -169,7 +170,7 @@ KERNEL(COLUMN_THREADS) carry(global Digits *digits, long even_addend, long odd_a
         move_strip(matrix, u, tables, strip, false);
         transform_back(plane, u, column_lines(), tables->column_twiddles[BACK]);
         if (strip + 1 < end) prefetch_strip(matrix, strip + 1);
-        round_points(u, sums, carries, tables, column, factor);
+        round_points(u, sums, carries, tables, column, factor, x);
         pass_carries(sums, carries, across, kept, strip > first);
         if ((even_addend | odd_addend) && addend_point % WIDTH == column) {
             EACH_POINT(i) sums[i].even += addend_point / WIDTH == own_row(i) ? even_addend : 0;
@@ -199,11 +200,11 @@ KERNEL(COLUMN_THREADS) carry(global Digits *digits, long even_addend, long odd_a
 }
 
 // Take the carries of the plain carry through one more strip. The last round keeps what is left.
-kernel void settle(global Digits *digits, global Tables *tables, uint round, int last) {
+kernel void settle(global uint *x, global Tables *tables, uint round, int last) {
     const uint strip = get_global_id(0) / HEIGHT, row = get_global_id(0) % HEIGHT;
     if (strip >= STRIPS) return;
     Sum carry = carry_into(tables->carries + round % 2 * STRIPS * HEIGHT, strip, STRIPS, row);
-    digits += get_global_id(0) * LANES;
+    global Digits *digits = (global Digits *)contents_of(x) + get_global_id(0) * LANES;
     UNROLL for (uint lane = 0; lane < LANES; lane++) {
         const uint place = 2 * (strip * LANES + lane);
         const Word even = word_at(tables, row, place, false);

@@ -89,17 +89,20 @@ KERNEL(ROW_THREADS) square(global Elem *matrix, global const Tables *tables) {
     product(SQUARE, plane, matrix, none, tables);
 }
 
-KERNEL(ROW_THREADS) prepare(global Elem *spectrum, global Elem *matrix,
+KERNEL(ROW_THREADS) prepare(global const uint *x, global uint *spectrum, global Elem *matrix,
                             global const Tables *tables) {
     local ulong plane[ROW_PLANE];
-    const Factor factor = {spectrum, 0, false};
+    const Factor factor = {contents_of(spectrum), 0, false};
+    inherit_strain(spectrum, x, x);
     product(PREPARE, plane, matrix, factor, tables);
 }
 
-KERNEL(ROW_THREADS) multiply(global Elem *spectrum, global const Elem *other, global Elem *matrix,
-                             global const Tables *tables, int difference) {
+KERNEL(ROW_THREADS) multiply(global uint *x, global const uint *spectrum, global const uint *other,
+                             global Elem *matrix, global const Tables *tables, int difference) {
     local ulong plane[ROW_PLANE];
-    const Factor factor = {spectrum, other, difference};
+    const Factor factor = {contents_of(spectrum), contents_of(other), difference};
+    inherit_strain(x, x, spectrum);
+    inherit_strain(x, x, other);
     product(MULTIPLY, plane, matrix, factor, tables);
 }
 

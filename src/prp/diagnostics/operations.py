@@ -1,0 +1,81 @@
+"""Short pieces of work that, between them, reach every kernel and every path through it.
+
+Each takes an engine and one of its registers, and gives the register that holds the result. A fast
+engine runs the carry between two products in another way than the carry after the last one, so
+each piece has at least two products.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+from prp.engine import Engine, Reg
+from prp.transform.plan import Plan
+
+Operation: TypeAlias = Callable[[Engine, Reg], Reg]
+
+
+def square(count: int, engine: Engine, x: Reg) -> Reg:
+    engine.square(x, count)
+    return x
+
+
+def _copy(engine: Engine, x: Reg) -> Reg:
+    copy = engine.copy(x)
+    engine.square(x)  # which must leave the copy alone
+    return copy
+
+
+def _add_at(bits: list[int], count: int, engine: Engine, x: Reg) -> Reg:
+    """Take `count` Lucas-Lehmer steps for each bit. The first of them subtracts 2 at that bit."""
+    p = engine.modulus.exponent
+    for bit in bits:
+        half_of_bit = bit * (p + 1) // 2 % p  # since the engine doubles the shift first
+        engine.square(x, count, plus=-2, shift=half_of_bit)
+    return x
+
+
+def _ladder(engine: Engine, x: Reg) -> Reg:
+    engine.ladder(x, [1, 0, 1])
+    return x
+
+
+def _multiply(engine: Engine, x: Reg) -> Reg:
+    factor = engine.prepare(x)
+    engine.mul(x, factor)
+    engine.mul(x, factor)
+    return x
+
+
+def _difference(engine: Engine, x: Reg) -> Reg:
+    first = engine.prepare(x)
+    engine.square(x)
+    second = engine.prepare(x)
+    engine.mul(x, first, minus=second)
+    engine.mul(x, second, minus=first)
+    return x
+
+
+def operations(plan: Plan) -> dict[str, Operation]:
+    """Name each piece of work. `plan` says where the words of the engine under test lie."""
+    # Word 0 starts a span. The others lie inside one, in either column of their strips.
+    even_words = [0, plan.length // 2 + 6, plan.length // 4 + 4]
+    even_bits, odd_bits = ([plan.start_bit(word + odd) for word in even_words] for odd in (0, 1))
+    return {
+        "load": partial(square, 0),
+        "copy": _copy,
+        "square": partial(square, 2),
+        "add to an even word": partial(_add_at, even_bits, 1),
+        "add to an odd word": partial(_add_at, odd_bits, 1),
+        "add to the top word": partial(_add_at, [plan.exponent - 1], 2),
+        "ladder": _ladder,
+        "multiply": _multiply,
+        "multiply by a difference": _difference,
+    }
+
+
+def every_operation(plan: Plan, engine: Engine, x: Reg) -> Reg:
+    """Chain them all, so that a fault in any one spoils the result."""
+    for operation in operations(plan).values():
+        x = operation(engine, x)
+    return x

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,7 @@ from unittest import mock
 import gmpy2
 import numpy as np
 
-from prp import cli
+from prp import Options, cli
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.modulus import Modulus
@@ -25,6 +26,9 @@ from prp.transform.plan import MIN_BITS, Plan, max_exponent
 from prp.transform.rings import FP64
 
 PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kernel builds
+AID = "0123456789ABCDEF0123456789ABCDEF"  # an assignment ID
+BIGINT = Options(backend="bigint")
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def hex64(value):
@@ -119,6 +123,11 @@ def result_lines(folder="."):
 
 def write_work(*lines, name="worktodo.txt"):
     Path(name).write_text("".join(f"{line}\n" for line in lines))
+
+
+def copy_fixture(name):
+    """Make the current folder a copy of a stored work folder."""
+    shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
 
 
 def run_queue(*arguments):

@@ -1,0 +1,76 @@
+"""Work folders that release 0.1.0 left half done.
+
+Beside each is expected.txt: the result line that the same release gave when it went on itself.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import (
+    COMPOSITE,
+    copy_fixture,
+    final_res64,
+    hex64,
+    proof_holds,
+    prp_residue,
+    result_lines,
+    run_cli,
+)
+
+P = COMPOSITE
+
+
+def finish(fixture, command="run"):
+    """Give the outcome, having checked that there is one result line, and the release's own."""
+    copy_fixture(f"release-0.1.0/{fixture}")
+    ran = run_cli(*command.split(), "--backend", "bigint", "--json")
+    assert ran.status == 0 and "WARNING" not in ran.err
+    (line,) = result_lines()
+    expected = json.loads(Path("expected.txt").read_text())
+    may_differ = dict.fromkeys(["timestamp", "program", "fft-length"])
+    assert line | may_differ == expected | may_differ
+    if command == "run":
+        assert not Path("worktodo.txt").read_bytes()
+    return ran.outcome
+
+
+def test_a_prp_test_goes_on_with_its_proof():
+    outcome = finish("prp")
+    assert (outcome["resumed_from"], outcome["res64"]) == (2500, final_res64(P))
+    assert proof_holds(f"proof/{P}-2.proof")
+
+
+def test_an_ll_test_goes_on():
+    outcome = finish("ll")
+    assert (outcome["resumed_from"], outcome["res64"]) == (2500, final_res64(P, ll=True))
+
+
+def test_stage_1_goes_on():
+    assert finish("stage1")["factors"] == ["800633263"]
+    assert "Resuming M9239 stage 1 from iteration 70." in Path("prp.log").read_text()
+
+
+def test_stage_2_goes_on():
+    """The factor needs the prime 107, so only the saved product can reveal it."""
+    outcome = finish("stage2")
+    assert (outcome["resumed_from"], outcome["factors"]) == (137, ["4585110287"])
+
+
+@pytest.mark.parametrize(
+    ("fixture", "command", "key", "value"),
+    [
+        ("line", "run", "res64", final_res64(P)),
+        ("cert", "run", "res64", hex64(prp_residue(P, 100))),
+        ("test", "test 1063 --factors 1485761479", "res64", final_res64(1063)),
+        ("ll", f"test {P} --ll", "res64", final_res64(P, ll=True)),
+        ("factor", "factor 9239 --b1 100 --b2 200 --bits 20", "factors", ["800633263"]),
+    ],
+    ids=["line", "cert", "test", "ll", "factor"],
+)
+def test_an_undelivered_result_is_delivered_and_not_computed_again(fixture, command, key, value):
+    outcome = finish(f"undelivered-{fixture}", command)
+    assert outcome[key] == value
+    assert outcome["backend"] == "cpu"  # the release's run, since this one has big integers
+    if fixture == "line":
+        assert proof_holds(f"proof/{P}-1.proof")

@@ -20,9 +20,7 @@ import types
 from pathlib import Path
 from unittest import mock
 
-from support import result_lines, run_cli, write_work
-
-AID = "0123456789ABCDEF0123456789ABCDEF"
+from support import AID, result_lines, run_cli, write_work
 
 
 def prp(*arguments):

@@ -16,6 +16,7 @@ import pytest
 from distributed import LocalCluster
 from support import (
     COMPOSITE,
+    FIXTURES,
     checkpoints,
     final_res64,
     result_lines,
@@ -32,7 +33,6 @@ from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
 
 LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def until(condition):

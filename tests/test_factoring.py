@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-import shutil
 import signal
 import time
 from pathlib import Path
@@ -12,8 +11,10 @@ import filelock
 import gmpy2
 import pytest
 from support import (
+    BIGINT,
     at_iteration,
     checkpoints,
+    copy_fixture,
     final_res64,
     flip,
     killed_at_step,
@@ -39,8 +40,6 @@ from prp.reference import BigintEngine
 from prp.system.stopping import Stop, Stopped
 from prp.worktypes import factoring, memory
 
-BIGINT = prp.Options(backend="bigint")
-FIXTURES = Path(__file__).parent / "fixtures"
 COSTS = Costs(1, 1.3, 5)
 P, FACTOR = 9239, "800633263"  # GIMPS's vector: B1 = 100 and the prime 101
 SMALLEST_BOUNDS = [
@@ -359,7 +358,7 @@ def test_finished_runs_do_not_pile_up(monkeypatch):
 
 
 def test_both_stages_in_format_1_resume():
-    shutil.copytree(FIXTURES / "factoring-1", ".", dirs_exist_ok=True)
+    copy_fixture("factoring-1")
     results = prp.factor(9973, BIGINT, b2=1000), prp.factor(P, BIGINT, b2=5000)
     assert [(r.b1, r.resumed_from) for r in results] == [(1000, 700), (100, 800)]
     assert len(results[0].factors) == 4 and results[1].factors == [FACTOR]

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 from support import (
+    BIGINT,
     COMPOSITE,
     PRIME,
     FullDisk,
     checkpoints,
+    copy_fixture,
     final_res64,
     result_lines,
     run_cli,
@@ -25,13 +27,11 @@ from prp.files import logfile
 from prp.files.store import Store
 
 P = COMPOSITE
-BIGINT = prp.Options(backend="bigint")
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.mark.parametrize("ll", [False, True])
 def test_a_work_folder_in_format_1_resumes(ll):
-    shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
+    copy_fixture("format-1")
     ran = run_cli("test", 9973, "--backend", "cpu", "--json", *["--ll"] * ll)
     # From the GIMPS test vectors, computed with GMP.
     assert ran.outcome["res64"] == ("18157db4bc99e72a" if ll else "36ea61ae9ebcde07")

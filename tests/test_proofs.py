@@ -10,10 +10,12 @@ from pathlib import Path
 import gmpy2
 import pytest
 from support import (
+    BIGINT,
     COMPOSITE,
     PRIME,
     at_iteration,
     checkpoints,
+    copy_fixture,
     final_res64,
     flip,
     hex64,
@@ -34,8 +36,6 @@ from prp.running.task import Settings
 from prp.worktypes import proving
 
 P = COMPOSITE
-BIGINT = prp.Options(backend="bigint")
-FIXTURES = Path(__file__).parent / "fixtures"
 MD5_9973 = "d5c8a31d169630170f1ba67b24b39160"
 
 
@@ -222,7 +222,7 @@ def test_a_signal_while_proving_stops_and_resumes(monkeypatch, step):
 
 
 def test_residues_in_format_1_open():
-    shutil.copytree(FIXTURES / "proof-1", ".", dirs_exist_ok=True)
+    copy_fixture("proof-1")
     assert prp.test(9973, BIGINT).resumed_from == 2000
     assert result_lines()[0]["proof"]["md5"] == MD5_9973
 
@@ -306,6 +306,6 @@ def test_a_cert_without_a_sound_start_waits(content):
 
 
 def test_a_cert_in_format_1_resumes():
-    shutil.copytree(FIXTURES / "cert-1", ".", dirs_exist_ok=True)
+    copy_fixture("cert-1")
     outcome = run_queue("--json").outcome
     assert (outcome["resumed_from"], outcome["sha3_hash"][:16]) == (30, "9fe66b9074b547b9")

@@ -13,11 +13,13 @@ from pathlib import Path
 
 import pytest
 from support import (
+    AID,
     COMPOSITE,
     PRIME,
     FullDisk,
     at_iteration,
     checkpoints,
+    copy_fixture,
     final_res64,
     flip,
     killed_at_step,
@@ -36,8 +38,6 @@ from prp.queue import status
 from prp.system.stopping import Stop
 
 P = COMPOSITE
-AID = "0123456789ABCDEF0123456789ABCDEF"
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def exponents(folder="."):
@@ -100,7 +100,7 @@ def test_a_full_disk_at_each_step_loses_nothing():
 
 
 def test_an_outcome_in_format_1_is_delivered():
-    shutil.copytree(FIXTURES / "outcome-1", ".", dirs_exist_ok=True)
+    copy_fixture("outcome-1")
     assert run_cli("status", "--json").outcome["state"] == "finished"
     assert run_queue().status == 0 and not Path("worktodo.txt").read_text()
     (line,) = result_lines()

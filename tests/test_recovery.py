@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import subprocess
+import sys
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from campaign import run_campaign
 from support import (
     COMPOSITE,
     PRIME,
@@ -56,8 +58,6 @@ def test_a_flipped_bit_is_caught_anywhere(options, iteration):
 
 def misreading(algorithm, iteration, **wrong):
     """Make one snapshot wrong, while the engine's own value stays right."""
-    from dataclasses import replace
-
     snapshot, pending = algorithm.snapshot, [True]
 
     def misread(test):
@@ -289,6 +289,8 @@ def test_checks_and_saves_come_every_ten_minutes_where_that_is_cheap(monkeypatch
 
 
 def test_a_small_fault_campaign():
-    tally = run_campaign(faults=48, seed=1)
-    assert tally.total() == 48
-    assert tally["PRP", "flip digits", "caught"] and tally["LL", "zero digits", "caught"]
+    command = [sys.executable, Path(__file__).with_name("campaign.py"), "--faults", "48"]
+    rows = [row.split() for row in subprocess.check_output(command, text=True).splitlines()]
+    tally = {" ".join(words): int(count) for *words, count in rows}
+    assert sum(tally.values()) == 48
+    assert tally["PRP flip digits caught"] and tally["LL zero digits caught"]

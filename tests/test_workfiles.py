@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import (
+    AID,
     COMPOSITE,
     PRIME,
     checkpoints,
@@ -20,7 +21,6 @@ from prp.cli.owlflags import translate
 from prp.files.workline import Line, parse_line
 from prp.running.task import Task
 
-AID = "0123456789ABCDEF0123456789ABCDEF"
 COFACTOR = Task("prp", 6883, ("1885943", "2043031664890199"))
 
 

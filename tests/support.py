@@ -6,6 +6,7 @@ import hashlib
 import io
 import itertools
 import json
+import logging
 import os
 import random
 import shutil
@@ -247,6 +248,9 @@ class FullDisk:
             file = real_open(path, mode, *args, **kwargs)
             return file if "r" in mode else Writer(file)
 
+        def opening_log(handler):
+            return opening(Path(handler.baseFilename), "a", encoding=handler.encoding)
+
         def replacing(path, target):
             disk._step("rename")
             return real_replace(path, target)
@@ -257,6 +261,7 @@ class FullDisk:
 
         for owner, name, patch in (
             (Path, "open", opening),
+            (logging.FileHandler, "_open", opening_log),
             (Path, "replace", replacing),
             (os, "fsync", syncing),
         ):

@@ -27,7 +27,8 @@ from support import (
 
 import prp
 from prp.errors import DeviceError
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
 from prp.queue.cluster import connect, coordinator, worker
 from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
@@ -104,15 +105,16 @@ def test_a_mixed_queue_survives_the_kill_of_a_worker_and_then_of_the_coordinator
     mixed_queue("alone"), mixed_queue(".")
     address, workers = start_cluster(start, 3)
     flags = ("run", "--backend", "bigint", "--proof", 3)
-    first, store = start("prp", *flags, "--scheduler", address), Store(Path(), "prp", LONG)
-    until(lambda: store.reached() > LONG // 10)
+    first = start("prp", *flags, "--scheduler", address)
+    history = TaskFolder(Path(), "prp", Modulus(LONG)).history
+    until(lambda: history.reached() > LONG // 10)
     (victim,) = until(lambda: [w for w in workers_shown() if str(LONG) in str(w["task"])])
     workers[victim["worker"]].kill()
-    reached = store.reached()
-    until(lambda: store.reached() > reached + LONG // 7)
+    reached = history.reached()
+    until(lambda: history.reached() > reached + LONG // 7)
     first.kill()
     first.wait()
-    assert store.reached() < LONG and not workers_shown()
+    assert history.reached() < LONG and not workers_shown()
     ran = run_cli(*flags, "--scheduler", address, "--json")
     assert ran.status == 0 and not Path("worktodo.txt").read_text()
     assert next(o for o in ran.outcomes if o["exponent"] == LONG)["resumed_from"] >= reached
@@ -172,11 +174,11 @@ def threads_for_workers(count):
 def failing(monkeypatch, fails):
     real = worker.compute
 
-    def compute(order, backend, setup):
-        if fails(worker.get_worker().name, order.task.p):
+    def compute(assignment, settings):
+        if fails(worker.get_worker().name, assignment.task.modulus.exponent):
             raise DeviceError("The card has fallen off the bus.")
         time.sleep(0.1)
-        return real(order, backend, setup)
+        return real(assignment, settings)
 
     monkeypatch.setattr(worker, "compute", compute)
 

@@ -34,11 +34,11 @@ from prp.algorithms.primes import primes_between
 from prp.algorithms.stage1 import Stage1, exponent_bits
 from prp.algorithms.stage2 import Stage2
 from prp.backends import choose_backend
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
 from prp.system.stopping import Stop, Stopped
-from prp.worktypes import factoring, memory
+from prp.worktypes import factoring, memory, search
 
 COSTS = Costs(1, 1.3, 5)
 P, FACTOR = 9239, "800633263"  # GIMPS's vector: B1 = 100 and the prime 101
@@ -138,7 +138,15 @@ def test_stage_2_covers_every_prime_for_any_step_memory_and_resume_points(monkey
         costs = Costs(1, 1, rng.choice([0, 0.1, 5, 1000]))
         chosen = choose_pairing(state.iteration, 10**7, rng.choice([1, 2, 7, 60, 300]), costs)
         engine = Recorder()
-        stage = Stage2(5, b2, lambda *_, one=chosen: one, 0, lambda: None, engine, state)
+        stage = Stage2(
+            engine,
+            state,
+            h=5,
+            b2=b2,
+            buffers=0,
+            choose_pairing=lambda *_, one=chosen: one,
+            raise_if_stopped=lambda: None,
+        )
         for _ in range(rng.randint(1, 3)):
             stage.advance(min(b2 - stage.iteration, rng.randrange(1, b2)))
         state = stage.snapshot()
@@ -228,7 +236,7 @@ def test_a_gcd_of_zero_gives_only_true_factors():
 
 
 def test_a_false_factor_is_never_reported(monkeypatch):
-    monkeypatch.setattr(factoring, "new_factors", lambda *_: [800633265])
+    monkeypatch.setattr(search, "new_factors", lambda *_: [800633265])
     assert run_cli("factor", P, "--b1", 100).status == 3 and not Path("results.txt").exists()
 
 
@@ -331,21 +339,21 @@ def test_a_kill_at_each_step_never_repeats_the_factoring():
 @pytest.mark.parametrize(("b2", "last"), [(100, "C"), (200, "F")])
 def test_the_device_goes_on_during_a_gcd(monkeypatch, b2, last):
     """The GCD is in another process, and is held back until the next test has begun."""
-    monkeypatch.setattr(factoring, "INLINE_GCD_BITS", 0)
-    real, deadline = factoring._Gcd.done, time.monotonic() + 60
+    monkeypatch.setattr(search, "INLINE_GCD_BITS", 0)
+    real, deadline = search._Gcd.done, time.monotonic() + 60
     write_work(f"B1=100,B2={b2};PRP={P}")
     with at_iteration(500, lambda _: None) as begun:
         monkeypatch.setattr(
-            factoring._Gcd, "done", lambda gcd: (begun or time.monotonic() > deadline) and real(gcd)
+            search._Gcd, "done", lambda gcd: (begun or time.monotonic() > deadline) and real(gcd)
         )
         assert run_queue().status == 0 and begun
     assert result_lines()[-1]["status"] == last and len(result_lines()) == 1 + (last == "C")
     assert last == "F" or result_lines()[1]["res64"] == final_res64(P).upper()
-    assert not Store.all_in(Path())
+    assert not TaskFolder.all_in(Path())
 
 
 def test_the_next_line_runs_during_a_gcd(monkeypatch):
-    monkeypatch.setattr(factoring._Gcd, "done", lambda _: Path("results.txt").exists())
+    monkeypatch.setattr(search._Gcd, "done", lambda _: Path("results.txt").exists())
     write_work(f"Pminus1=1,2,{P},-1,100,200", "PRP=127")
     assert run_queue().status == 0 and kinds() == [("PRP-3", "P", 127), ("P-1", "F", P)]
 

@@ -24,7 +24,8 @@ from support import (
 
 import prp
 from prp.files import logfile
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
 
 P = COMPOSITE
 
@@ -150,7 +151,7 @@ def test_the_result_line_has_what_submission_needs():
 
 
 def test_one_test_has_one_process_but_others_may_share_the_folder():
-    with Store(Path(), "prp", P).locked():
+    with TaskFolder(Path(), "prp", Modulus(P)).locked():
         ran = run_cli("test", P)
         assert ran.status == 4 and "Another process" in ran.err
         assert prp.test(61).status == "P"

@@ -32,7 +32,7 @@ from prp.algorithms import proof
 from prp.files.residues import Residues
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
-from prp.running.task import Settings
+from prp.running.settings import Settings
 from prp.worktypes import proving
 
 P = COMPOSITE
@@ -128,7 +128,7 @@ def test_a_tiny_exponent_gets_the_power_that_it_can_have(p):
 
 def test_the_default_power_follows_the_exponent_and_the_disk():
     def power(p, **settings):
-        return proving.wanted_power(p, Settings(**settings), None)
+        return proving.wanted_power(Modulus(p), Settings(**settings), None)
 
     assert [power(p) for p in (859433, 1257787, 6972593, 77936863, 136279841)] == [0, 6, 8, 9, 8]
     assert power(136279841, proof_disk=20 * 2**30) == power(136279841, proof=10) == 10
@@ -163,7 +163,7 @@ def test_a_lost_residue_lowers_the_power(harm, index, power, while_running):
 
 def test_a_wrong_residue_with_a_good_checksum_is_not_released():
     prp.test(P, BIGINT, proof=3, iters=3000)
-    Residues(residues()[0].parent.parent, P).write(int(residues()[0].stem), 12345)
+    Residues(residues()[0].parent.parent, Modulus(P)).write(int(residues()[0].stem), 12345)
     result = prp.test(P, BIGINT)
     assert [str(f) for f in Path("proof").iterdir()] == [result.proof]
     assert result.proof.endswith("-2.proof") and proof_holds(result.proof)

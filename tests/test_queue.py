@@ -33,7 +33,8 @@ from support import (
 
 from prp import DeviceError
 from prp.files import sharedlock
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
 from prp.queue import status
 from prp.system.stopping import Stop
 
@@ -80,7 +81,7 @@ def test_a_kill_at_each_step_gives_exactly_one_result(copies):
         assert (folder / "worktodo.txt").read_text() == "# kept\n"
         (made,) = (folder / "proof").iterdir()
         assert proof_holds(made) and not [*folder.glob("*.lck"), *folder.glob("*.cert")]
-        assert not Store.all_in(folder)
+        assert not TaskFolder.all_in(folder)
     assert nth > 50
 
 
@@ -153,7 +154,7 @@ def test_two_processes_share_a_queue():
 
 def test_a_task_in_other_hands_is_passed_over():
     write_work("PRP=7", "PRP=11")
-    with Store(Path(), "prp", 7).locked():
+    with TaskFolder(Path(), "prp", Modulus(7)).locked():
         assert run_queue().status == 0 and exponents() == [11]
         assert run_queue().status == 4
 

@@ -214,7 +214,7 @@ def test_the_cross_check_runs_at_the_start_and_then_by_the_clock(monkeypatch):
 
     def begin_and_wait(self, *arguments):
         begin(self, *arguments)
-        self.job._messenger.join()
+        self.helper._messenger.join()
 
     monkeypatch.setattr(crosscheck.CrossCheck, "begin", begin_and_wait)
     ran = run_cli("test", P, "--backend", "gpu", "--cross-check", "--iters", 140)
@@ -264,7 +264,9 @@ def simulate(monkeypatch, speed, block, errors=0):
     """Give the times of the checks and of all saves in a day on hardware of a given speed."""
     clock, checks, saves, iteration = Clock(), [], [], 0
     monkeypatch.setattr(pace, "time", clock)
-    schedule = pace.Pace(10**9, block, 0, speed, errors)
+    schedule = pace.Pace(
+        total=10**9, block=block, iteration=0, seconds_per_iteration=speed, errors=errors
+    )
     while clock.now < 86400:
         count = min(schedule.slice, block - iteration % block)
         iteration, clock.now = iteration + count, clock.now + count * speed

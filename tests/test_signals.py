@@ -15,10 +15,10 @@ from support import COMPOSITE, at_iteration, checkpoints, final_res64, hex64, pr
 
 import prp
 from prp.backends import Backend
-from prp.files import store
+from prp.files import history
 from prp.running import attempt
 from prp.system import stopping
-from prp.system.helper import Job
+from prp.system.helper import Helper
 
 P = COMPOSITE
 SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -65,13 +65,13 @@ def test_while_checking(iteration):
 
 @each_signal
 def test_while_saving(number):
-    write = store.write_checkpoint
+    write = history.write_checkpoint
 
     def interrupted(*arguments):
         signal.raise_signal(number)
         write(*arguments)
 
-    with mock.patch.object(store, "write_checkpoint", interrupted):
+    with mock.patch.object(history, "write_checkpoint", interrupted):
         ran = run_cli("test", P, "--backend", "cpu", "--json")
     assert ran.outcome["iterations"] == 40
     assert_exact_resume(ran, number)
@@ -116,25 +116,26 @@ def test_a_compile_that_hangs_is_reported(endless_compiler, monkeypatch, device)
 
 
 def test_a_long_jacobi_check_is_ended(monkeypatch):
-    jobs = []
+    helpers = []
 
     def endless(function):
-        jobs.append(Job(partial(time.sleep, 1000)))
+        helpers.append(Helper(partial(time.sleep, 1000)))
         signal.raise_signal(signal.SIGTERM)
-        return jobs[-1]
+        return helpers[-1]
 
     with monkeypatch.context() as patch:
         patch.setattr(attempt, "INLINE_CHECK_BITS", 0)
-        patch.setattr(attempt, "Job", endless)
+        patch.setattr(attempt, "Helper", endless)
         ran = run_cli("test", P, "--backend", "cpu", "--ll", "--json")
-    assert jobs[0]._process.wait(60) != 0
+    assert helpers[0]._process.wait(60) != 0
     assert_exact_resume(ran, signal.SIGTERM, ll=True)
 
 
 def test_a_helper_process_does_not_outlive_a_killed_parent():
     script = (
-        "import functools, time; from prp.system.helper import Job\n"
-        "print(Job(functools.partial(time.sleep, 1000))._process.pid, flush=True); time.sleep(1000)"
+        "import functools, time; from prp.system.helper import Helper\n"
+        "print(Helper(functools.partial(time.sleep, 1000))._process.pid, flush=True)\n"
+        "time.sleep(1000)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         helper = psutil.Process(int(parent.stdout.readline()))

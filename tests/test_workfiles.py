@@ -18,41 +18,46 @@ from support import (
 )
 
 from prp.cli.owlflags import translate
-from prp.files.workline import Line, parse_line
-from prp.running.task import Task
+from prp.modulus import Modulus
+from prp.worktypes.cert import Cert
+from prp.worktypes.factoring import Factoring
+from prp.worktypes.primality import LucasTest, PrpTest
+from prp.worktypes.table import parse_line
+from prp.worktypes.task import WorkLine
 
-COFACTOR = Task("prp", 6883, ("1885943", "2043031664890199"))
+M9973 = Modulus(9973)
+COFACTOR = PrpTest(Modulus(6883), ("1885943", "2043031664890199"))
 
 
 @pytest.mark.parametrize("aid", [f"{AID},", f"{AID.lower()},", "N/A,", "n/a , ", "0,", ""])
 @pytest.mark.parametrize(
     ("form", "task"),
     [
-        ("PRP={}1,2,9973,-1", Task("prp", 9973)),
-        ("PRP={}1.0,2,9973,-1,77.5,0", Task("prp", 9973)),
-        ("PRPDC={}1,2,9973,-1,77,0.0,3,1", Task("prp", 9973)),
-        ("prp = {}1, 2, 9973, -1, 99, 0, 3, 5  # mine", Task("prp", 9973)),
-        ("PRP={}9973", Task("prp", 9973)),
-        ("PRP={}9973,77,0", Task("prp", 9973)),
-        ("PRP={}FFT2=1K,1,2,9973,-1", Task("prp", 9973)),
+        ("PRP={}1,2,9973,-1", PrpTest(M9973)),
+        ("PRP={}1.0,2,9973,-1,77.5,0", PrpTest(M9973)),
+        ("PRPDC={}1,2,9973,-1,77,0.0,3,1", PrpTest(M9973)),
+        ("prp = {}1, 2, 9973, -1, 99, 0, 3, 5  # mine", PrpTest(M9973)),
+        ("PRP={}9973", PrpTest(M9973)),
+        ("PRP={}9973,77,0", PrpTest(M9973)),
+        ("PRP={}FFT2=1K,1,2,9973,-1", PrpTest(M9973)),
         ('PRP={}1,2,6883,-1,"1885943,2043031664890199"', COFACTOR),
         ('PRP={}1,2,6883,-1,99,0,"1885943, 2043031664890199"', COFACTOR),
         ('PRPDC={}1,2,6883,-1,99,0,3,5,"1885943,2043031664890199"', COFACTOR),
-        ("Test={}9973", Task("ll", 9973)),
-        ("TEST={}9973,74", Task("ll", 9973)),
-        ("DoubleCheck={}9973,74,1", Task("ll", 9973)),
-        ("AdvancedTest={}9973", Task("ll", 9973)),
-        ("Pfactor={}1,2,9973,-1,70.5,1.3", Task("pm1", 9973, bits=70.5, saved=1.3)),
-        ("PFactor={}9973", Task("pm1", 9973, saved=1.3)),
-        ("Pfactor={}9973,70,1", Task("pm1", 9973, bits=70, saved=1)),
-        ("B2=900;Pfactor={}1,2,9973,-1,70,2", Task("pm1", 9973, b2=900, bits=70, saved=2)),
-        ("Pminus1={}1,2,9973,-1,100,0", Task("pm1", 9973, b1=100, b2=100)),
+        ("Test={}9973", LucasTest(M9973)),
+        ("TEST={}9973,74", LucasTest(M9973)),
+        ("DoubleCheck={}9973,74,1", LucasTest(M9973)),
+        ("AdvancedTest={}9973", LucasTest(M9973)),
+        ("Pfactor={}1,2,9973,-1,70.5,1.3", Factoring(M9973, bits=70.5, tests_saved=1.3)),
+        ("PFactor={}9973", Factoring(M9973, tests_saved=1.3)),
+        ("Pfactor={}9973,70,1", Factoring(M9973, bits=70, tests_saved=1)),
+        ("B2=900;Pfactor={}1,2,9973,-1,70,2", Factoring(M9973, b2=900, bits=70, tests_saved=2)),
+        ("Pminus1={}1,2,9973,-1,100,0", Factoring(M9973, b1=100, b2=100)),
         (
             'PMinus1={}1,2,9973,-1,100,900,70,500,"299191"',
-            Task("pm1", 9973, ("299191",), b1=100, b2=900, b2_start=500, bits=70),
+            Factoring(M9973, ("299191",), b1=100, b2=900, b2_start=500, bits=70),
         ),
-        ("Cert={}1,2,9973,-1,624", Task("cert", 9973, squarings=624)),
-        ("CERT={}1,2,9973,-1,624", Task("cert", 9973, squarings=624)),
+        ("Cert={}1,2,9973,-1,624", Cert(M9973, squarings=624)),
+        ("CERT={}1,2,9973,-1,624", Cert(M9973, squarings=624)),
     ],
 )
 def test_line_forms(form, task, aid):
@@ -93,7 +98,7 @@ def test_line_forms(form, task, aid):
     ],
 )
 def test_lines_that_cannot_run(text, reason):
-    assert reason in parse_line(text)
+    assert reason in parse_line(text).reason
 
 
 @pytest.mark.parametrize(
@@ -101,18 +106,22 @@ def test_lines_that_cannot_run(text, reason):
     [
         (
             "B1=8310000,B2=249300000;PRP=0,1,2,957156667,-1,86,2",
-            Task("pm1", 957156667, b1=8310000, b2=249300000, bits=86, saved=2),
+            Factoring(Modulus(957156667), b1=8310000, b2=249300000, bits=86, tests_saved=2),
             "PRP=0,1,2,957156667,-1,86,0",
         ),
         (
             f'prp = {AID},1,2,9973,-1,70,1.3,3,5,"299191" # x',
-            Task("pm1", 9973, ("299191",), bits=70, saved=1.3),
+            Factoring(M9973, ("299191",), bits=70, tests_saved=1.3),
             f'prp = {AID},1,2,9973,-1,70,0,3,5,"299191" # x',
         ),
-        ("PRP=9973,70,2", Task("pm1", 9973, bits=70, saved=2), "PRP=9973,70,0"),
-        ("B1=100;PRP=9973", Task("pm1", 9973, b1=100, saved=1), "PRP=9973"),
-        ("Test=9973,70,0", Task("pm1", 9973, bits=70, saved=1.3), "Test=9973,70,1"),
-        ("DoubleCheck=9973,70,0", Task("pm1", 9973, bits=70, saved=1), "DoubleCheck=9973,70,1"),
+        ("PRP=9973,70,2", Factoring(M9973, bits=70, tests_saved=2), "PRP=9973,70,0"),
+        ("B1=100;PRP=9973", Factoring(M9973, b1=100, tests_saved=1), "PRP=9973"),
+        ("Test=9973,70,0", Factoring(M9973, bits=70, tests_saved=1.3), "Test=9973,70,1"),
+        (
+            "DoubleCheck=9973,70,0",
+            Factoring(M9973, bits=70, tests_saved=1),
+            "DoubleCheck=9973,70,1",
+        ),
     ],
 )
 def test_lines_that_owe_factoring(text, task, then):
@@ -129,10 +138,10 @@ def test_a_mangled_line_never_raises_or_names_a_number_that_it_does_not_hold():
             at = rng.randrange(len(text))
             text[at : at + rng.randrange(3)] = rng.choice(['"', "", *",.-+=09eKx;\0\u0663\udc80"])
         line = parse_line("".join(text))
-        assert not isinstance(line, Line) or str(line.task.p) in "".join(text)
+        assert not isinstance(line, WorkLine) or str(line.task.modulus.exponent) in "".join(text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\r\n", "\n", "\r"]])
 @pytest.mark.parametrize("last", ["test=13", "; the end"])
 def test_only_the_finished_lines_leave_the_file(encoding, endings, last):
@@ -165,11 +174,26 @@ def test_an_edit_keeps_a_link_and_the_permissions():
     )
 
 
-@pytest.mark.parametrize("content", [b"#" * (8 * 2**20 + 1), b"\xff\xfeP\0R"], ids=["huge", "cut"])
-def test_a_file_that_cannot_be_read_is_refused_whole(content):
+def test_big_endian_utf_16_is_read_and_kept():
+    Path("worktodo.txt").write_bytes("\ufeffPRP=7\r\n# café".encode("utf-16-be"))
+    assert run_queue().status == 0 and result_lines()[0]["exponent"] == 7
+    assert Path("worktodo.txt").read_bytes() == "\ufeff# café".encode("utf-16-be")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"#" * (8 * 2**20 + 1), "over the limit"),
+        (b"\xff\xfeP\0R", "cut short"),
+        ("PRP=7\n".encode("utf-16-le"), "without a byte-order mark"),
+        ("PRP=7\n".encode("utf-16-be"), "without a byte-order mark"),
+    ],
+    ids=["huge", "cut", "unmarked-le", "unmarked-be"],
+)
+def test_a_file_that_cannot_be_read_is_refused_whole(content, cause):
     Path("worktodo.txt").write_bytes(content)
     ran = run_queue()
-    assert ran.status == 2 and "worktodo.txt" in ran.err
+    assert ran.status == 2 and "worktodo.txt" in ran.err and cause in ran.err
     assert Path("worktodo.txt").read_bytes() == content
 
 

@@ -7,7 +7,7 @@ from prp.backends import Options
 from prp.diagnostics.bench import BenchResult
 from prp.diagnostics.checker import CheckResult
 from prp.errors import DeviceError, InputError, PrpError, StorageError
-from prp.running.pace import Progress
+from prp.running.progress import Progress
 from prp.version import __version__
 from prp.worktypes.factoring import FactorResult
 from prp.worktypes.primality import TestResult

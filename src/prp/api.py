@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import cast
 
 import gmpy2
 
@@ -10,17 +11,17 @@ from prp.backends import Options, choose_backend
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.checker import CheckResult, run_check
 from prp.errors import PrpError
-from prp.files.desk import find_desks
-from prp.files.results import Fields
-from prp.modulus import with_odd_exponent, with_prime_exponent
-from prp.queue.runner import run_order
-from prp.running.order import Order
-from prp.running.pace import Progress
-from prp.running.task import Settings, Setup, Task, parse_factors
+from prp.files.workpaths import find_work_paths
+from prp.modulus import parse_factors, with_odd_exponent, with_prime_exponent
+from prp.queue.onetask import compute_and_deliver
+from prp.running.progress import Progress
+from prp.running.settings import Settings
 from prp.system.stopping import Stopped
 from prp.units import parse_size, require_count
-from prp.worktypes.factoring import FactorResult
-from prp.worktypes.primality import TestResult
+from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring, FactorResult
+from prp.worktypes.primality import LucasTest, PrpTest, TestResult
+from prp.worktypes.summary import Summary
+from prp.worktypes.task import Assignment, Task
 
 
 def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
@@ -28,15 +29,16 @@ def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
     return parse_factors(",".join(words)) if words else ()
 
 
-def _run(task: Task, folder: Path, setup: Setup) -> Fields:
+def _run(task: Task, folder: Path | str, settings: Settings) -> Summary:
+    assignment = Assignment(task, find_work_paths(Path(folder), "gpuowl")[0])
     try:
-        with setup.stop.on_signals():
-            return run_order(Order(task, find_desks(folder, "gpuowl")[0]), setup)
+        with settings.stop.on_signals():
+            return compute_and_deliver(assignment, settings)
     except Stopped:
-        raise PrpError(f"A signal stopped {task}. The same call goes on.") from None
+        raise PrpError(f"A signal stopped the {task}. The same call goes on.") from None
     finally:
-        if setup.stop.signal is not None:
-            signal.raise_signal(setup.stop.signal)
+        if settings.stop.signal is not None:  # the work is saved, so let the signal take effect
+            signal.raise_signal(settings.stop.signal)
 
 
 def test(
@@ -56,12 +58,17 @@ def test(
 
     A signal first saves the work and then has its usual effect, such as KeyboardInterrupt.
     """
-    task = Task("ll" if ll else "prp", with_prime_exponent(p).exponent, _decimal(factors))
-    settings = Settings(iters=iters, shift=shift, cross_check=cross_check, proof=proof)
-    summary = _run(
-        task, Path(folder), Setup(options or Options(), settings, on_progress=on_progress)
+    test_type = LucasTest if ll else PrpTest
+    task = test_type(with_prime_exponent(p), _decimal(factors))
+    settings = Settings(
+        options=options or Options(),
+        iters=iters,
+        shift=shift,
+        cross_check=cross_check,
+        proof=proof,
+        on_progress=on_progress,
     )
-    return TestResult(**summary)
+    return cast(TestResult, _run(task, folder, settings))
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it where it is imported
@@ -74,21 +81,20 @@ def factor(
     b1: int | None = None,
     b2: int | None = None,
     bits: float | None = None,
-    tests_saved: float = 1.3,
+    tests_saved: float = FIRST_TEST_SAVES,
     factors: Iterable[int | str] = (),
     memory: int | str | None = None,
     folder: Path | str = ".",
     on_progress: Callable[[Progress], None] | None = None,
 ) -> FactorResult:
     """Run P-1 on 2^p - 1, resuming and stopping as `test` does. `memory` is bytes, or "8G"."""
-    task = Task(
-        "pm1", with_prime_exponent(p).exponent, _decimal(factors), bits=bits, saved=tests_saved
-    )
+    task = Factoring(with_prime_exponent(p), _decimal(factors), bits=bits, tests_saved=tests_saved)
     settings = Settings(
-        b1=b1, b2=b2, memory=parse_size(memory) if isinstance(memory, str) else memory
+        options=options or Options(),
+        memory=parse_size(memory) if isinstance(memory, str) else memory,
+        on_progress=on_progress,
     )
-    setup = Setup(options or Options(), settings, on_progress=on_progress)
-    return FactorResult(**_run(task.with_bounds(settings), Path(folder), setup))
+    return cast(FactorResult, _run(task.with_bounds(b1, b2), folder, settings))
 
 
 def check(
@@ -99,7 +105,7 @@ def check(
     against: str | None = None,
     folder: Path | str = ".",
 ) -> CheckResult:
-    """Compare the CPU oracle with OpenCL. After a mismatch, write a report into `folder`."""
+    """Compare an engine with the oracle. After a mismatch, write a report into `folder`."""
     return run_check(p, iters, options or Options(), Path(folder), against)
 
 

@@ -51,6 +51,11 @@ class Options:
             raise InputError("--length does not go with --backend bigint. Omit one.")
         require_count(self.threads, "--threads", 1, 1024)
 
+    @property
+    def on_host(self) -> bool:
+        """Whether the backend is one that never uses OpenCL."""
+        return self.backend not in ("auto", "gpu")
+
 
 def list_devices() -> list["Device"]:
     try:

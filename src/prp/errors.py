@@ -20,7 +20,7 @@ class DeviceError(PrpError):
 
 
 class DeviceMemoryError(DeviceError, MemoryError):
-    pass
+    """A device could not allocate a buffer. Stage 2 of P-1 then tries with fewer."""
 
 
 class StorageError(PrpError):
@@ -32,7 +32,7 @@ class StorageError(PrpError):
 class ComputeError(PrpError):
     """A check showed that the arithmetic went wrong. Redoing the work may cure it."""
 
-    kind = "compute"
+    kind = "compute"  # the name under which errors are counted, in files and results
 
 
 class RoundoffError(ComputeError):

@@ -4,6 +4,7 @@ import math
 import operator
 import random
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import gmpy2
@@ -16,7 +17,7 @@ _RANGE = f"Give a whole number from 2 to {MAX_EXPONENT}, such as 9941."
 
 @dataclass(frozen=True)
 class Modulus:
-    """M = 2^exponent - 1. All methods but `square` and `jacobi` take linear time."""
+    """The number M = 2^exponent - 1. Its arithmetic is on the host, for work that is rare."""
 
     exponent: int
 
@@ -31,9 +32,17 @@ class Modulus:
     def residue_bytes(self) -> int:
         return (self.exponent + 7) // 8
 
+    def cofactor_name(self, factors: Iterable[str]) -> str:
+        """Name what is left after known factors, as GIMPS does: M11/23."""
+        return "/".join([str(self), *factors])
+
+    def is_multiple_of(self, number: int) -> bool:
+        return number > 1 and bool(gmpy2.powmod(2, self.exponent, number) == 1)
+
     def reduce(self, number: int) -> int:
         """Give number mod M. Since 2^exponent = 1, the high bits are added onto the low ones."""
         # Most numbers are reduced already, and writing M out to compare with it is slow.
+        # M ends in the bits 11, so a number that does not, and is no longer, is less than M.
         if number >= 0 and number.bit_length() <= self.exponent and number & 3 != 3:
             return number
         modulus = self.value
@@ -73,6 +82,7 @@ class Modulus:
 
 
 def res64(residue: int) -> str:
+    """Give the low 64 bits in hexadecimal, by which GIMPS compares residues."""
     return f"{residue & 0xFFFF_FFFF_FFFF_FFFF:016x}"
 
 
@@ -81,6 +91,12 @@ def parse_exponent(text: str) -> int:
     if not match:
         raise InputError(f"{text[:40]!r} is not an exponent. {_RANGE}")
     return int(match[1])
+
+
+def modulus_named(name: str) -> Modulus | None:
+    """Undo str(modulus), for names in files. Give None if `name` is no such name."""
+    match = re.fullmatch(r"M([0-9]{1,30})", name)
+    return Modulus(int(match[1])) if match else None
 
 
 def _in_range(p: int) -> int:
@@ -113,3 +129,32 @@ def with_odd_exponent(p: int) -> Modulus:
     if p % 2 == 0 and p != 2:
         raise InputError(f"The exponent {p} is even. Give an odd one, such as {p - 1}.")
     return Modulus(p)
+
+
+# Known factors are kept as decimal text, since Python refuses to print a very long integer.
+
+
+def parse_factors(text: str) -> tuple[str, ...]:
+    words = [word.strip() for word in text.split(",")]
+    if not all(word.isascii() and word.isdigit() for word in words):
+        raise InputError(f"{text[:60]!r} is not a list of factors. Give decimal numbers: F1,F2.")
+    return tuple(word.lstrip("0") or "0" for word in words)
+
+
+def factor_product(factors: Iterable[str]) -> int:
+    return int(math.prod(map(gmpy2.mpz, factors)))
+
+
+def require_factors(modulus: Modulus, factors: Iterable[str]) -> None:
+    """Refuse known factors whose product is not a proper divisor of the modulus."""
+    product = gmpy2.mpz(1)
+    for text in factors:
+        factor = gmpy2.mpz(text)
+        shown = text if len(text) < 50 else f"{text[:40]}..."
+        if not modulus.is_multiple_of(factor):
+            raise InputError(f"{shown} is not a factor of {modulus}. Correct it, or leave it out.")
+        product *= factor
+        if not modulus.is_multiple_of(product):
+            raise InputError(f"The factor {shown} repeats an earlier one. Give each only once.")
+    if product.bit_length() == modulus.exponent:
+        raise InputError(f"Those factors multiply to {modulus} itself, so no cofactor is left.")

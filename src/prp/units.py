@@ -1,6 +1,7 @@
-"""Counts, sizes, bounds, FFT lengths and durations, as people write them."""
+"""Counts, sizes, bounds, FFT lengths and times, as people write them."""
 
 import re
+import time
 from fractions import Fraction
 
 from prp.errors import InputError
@@ -10,12 +11,13 @@ _DECIMAL_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
 
 
 def require_count(value: int | None, option: str, lowest: int, highest: int) -> None:
+    """Refuse an option's value unless it is None, or a whole number in the range."""
     if value is not None and not (isinstance(value, int) and lowest <= value <= highest):
         raise InputError(f"{option} {value!r} is out of range. Give {lowest} to {highest}.")
 
 
 def parse_size(text: str) -> int:
-    """A bare number is in MiB, as for gpuOwl."""
+    """Give a size like 800M or 8G in bytes. A number with no unit is in MiB, as for gpuOwl."""
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(?:I?B)?)?", text.upper())
     if not match:
         raise InputError(f"{text[:40]!r} is not a size. Give one like 800M or 8G.")
@@ -59,3 +61,13 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * unit:
             return f"{seconds / unit:.1f} {name}"
     return f"{seconds:.0f} s"
+
+
+def format_moment(timestamp: float) -> str:
+    """Give the local date and time, to the minute."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
+
+
+def counted(count: int, noun: str) -> str:
+    """Give "1 line" or "2 lines"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

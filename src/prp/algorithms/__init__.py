@@ -1,1 +1,1 @@
-"""Primality tests, written against the Engine protocol alone."""
+"""PRP, Lucas-Lehmer, proofs and P-1, written against the Engine protocol. They do no I/O."""

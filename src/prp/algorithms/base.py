@@ -1,4 +1,4 @@
-"""What the driver needs of a long computation."""
+"""What every long algorithm offers, so that one driver can run, check and resume them all."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,26 +6,33 @@ from typing import Protocol, TypeAlias
 
 from prp.modulus import Modulus
 
-# Cuts a number of squarings into runs, between which the caller may report progress or stop.
+# Cuts a number of squarings into short runs. Between runs, the caller can show progress or stop.
 Slices: TypeAlias = Callable[[int], Iterable[int]]
 
 
 @dataclass(frozen=True)
 class State:
-    """A test at one iteration, in plain unshifted residues that suit any engine."""
+    """An algorithm at one iteration. Residues are unshifted integers, so any engine can go on."""
 
     kind: str
     modulus: Modulus
     iteration: int
     residue: int
-    block: int  # checks fall on multiples of this
+    block: int  # checks fall on multiples of this many iterations
     first_shift: int = 0
-    product: int | None = None  # Gerbicz's: of every x_k with k a multiple of block, k < iteration
-    origin: int | None = None  # the value at iteration 0, where the kind does not fix it
+    # For the Gerbicz check: the product of the residues at all earlier multiples of `block`.
+    product: int | None = None
+    # The residue at iteration 0 of a Cert. The other kinds always start from the same number.
+    origin: int | None = None
 
     @property
     def on_a_block(self) -> bool:
         return self.iteration % self.block == 0
+
+    @property
+    def iterations_to_block(self) -> int:
+        """How far it is to a multiple of `block`. That is 0 if the state is on one."""
+        return -self.iteration % self.block
 
     @property
     def shift(self) -> int:
@@ -33,20 +40,25 @@ class State:
         return self.modulus.shift_after(self.first_shift, self.iteration)
 
 
-class Test(Protocol):
-    """A checked computation in progress on one engine."""
+class Algorithm(Protocol):
+    """An algorithm in progress on one engine. It is made from an engine and a State."""
 
     iteration: int
 
-    def advance(self, count: int) -> None: ...
+    def advance(self, count: int) -> None:
+        """Do `count` more iterations."""
 
     def residue(self, reload: bool) -> int:
-        """With `reload`, go on from the number that was read, so that the next check covers it."""
+        """Read the current residue.
 
-    def snapshot(self) -> State: ...
+        With `reload`, go on from the number that was read. A faulty read then fails the next check.
+        """
+
+    def snapshot(self) -> State:
+        """Read everything that is needed to resume from here."""
 
     def check(self, state: State, slices: Slices) -> Callable[[], None] | None:
-        """Go on from a snapshot, and raise a ComputeError if it is wrong.
+        """Raise a ComputeError if the latest snapshot, `state`, is wrong. Then go on from it.
 
-        Any part of the check that needs no engine is returned, to be run in another process.
+        If part of the check needs no engine, return that part, so that another process can run it.
         """

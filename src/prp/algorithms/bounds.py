@@ -1,5 +1,6 @@
 """The chance that P-1 finds a factor, and the bounds that save the most work."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import cache
@@ -7,12 +8,20 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from prp.units import require_count
+
 LARGEST_B1, LARGEST_B2 = 10**8, 10**12
-BITS_PER_B1 = 1.4427  # of the exponent in stage 1
-_SMALLEST_CHOICE = 1000
-_USUAL_RATIO = 20
-_PROOF_SHARE = 0.036  # a factor also saves a test's proof, its checking and its risk of error
-_GRID, _LARGEST_U = 200, 24
+BITS_PER_B1 = 1.4427  # stage 1's exponent has about B1 / ln 2 bits
+_SMALLEST_CHOSEN_B1 = 1000
+_USUAL_RATIO = 20  # B2 / B1, where the search begins
+# A factor also saves a proof, its check and the risk of an error. This is their cost, in tests.
+_PROOF_SHARE = 0.036
+_POINTS_PER_UNIT, _LARGEST_U = 200, 24  # of the table of Dickman's function
+
+
+def require_bounds(b1: int | None, b2: int | None) -> None:
+    require_count(b1, "B1", 2, LARGEST_B1)
+    require_count(b2, "B2", b1 or 2, LARGEST_B2)
 
 
 def usual_bits(p: int) -> float:
@@ -22,51 +31,72 @@ def usual_bits(p: int) -> float:
 
 @cache
 def _dickman() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Tabulate rho(u), the chance that n has no prime above n^(1/u).
+    """Tabulate u and rho(u), the chance that a number n has no prime factor above n^(1/u).
 
-    u rho(u) is the integral of rho from u - 1 to u.
+    u rho(u) is the integral of rho from u - 1 to u, which the trapezoid rule gives.
     """
-    u = np.arange(_GRID * _LARGEST_U + 1) / _GRID
+    u = np.arange(_POINTS_PER_UNIT * _LARGEST_U + 1) / _POINTS_PER_UNIT
     rho = np.ones(len(u))
-    for i in range(_GRID + 1, len(u)):
-        rho[i] = (rho[i - _GRID] / 2 + rho[i - _GRID + 1 : i].sum()) / (i - 0.5)
+    for i in range(_POINTS_PER_UNIT + 1, len(u)):
+        first = i - _POINTS_PER_UNIT
+        rho[i] = (rho[first] / 2 + rho[first + 1 : i].sum()) / (i - 0.5)
     return u, rho
 
 
 def chance(p: int, bits: float, b1: int, b2: int) -> float:
-    """Factors of b bits come at a rate of 1 / b, and P-1 finds those whose k is smooth."""
-    first = max(bits, math.log2(2 * p))
-    b = first + 0.25 + np.arange(0, 160, 0.5)
-    b = b[b < p / 2 + 1]
-    u = (b - math.log2(2 * p)) / math.log2(b1)
-    smooth = np.interp(u, *_dickman())
-    ratio = math.log(max(b1, b2)) / math.log(b1)
-    large = 1 + (ratio - 1) * (np.arange(16) + 0.5) / 16  # the large prime is b1 to this power
-    rest = np.interp(u[:, None] - large, *_dickman(), left=0)
-    smooth += (rest / large).mean(axis=1) * (ratio - 1)
-    return -math.expm1(-0.5 * (smooth / b).sum())
+    """Give the chance that P-1 finds a factor, if there is none below 2^bits.
+
+    On average there are 1 / b factors of b bits. P-1 finds the factor 2kp + 1 if all primes of k
+    are at most B1, except for one that may be as large as B2.
+    """
+    # Sum over the sizes that a factor can have, half a bit at a time.
+    size_step = 0.5
+    smallest = max(bits, math.log2(2 * p))
+    sizes = smallest + size_step / 2 + np.arange(0, 160, size_step)
+    sizes = sizes[sizes < p / 2 + 1]
+    u = (sizes - math.log2(2 * p)) / math.log2(b1)  # k = B1^u
+    in_stage_1 = np.interp(u, *_dickman())
+
+    # Stage 2's prime is B1^v. Integrate over v, from 1 to log(B2) / log(B1), at 16 midpoints.
+    width = math.log(max(b1, b2)) / math.log(b1) - 1
+    v = 1 + width * (np.arange(16) + 0.5) / 16
+    rest_is_smooth = np.interp(u[:, None] - v, *_dickman(), left=0)
+    in_stage_2 = (rest_is_smooth / v).mean(axis=1) * width
+
+    expected_factors = size_step * ((in_stage_1 + in_stage_2) / sizes).sum()
+    return -math.expm1(-expected_factors)
 
 
-def _round(bound: float) -> int:
+def _two_digits(bound: float) -> int:
     return int(float(f"{bound:.2g}"))
 
 
 def best_bounds(
-    p: int, bits: float, saved: float, cost: Callable[[int, int], float], b1: int, b2: int
+    p: int, bits: float, tests_saved: float, cost: Callable[[int, int], float], b1: int, b2: int
 ) -> tuple[int, int, bool]:
-    """Fill in whichever bound is 0, and tell whether P-1 pays. `cost` is in squarings."""
+    """Choose whichever of `b1` and `b2` is 0. Give both, and whether P-1 is worth its cost.
+
+    `cost(b1, b2)` is in squarings. If no bounds are worth their cost, give the usual ones.
+    """
 
     def gain(bounds: tuple[int, int]) -> float:
-        return chance(p, bits, *bounds) * (saved + _PROOF_SHARE) * p - cost(*bounds)
+        return chance(p, bits, *bounds) * (tests_saved + _PROOF_SHARE) * p - cost(*bounds)
 
-    def moved(bounds: tuple[int, int], first: float, second: float) -> tuple[int, int]:
-        low = b1 or min(max(_round(bounds[0] * first), _SMALLEST_CHOICE), LARGEST_B1, b2 or 2**63)
-        return low, b2 or min(max(_round(bounds[1] * second), low), LARGEST_B2)
+    def allowed(wanted_b1: float, wanted_b2: float) -> tuple[int, int]:
+        """Round two bounds and keep them in range. A bound that the caller gave is kept."""
+        largest_b1 = min(LARGEST_B1, b2) if b2 else LARGEST_B1
+        low = b1 or min(max(_two_digits(wanted_b1), _SMALLEST_CHOSEN_B1), largest_b1)
+        high = b2 or min(max(_two_digits(wanted_b2), low), LARGEST_B2)
+        return low, high
 
     start = b1 or (b2 // _USUAL_RATIO if b2 else p // 200)
-    usual = best = moved((start, _USUAL_RATIO * max(start, b1 or _SMALLEST_CHOICE)), 1, 1)
+    usual = best = allowed(start, _USUAL_RATIO * max(start, b1 or _SMALLEST_CHOSEN_B1))
+    # Climb to the best pair of bounds, in ever finer steps.
     for stride in (2, 1.4, 1.1):
-        ways = [(stride**i, stride**k) for i in (0, -1, 1) for k in (0, -1, 1)]
-        while gain(better := max((moved(best, *way) for way in ways), key=gain)) > gain(best):
-            best = better
+        while True:
+            scales = itertools.product((1, 1 / stride, stride), repeat=2)
+            neighbour = max((allowed(best[0] * s, best[1] * t) for s, t in scales), key=gain)
+            if gain(neighbour) <= gain(best):
+                break
+            best = neighbour
     return (*best, True) if gain(best) > 0 else (*usual, False)

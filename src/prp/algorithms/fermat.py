@@ -20,12 +20,19 @@ class Fermat:
         self._load(state)
 
     @staticmethod
-    def start(modulus: Modulus, block: int, shift: int) -> State:
-        return State("prp", modulus, 0, modulus.reduce(3), block, shift, product=1)
+    def start(modulus: Modulus, block: int = 0, shift: int = 0) -> State:
+        """Give the first state of a PRP test. A block of 0 is left to the driver to choose."""
+        three = modulus.reduce(3)
+        return State(
+            "prp", modulus, iteration=0, residue=three, block=block, first_shift=shift, product=1
+        )
 
     @staticmethod
     def start_from(modulus: Modulus, origin: int) -> State:
-        return State("cert", modulus, 0, origin, 0, product=1, origin=origin)
+        """Give the first state of a Cert."""
+        return State(
+            "cert", modulus, iteration=0, residue=origin, block=0, product=1, origin=origin
+        )
 
     @staticmethod
     def last_iteration(modulus: Modulus) -> int:
@@ -33,34 +40,44 @@ class Fermat:
 
     @staticmethod
     def verdict(
-        modulus: Modulus, final: int, known: int, heed: Callable[[], None]
+        modulus: Modulus, final: int, known: int, raise_if_stopped: Callable[[], None]
     ) -> tuple[bool, int]:
         """Give whether M / known passes, and the residue 3^(M - 1) = x_p / 9 that GIMPS records.
 
-        If that cofactor is prime, the residue is 3^(known - 1) modulo it.
+        `final` is x_p, and `known` is the product of the known factors, or 1. If the cofactor
+        M / known is prime, then the residue equals 3^(known - 1) modulo that cofactor.
         """
         if modulus.exponent == 2:  # every x_k is 0
             return final == 0, 0
         residue, expected = modulus.divide(final, 9), 1
         for bit in f"{known - 1:b}":
-            heed()
+            raise_if_stopped()
             expected = modulus.reduce(modulus.square(expected) * 3 ** int(bit))
+        # The cofactor divides a number just when M divides that number times `known`.
         return modulus.reduce((residue - expected) * known) == 0, residue
 
     @staticmethod
-    def residue_after(engine: Engine, product: int, block: int, heed: Callable[[], None]) -> int:
-        """Give x_k = 3 d^(2^block - 1), from the product d at a multiple k of the block."""
+    def residue_after(
+        engine: Engine, product: int, block: int, raise_if_stopped: Callable[[], None]
+    ) -> int:
+        """Recover x_k from the Gerbicz product d alone, which is all that gpuOwl saves.
+
+        At a multiple k of the block, x_k = 3 d^(2^block - 1).
+        """
         d = engine.load(product)
-        x, ones = engine.copy(d), 1  # x = d^(2^ones - 1)
+        x, ones = engine.copy(d), 1
+        # x = d^(2^ones - 1) throughout. Each bit of `block` doubles `ones`, and may add 1.
         for bit in f"{block:b}"[1:]:
             before = engine.copy(x)
             for _ in range(ones):
-                heed()
+                raise_if_stopped()
                 engine.square(x)
-            x, ones = times(engine, x, before), 2 * ones
+            times(engine, x, before)
+            ones *= 2
             if bit == "1":
                 engine.square(x)
-                x, ones = times(engine, x, d), ones + 1
+                times(engine, x, d)
+                ones += 1
         return engine.modulus.reduce(3 * engine.read(x))
 
     def _load(self, state: State) -> None:
@@ -88,24 +105,30 @@ class Fermat:
         return self._engine.modulus.rotate(shifted, -self._shift)
 
     def snapshot(self) -> State:
-        engine, residue = self._engine, self.residue(reload=False)
+        engine = self._engine
+        residue = self.residue(reload=False)
         product = engine.modulus.rotate(engine.read(self._product), -self._product_shift)
         return replace(self._loaded, iteration=self.iteration, residue=residue, product=product)
 
     def check(self, state: State, slices: Slices) -> None:
-        """Check d x_k = x_0 d^(2^block) at the next multiple k of the block, for the product d."""
+        """Run on to a multiple k of the block, and check that d x_k = x_0 d^(2^block).
+
+        Here d is the product of the residues at all earlier multiples of the block.
+        """
         engine, modulus = self._engine, state.modulus
-        self._load(state)  # so the check covers the very numbers that are saved
-        for count in slices(-state.iteration % state.block):
+        self._load(state)  # so that the check covers the very numbers that will be saved
+        for count in slices(state.iterations_to_block):
             self.advance(count)
         extended, squared = engine.copy(self._product), engine.copy(self._product)
         times(engine, extended, self._x)
         for count in slices(state.block):
             engine.square(squared, count)
-        if state.origin is not None:
-            times(engine, squared, engine.load(state.origin))
-        times_origin = engine.read(squared) * (3 if state.origin is None else 1)
-        expected = modulus.rotate(times_origin, self._shift)
+        if state.origin is None:
+            expected = 3 * engine.read(squared)
+        else:
+            expected = engine.read(times(engine, squared, engine.load(state.origin)))
+        # The product's shift is the same on both sides, but only the left has x_k's.
+        expected = modulus.rotate(expected, self._shift)
         # A driver that wipes its buffers satisfies the identity, so zero counts as failure.
         if engine.read(extended) != expected or (expected == 0 and modulus.exponent > 2):
             raise GerbiczError(f"The Gerbicz check failed at iteration {state.iteration}")

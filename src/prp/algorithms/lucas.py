@@ -14,25 +14,32 @@ from prp.modulus import Modulus
 
 
 def check_jacobi(state: State) -> None:
-    """(s_k - 2 | M) is never +1 for k > 0. An error makes it so, for good, half of the time.
+    """Check that the Jacobi symbol (s_(k+1) - 2 | M) is not +1. Half of all errors make it +1.
 
-    The symbol of s_(k+1) fixes all later ones, and that of s_k does not. Looking one step ahead
-    means that a state which passes cannot make every later check fail.
+    The check looks one step ahead because that symbol, unlike the one of s_k, fixes all later
+    ones. Otherwise a wrong state could pass, be saved, and make every later check fail.
     """
     if state.modulus.jacobi(state.modulus.square(state.residue) - 4) == 1:
         raise JacobiError(f"The Jacobi check failed at iteration {state.iteration}")
 
 
 def check_not_stuck(state: State) -> None:
-    """0 leads to -2 and then to 2 for ever, and -1 stays -1. Jacobi passes some of those."""
-    modulus = state.modulus.value
-    stuck = {2: 2, modulus - 1: -1, modulus - 2: -2}
+    """Refuse the values that trap the sequence, since the Jacobi check passes some of them.
+
+    0 leads to -2 and then to 2 for ever, and -1 stays -1.
+    """
+    stuck = [-2, -1, 2]
     if state.iteration < Lucas.last_iteration(state.modulus):
-        stuck[0] = 0
-    if state.residue in stuck:
-        raise StuckError(
-            f"The residue was stuck at {stuck[state.residue]} at iteration {state.iteration}"
-        )
+        stuck.append(0)
+    for value in stuck:
+        if state.residue == state.modulus.reduce(value):
+            raise StuckError(f"The residue was stuck at {value} at iteration {state.iteration}")
+
+
+def claims_prime(state: State) -> bool:
+    """Tell whether this is the end of a Lucas-Lehmer test, with the residue 0."""
+    at_end = state.kind == "ll" and state.iteration == Lucas.last_iteration(state.modulus)
+    return at_end and state.residue == 0
 
 
 class Lucas:
@@ -41,8 +48,10 @@ class Lucas:
         self._load(state)
 
     @staticmethod
-    def start(modulus: Modulus, block: int, shift: int) -> State:
-        return State("ll", modulus, 0, modulus.reduce(4), block, shift)
+    def start(modulus: Modulus, block: int = 0, shift: int = 0) -> State:
+        """Give the first state. A block of 0 is left to the driver to choose."""
+        four = modulus.reduce(4)
+        return State("ll", modulus, iteration=0, residue=four, block=block, first_shift=shift)
 
     @staticmethod
     def last_iteration(modulus: Modulus) -> int:
@@ -50,7 +59,7 @@ class Lucas:
 
     @staticmethod
     def verdict(last: State) -> tuple[bool, int]:
-        """The theorem leaves out M = 3."""
+        """Give whether M is prime, and the final residue. The theorem does not cover M = 3."""
         return last.residue == 0 or last.modulus.exponent == 2, last.residue
 
     def _load(self, state: State) -> None:
@@ -73,5 +82,5 @@ class Lucas:
 
     def check(self, state: State, slices: Slices) -> Callable[[], None]:
         check_not_stuck(state)
-        self._load(state)  # a faulty read then shows in later checks too
+        self._load(state)  # so that a faulty read would also show in later checks
         return partial(check_jacobi, state)

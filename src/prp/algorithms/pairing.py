@@ -1,4 +1,8 @@
-"""Cover the primes of stage 2 with few pairs (m, j), each of which serves m D - j and m D + j."""
+"""Plan stage 2 of P-1, so that one multiplication often serves two primes.
+
+The multiplication for a pair (m, j) serves both m D - j and m D + j. Each offset j takes a buffer
+on the device. More buffers give each prime more chances of a partner that is prime too.
+"""
 
 import itertools
 import math
@@ -8,19 +12,20 @@ from functools import cache
 
 import numpy as np
 
-from prp.algorithms.primes import prime_count, prime_flags
+from prp.algorithms.primes import Flags, prime_count, prime_flags
 
-_SEGMENT = 2**22  # numbers that are paired at a time
+_SEGMENT = 2**22  # how many numbers are sieved and paired at a time
+# The choices for D. Many small prime factors leave few offsets coprime to it.
 _STEPS = (2, 6, 12, 18, 330, *range(30, 210, 30), *range(210, 2310, 210), *range(2310, 10**4, 2310))
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Seconds on one engine."""
+    """The seconds that each operation of P-1 takes on one engine."""
 
     squaring: float
     pair: float  # multiplying by one difference
-    step: float  # from one power of H to the next
+    step: float  # going from one m, or one j, to the next
 
 
 @cache
@@ -28,12 +33,15 @@ def _totient(step: int) -> int:
     return sum(math.gcd(j, step) == 1 for j in range(step))
 
 
+def _fewest_buffers(step: int) -> int:
+    """Count the offsets up to D / 2. With those, every prime is m D - j or m D + j for some m."""
+    return math.ceil(_totient(step) / 2)
+
+
 @dataclass(frozen=True)
 class Pairing:
-    """`step` is D, and each j has a buffer. Those beyond D / 2 give a prime more partners."""
-
-    step: int
-    buffers: int
+    step: int  # D
+    buffers: int  # one for each offset j
 
     @property
     def offsets(self) -> list[int]:
@@ -41,47 +49,69 @@ class Pairing:
         return list(itertools.islice(coprime, self.buffers))
 
     def seconds(self, low: int, high: int, costs: Costs) -> float:
-        """Estimate the time to cover (low, high]."""
+        """Estimate the time to cover the primes in (low, high]."""
         sparsity = self.step / _totient(self.step)
         reach = self.buffers * sparsity  # the largest j
-        partners = 2 * reach / self.step * sparsity / math.log(high)  # that are prime, on average
-        pairs = prime_count(low, high) * (1 - partners / (1 + partners) / 2)
-        return pairs * costs.pair + ((high - low + reach) / self.step + reach / 2) * costs.step
+        # How many of a prime's possible partners are prime too, on average.
+        partners = 2 * reach / self.step * sparsity / math.log(high)
+        paired_share = partners / (1 + partners)
+        pairs = prime_count(low, high) * (1 - paired_share / 2)
+        steps = (high - low + reach) / self.step + reach / 2
+        return pairs * costs.pair + steps * costs.step
 
     def walk(self, low: int, high: int) -> Iterator[tuple[int, list[int]]]:
-        """Give each m in turn, with the buffers to use there, to cover the primes in (low, high].
+        """Cover the primes in (low, high]: give each m in turn, with the indices of its offsets.
 
-        When m comes, every prime below m D less the largest j has been served.
+        By the time that m is given, every prime below m D - (the largest j) has been served.
         """
         step, offsets = self.step, self.offsets
-        reach, rows = offsets[-1], max(1, _SEGMENT // step)
-        first, end = (low + 1 + step // 2) // step, (high + step // 2) // step + 1
-        left = np.zeros(0, np.bool_)
-        for start in range(first, end, rows):
-            count, base = min(rows, end - start), start * step - reach
-            wanted = prime_flags(base, base + count * step + 2 * reach)
-            wanted[: max(0, low + 1 - base)] = wanted[max(0, high + 1 - base) :] = False
-            wanted[: len(left)] = left
-            sides = [[wanted[reach + j :: step][:count] for j in (-j, j)] for j in offsets]
-            used = np.zeros((count, len(offsets)), np.bool_)
-            for i, (below, above) in enumerate(sides):
-                used[:, i] = below & above
-                below[used[:, i]] = above[used[:, i]] = False
-            for i, (below, above) in enumerate(sides[: -(-_totient(step) // 2)]):  # with no partner
-                used[:, i] |= below | above
-                below[:] = above[:] = False
-            left = wanted[count * step :]
-            for row in range(count):
-                yield start + row, np.flatnonzero(used[row]).tolist()
+        reach = offsets[-1]
+        first_m = (low + 1 + step // 2) // step
+        end_m = (high + step // 2) // step + 1
+        rows_per_segment = max(1, _SEGMENT // step)
+        carried_over = np.zeros(0, np.bool_)  # segments overlap by twice the reach
+        for m in range(first_m, end_m, rows_per_segment):
+            rows = min(rows_per_segment, end_m - m)
+            # unserved[i] says whether base + i is a prime that still needs a multiplication.
+            base = m * step - reach
+            unserved = prime_flags(base, base + rows * step + 2 * reach)
+            unserved[: max(0, low + 1 - base)] = False
+            unserved[max(0, high + 1 - base) :] = False
+            unserved[: len(carried_over)] = carried_over
+            used = self._serve(unserved, rows, offsets)
+            carried_over = unserved[rows * step :]
+            for row in range(rows):
+                yield m + row, np.flatnonzero(used[row]).tolist()
+
+    def _serve(self, unserved: Flags, rows: int, offsets: list[int]) -> Flags:
+        """Choose the pairs for one segment, and strike their primes out of `unserved`."""
+        reach = offsets[-1]
+        # For each j, views of the flags of m D - j and of m D + j, with an entry for each m.
+        sides = [
+            (unserved[reach - j :: self.step][:rows], unserved[reach + j :: self.step][:rows])
+            for j in offsets
+        ]
+        used = np.zeros((rows, len(offsets)), np.bool_)
+        # First take the pairs in which both numbers are prime.
+        for i, (below, above) in enumerate(sides):
+            both = below & above
+            used[:, i] = both
+            below[both] = above[both] = False
+        # Each prime that found no partner gets a multiplication of its own, at the nearest m.
+        for i, (below, above) in enumerate(sides[: _fewest_buffers(self.step)]):
+            used[:, i] |= below | above
+            below[:] = above[:] = False
+        return used
 
 
 def choose_pairing(low: int, high: int, buffers: int, costs: Costs) -> Pairing:
-    """Take the quickest that fits. D's own primes must lie below the range: no j gives them."""
-    fits = (
-        Pairing(step, count)
-        for step in _STEPS
-        if all(step % q for q in (3, 5, 7, 11, 13) if q > low)
-        for count in {buffers, *(k * -(-_totient(step) // 2) for k in (1, 2, 3, 4, 6, 8, 12, 16))}
-        if _totient(step) <= 2 * count <= 2 * buffers
-    )
-    return min(fits, key=lambda one: (one.seconds(low, high, costs), one.step, one.buffers))
+    """Give the quickest pairing for (low, high] that needs at most `buffers` buffers."""
+    choices = []
+    for step in _STEPS:
+        # Offsets are coprime to D, so no pair serves a prime that divides D.
+        if any(step % q == 0 for q in (3, 5, 7, 11, 13) if q > low):
+            continue
+        fewest = _fewest_buffers(step)
+        counts = {buffers} | {multiple * fewest for multiple in (1, 2, 3, 4, 6, 8, 12, 16)}
+        choices += [Pairing(step, count) for count in counts if fewest <= count <= buffers]
+    return min(choices, key=lambda one: (one.seconds(low, high, costs), one.step, one.buffers))

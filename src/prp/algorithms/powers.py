@@ -1,9 +1,10 @@
-"""Powers, on any engine."""
+"""Powers and products, on any engine."""
 
 from prp.engine import Engine, Reg
 
 
 def power(engine: Engine, y: Reg, exponent: int) -> Reg:
+    """Give y^exponent in a new register."""
     if not exponent:
         return engine.load(1)
     x, base = engine.copy(y), engine.prepare(y)
@@ -15,6 +16,6 @@ def power(engine: Engine, y: Reg, exponent: int) -> Reg:
 
 
 def times(engine: Engine, x: Reg, y: Reg) -> Reg:
-    """Multiply x by y, and give x."""
+    """Multiply x by y in place, and give x."""
     engine.mul(x, engine.prepare(y))
     return x

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-_SEGMENT = 2**22
+Flags: TypeAlias = NDArray[np.bool_]
+
+_SEGMENT = 2**22  # how many numbers are sieved at a time
 
 
-def prime_flags(start: int, end: int) -> NDArray[np.bool_]:
+def prime_flags(start: int, end: int) -> Flags:
     """Tell for each n in range(start, end) whether it is prime. `start` may be negative."""
     flags = np.ones(end - start, np.bool_)
     flags[: max(0, 2 - start)] = False
     if end > 4:
         for q in np.flatnonzero(prime_flags(0, math.isqrt(end - 1) + 1)).tolist():
+            # Strike out the multiples of q, from q^2 or from the first one in the range.
             flags[max(q * q - start, -start % q) :: q] = False
     return flags
 

@@ -1,8 +1,9 @@
 """Pietrzak's proof that x_p = 3^(2^p), in GIMPS's version 2.
 
-The claim "A squared s times is B" is halved by its middle value m: with h from a hash of all
-that came before, it follows from "A^h m squared s / 2 times is m^h B". After `power` halvings,
-a verifier does the squarings that are left.
+A claim has the form "A, squared s times, is B", and s is called its span. The prover gives the
+middle value m, which is A squared s / 2 times. A hash of all the values so far gives a challenge
+h. The claim can then be replaced by one of half the span: "A^h m, squared s / 2 times, is m^h B".
+After `power` such halvings, a verifier does the few squarings that are left.
 """
 
 import hashlib
@@ -17,11 +18,15 @@ MAX_POWER = 13
 
 
 def spans(p: int, power: int) -> list[int]:
+    """List the span of each claim: p, and then each half, rounded up."""
     return [-(-p // 2**level) for level in range(power + 1)]
 
 
 def points(p: int, power: int) -> list[int]:
-    """List the k for which x_k must be kept, but for p. A lower power needs some of the same."""
+    """List the iterations before p whose residues a proof needs.
+
+    A lower power needs a subset of them, so the power can be lowered during a test.
+    """
     sums = {0}
     for span in spans(p, power)[1:]:
         sums |= {k + span for k in sums}
@@ -29,7 +34,7 @@ def points(p: int, power: int) -> list[int]:
 
 
 def highest_power(p: int) -> int:
-    """Spans are rounded up, so for a tiny p the points of a high power would pass the end."""
+    """Give the highest power whose points all lie before p. Only a tiny p limits it."""
     fits = [power for power in range(MAX_POWER + 1) if sum(spans(p, power)[1:]) < p]
     return max(fits) if p > 2 else 0  # every residue of M2 is zero
 
@@ -44,14 +49,20 @@ class _HashChain:
         return int.from_bytes(self._digest[:8], "little")
 
 
-def middles(engine: Engine, final: int, power: int, x: Callable[[int], int]) -> Iterator[int]:
-    """Give the middle values, from x(k) = x_k. Depth first, this holds `power` registers."""
-    chain, halves = _HashChain(engine.modulus, final), spans(engine.modulus.exponent, power)[1:]
+def middles(
+    engine: Engine, final: int, power: int, residue_at: Callable[[int], int]
+) -> Iterator[int]:
+    """Give the middle value of each claim, from the saved residues x_k = residue_at(k).
+
+    Each is a tree of products. Going through it depth first takes only `power` registers.
+    """
+    chain = _HashChain(engine.modulus, final)
+    halves = spans(engine.modulus.exponent, power)[1:]
     challenges: list[int] = []
 
     def combined(level: int, k: int) -> Reg:
         if level == len(challenges):
-            return engine.load(x(k))
+            return engine.load(residue_at(k))
         left = raised(engine, combined(level + 1, k), challenges[level])
         return times(engine, left, combined(level + 1, k + halves[level]))
 
@@ -62,11 +73,15 @@ def middles(engine: Engine, final: int, power: int, x: Callable[[int], int]) -> 
 
 
 def last_claim(engine: Engine, final: int, power: int, values: Iterable[int]) -> tuple[int, int]:
-    """Give A and B. The proof holds if squaring A as often as the last span says gives B."""
-    chain, a, b = _HashChain(engine.modulus, final), engine.load(3), engine.load(final)
+    """Give A and B of the last claim, from a proof's middle values.
+
+    The proof holds if A, squared as often as the last span says, is B.
+    """
+    chain = _HashChain(engine.modulus, final)
+    a, b = engine.load(3), engine.load(final)
     for span, value in zip(spans(engine.modulus.exponent, power)[:-1], values, strict=True):
         challenge, middle = chain.challenge(value), engine.load(value)
-        engine.square(b, span % 2)
+        engine.square(b, span % 2)  # an odd span is first made even
         b = times(engine, raised(engine, middle, challenge), b)
         a = times(engine, raised(engine, a, challenge), middle)
     return engine.read(a), engine.read(b)

@@ -20,12 +20,12 @@ from prp.modulus import Modulus
 def exponent_bits(p: int, b1: int) -> NDArray[np.uint8]:
     """Give the bits of E = 2p lcm(1, ..., b1), the highest first."""
     exponent = gmpy2.mpz(2 * p)
+    # The lcm has a prime q once for each k with q^k <= b1.
     for k in range(1, b1.bit_length()):
         exponent *= gmpy2.primorial(gmpy2.iroot(b1, k)[0])
     length = exponent.bit_length()
-    return np.unpackbits(np.frombuffer(exponent.to_bytes(-(-length // 8), "big"), np.uint8))[
-        -length:
-    ]
+    packed = np.frombuffer(exponent.to_bytes((length + 7) // 8, "big"), np.uint8)
+    return np.unpackbits(packed)[-length:]
 
 
 def _bits_of(value: int, width: int = 0) -> list[int]:
@@ -33,21 +33,22 @@ def _bits_of(value: int, width: int = 0) -> list[int]:
 
 
 class Stage1:
-    def __init__(self, bits: NDArray[np.uint8], engine: Engine, state: State) -> None:
+    def __init__(self, engine: Engine, state: State, *, bits: NDArray[np.uint8]) -> None:
         self._bits, self._engine = bits, engine
         self._load(state)
 
     @staticmethod
     def start(modulus: Modulus) -> State:
-        return State("stage1", modulus, 0, 1, 0, product=1)
+        return State("stage1", modulus, iteration=0, residue=1, block=0, product=1)
 
     def _load(self, state: State) -> None:
         assert state.product is not None
         self._loaded, self.iteration = state, state.iteration
-        self._x, self._product = self._engine.load(state.residue), self._engine.load(state.product)
+        self._x = self._engine.load(state.residue)
+        self._product = self._engine.load(state.product)
 
     def advance(self, count: int) -> None:
-        """Past E's last bit come zeros, so that a check can reach the end of a block."""
+        """E is padded with zero bits, so that the last check can reach the end of a block."""
         engine, block, end = self._engine, self._loaded.block, self.iteration + count
         while self.iteration < end:
             if self.iteration % block == 0:
@@ -68,18 +69,21 @@ class Stage1:
         return replace(self._loaded, iteration=self.iteration, residue=residue, product=product)
 
     def _sum_of_blocks(self) -> int:
+        """Cut the bits done so far into numbers of `block` bits each, and add those up."""
         bits, block = self._bits[: self.iteration], self._loaded.block
         return sum(int(bits[i::block].sum()) << (block - 1 - i) for i in range(block))
 
     def check(self, state: State, slices: Slices) -> None:
         """Check d y_k = d^(2^block) 3^s, where s is the sum of the blocks of E up to bit k.
 
-        Each block c takes y to y^(2^block) 3^c, and d is the product of those y.
+        A block of bits with the value c takes y to y^(2^block) 3^c. Here d is the product of the
+        residues y at the start of each block.
         """
         engine, block = self._engine, state.block
-        self._load(state)  # so the check covers the very numbers that are saved
-        for count in slices(-state.iteration % block):
+        self._load(state)  # so that the check covers the very numbers that will be saved
+        for count in slices(state.iterations_to_block):
             self.advance(count)
+        # The right side is (3^high d)^(2^block) 3^low, so one ladder does the squarings and 3^low.
         high, low = divmod(self._sum_of_blocks(), 2**block)
         expected, bits = engine.load(1), _bits_of(low, block)
         engine.ladder(expected, _bits_of(high))
@@ -88,5 +92,6 @@ class Stage1:
             engine.ladder(expected, bits[:count])
             bits = bits[count:]
         extended = engine.read(times(engine, engine.copy(self._product), self._x))
-        if extended != engine.read(expected) or (not extended and state.modulus.exponent > 2):
+        # A driver that wipes its buffers satisfies the identity, so zero counts as failure.
+        if extended != engine.read(expected) or (extended == 0 and state.modulus.exponent > 2):
             raise GerbiczError(f"The Gerbicz-Li check failed at step {state.iteration} of stage 1")

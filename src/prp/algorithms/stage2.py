@@ -1,7 +1,10 @@
 """Stage 2 of P-1: find a factor whose k has one further prime, in (B1, B2].
 
-If that prime is mD - j or mD + j, the factor divides H^((mD)^2) - H^(j^2). The residue is the
-product of such differences, and the iteration is the bound up to which it covers every prime.
+Let H be the result of stage 1. If that prime is mD - j or mD + j, then the factor divides
+H^((mD)^2) - H^(j^2). The first power is called a giant step, and the second a baby step.
+
+The residue of a state is the product of such differences. Its "iteration" is a bound: the product
+covers every prime up to there.
 """
 
 import logging
@@ -13,9 +16,10 @@ from prp.algorithms.pairing import Pairing
 from prp.algorithms.powers import power
 from prp.engine import Engine, Prepared, Reg
 from prp.errors import MismatchError, StuckError
+from prp.modulus import Modulus
 
-SPARE_BUFFERS = 4  # that the steps and the checks borrow for a moment
-_TINY_EXPONENT = 1000
+SPARE_BUFFERS = 4  # left free, because the steps and the checks need them for a moment
+_TINY_EXPONENT = 1000  # below this, P-1 may find all of M's factors, and the product is then 0
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +31,7 @@ class Squares:
         self._engine, self._step, self.n = engine, step, first
         self.value = power(engine, h, first**2)
         self.prepared = engine.prepare(self.value)
+        # The second differences of n^2 are constant, and so is the ratio of one ratio to the next.
         self._ratio = power(engine, h, 2 * first * step + step**2)
         self._ratio_of_ratios = engine.prepare(power(engine, h, 2 * step**2))
 
@@ -43,43 +48,57 @@ class Squares:
 class Stage2:
     def __init__(
         self,
-        h: int,
-        b2: int,
-        choose: Callable[[int, int], Pairing],
-        buffers: int,
-        heed: Callable[[], None],
         engine: Engine,
         state: State,
+        *,
+        h: int,
+        b2: int,
+        buffers: int,
+        choose_pairing: Callable[[int, int], Pairing],
+        raise_if_stopped: Callable[[], None],
     ) -> None:
-        """choose(low, buffers) gives the pairing to use from a bound on."""
-        self._h, self._engine, self._loaded, self._heed = h, engine, state, heed
+        """`choose_pairing(low, buffers)` plans the work from `low` to B2.
+
+        If the buffers cannot all be allocated, it is asked again with fewer.
+        """
+        self._engine, self._loaded, self._h = engine, state, h
+        self._raise_if_stopped = raise_if_stopped
         self.iteration = state.iteration
         self._x = engine.load(state.residue)
-        self._table: list[Prepared] = []
+        self._table: list[Prepared] = []  # the baby steps
         while True:
-            self.pairing = choose(state.iteration, buffers)
+            self.pairing = choose_pairing(state.iteration, buffers)
             try:
                 self._set_up(b2)
                 break
             except MemoryError:
                 if self.pairing.buffers == 1:
                     raise
-                buffers, self._table = max(1, len(self._table) * 3 // 4), []
+                buffers = max(1, len(self._table) * 3 // 4)
+                self._table = []
                 log.warning("Memory ran out, so stage 2 uses at most %d buffers.", buffers)
 
+    @staticmethod
+    def start(modulus: Modulus, low: int, b2: int) -> State:
+        """Give the first state, for the primes in (low, b2]."""
+        block = max(1, min(100_000, (b2 - low) // 16))
+        return State("stage2", modulus, iteration=low, residue=1, block=block)
+
     def _set_up(self, b2: int) -> None:
-        engine, step, self._offsets = self._engine, self.pairing.step, self.pairing.offsets
+        engine, step = self._engine, self.pairing.step
+        self._offsets = self.pairing.offsets
         h = engine.load(self._h)
         self._walk = self.pairing.walk(self.iteration, b2)
         self._next = next(self._walk, None)
-        self._giant = Squares(engine, h, step * self._next[0] if self._next else 0, step)
+        first_m = self._next[0] if self._next else 0
+        self._giant = Squares(engine, h, first_m * step, step)
         spare = [engine.prepare(h) for _ in range(SPARE_BUFFERS)]
         baby = Squares(engine, h, 1, 2)
         for j in self._offsets:
-            self._heed()
+            self._raise_if_stopped()
             baby.advance_to(j)
             self._table.append(baby.prepared)
-        engine.wait()  # some drivers allocate only now
+        engine.wait()  # some drivers allocate a buffer only when it is first used
         spare.clear()
 
     def advance(self, count: int) -> None:
@@ -98,20 +117,20 @@ class Stage2:
     def _require_power(self, y: Reg, exponent: int, what: str) -> None:
         engine = self._engine
         value, expected = engine.read(y), engine.read(power(engine, engine.load(self._h), exponent))
-        if value != expected or (not value and engine.modulus.exponent > 2):
+        if value != expected or (value == 0 and engine.modulus.exponent > 2):
             raise MismatchError(f"{what} of stage 2 went wrong before {self.iteration}")
 
     def snapshot(self) -> State:
-        """A restart makes its steps anew, so it could never see that these had gone wrong."""
+        """Check the giant steps first: a restart computes them anew, and would hide an error."""
         self._require_power(self._giant.value, self._giant.n**2, "The steps")
         return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))
 
     def check(self, state: State, slices: Slices) -> None:
-        # Only a tiny M can have all of its factors caught.
-        if not state.residue and state.modulus.exponent >= _TINY_EXPONENT:
+        """Check that the product is not zero, and that the baby steps are still right."""
+        if state.residue == 0 and state.modulus.exponent >= _TINY_EXPONENT:
             raise StuckError(f"The product of stage 2 became zero before {state.iteration}")
         product = self._engine.load(1)
         for entry in self._table:
-            self._heed()
+            self._raise_if_stopped()
             self._engine.mul(product, entry)
         self._require_power(product, sum(j * j for j in self._offsets), "The buffers")

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from prp.cli import compute, measure
+from prp.cli import measure, savefiles, status, work
 from prp.cli.display import showing_messages
 from prp.cli.owlflags import is_owl_flag
 from prp.errors import DeviceError, InputError, PrpError, StorageError
@@ -19,14 +19,14 @@ from prp.version import __version__
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order of their use, rather than of the alphabet."""
+        """List the commands in the order given below, which puts the everyday ones first."""
         return list(self.commands)
 
 
 @click.group(
     cls=_Commands,
     epilog="To begin, try `prp test 86243`. `prp COMMAND --help` lists a command's options.",
-    commands=[*compute.COMMANDS, *measure.COMMANDS],
+    commands=[*work.COMMANDS, *status.COMMANDS, *savefiles.COMMANDS, *measure.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="prp")
@@ -45,7 +45,7 @@ def _explain_usage(error: click.UsageError, arguments: Sequence[str]) -> str:
 def run(arguments: Sequence[str]) -> int:
     """Run one command and give its exit status."""
     failure: PrpError
-    if arguments and is_owl_flag(arguments[0]):  # started as gpuOwl was
+    if arguments and is_owl_flag(arguments[0]):  # a command line that was written for gpuOwl
         arguments = ["run", *arguments]
     try:
         with showing_messages():
@@ -64,10 +64,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    status = run(sys.argv[1:])
-    if status in (0, 1, InputError.exit_status, StorageError.exit_status):
-        sys.exit(status)
-    # A compiler may still be running on an abandoned thread, and a tidy exit would wait or crash.
+    exit_status = run(sys.argv[1:])
+    if exit_status in (0, 1, InputError.exit_status, StorageError.exit_status):
+        sys.exit(exit_status)
+    # After a signal or a device's failure, a compiler may still be running on an abandoned thread.
+    # An ordinary exit would then wait for it, or crash.
     with suppress(OSError):
         sys.stdout.flush()
-    os._exit(status)
+    os._exit(exit_status)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from prp.files.logfile import DatedFormatter
-from prp.running.pace import Progress
-from prp.units import format_duration
+from prp.modulus import Modulus
+from prp.running.progress import Progress
+from prp.units import format_duration, format_moment
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
 
@@ -17,9 +18,9 @@ log = logging.getLogger(__name__)
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Errors reach the user as the command's last words. The terminal may be gone.
+        # An error ends the command, which prints it then. Its record is only for prp.log.
         if record.levelno < logging.ERROR:
-            with suppress(OSError):
+            with suppress(OSError):  # the terminal may be gone
                 print(self.format(record), file=sys.stderr, flush=True)
 
 
@@ -36,11 +37,11 @@ def showing_messages() -> Iterator[None]:
 
 
 def _name(progress: Progress) -> str:
-    return f"M{progress.exponent} {progress.stage}".strip()
+    return f"{Modulus(progress.exponent)} {progress.stage}".strip()
 
 
 def _outlook(progress: Progress) -> str:
-    finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() + progress.seconds_left))
+    finish = format_moment(time.time() + progress.seconds_left)
     left = format_duration(progress.seconds_left)
     return f"{progress.ms_per_iter:.3f} ms/iter, {left} left, ends {finish}"
 
@@ -53,14 +54,15 @@ def _progress_lines() -> Callable[[Progress], None]:
         due = due or time.monotonic() + _FIRST_LINE_SECONDS
         if time.monotonic() >= due:
             due = time.monotonic() + _LINE_SECONDS
-            where = _name(progress), progress.iteration, 100 * progress.iteration / progress.total
-            log.info("%s at iteration %d (%.2f%%): %s", *where, _outlook(progress))
+            position = f"iteration {progress.iteration} ({progress.iteration / progress.total:.2%})"
+            log.info("%s at %s: %s", _name(progress), position, _outlook(progress))
 
     return show
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Progress], None]]:
+    """Give a function that shows progress. One bar serves every task and stage in turn."""
     if not sys.stderr.isatty():
         yield _progress_lines()
         return

@@ -1,4 +1,4 @@
-"""The options that commands share, their defaults from config.txt, and printing an outcome."""
+"""The options that commands share, and printing an outcome."""
 
 import dataclasses
 import json
@@ -10,9 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from prp.backends import BACKENDS, RING_NAMES
-from prp.cli import owlflags
-from prp.errors import InputError
-from prp.files.desk import LAYOUTS
+from prp.files.workpaths import LAYOUTS
 from prp.units import parse_bound, parse_size
 
 T = TypeVar("T")
@@ -46,7 +44,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "block": {"type": int, "metavar": "N", "help": "The Gerbicz block of a new test."},
     "log": {"type": int, "metavar": "N", "help": "Show the residue every N iterations."},
     "b1": {"type": parse_bound, "metavar": "BOUND", "help": "P-1's bound for stage 1."},
-    "b2": {"type": parse_bound, "metavar": "BOUND", "help": "Its bound for stage 2; B1 for none."},
+    "b2": {"type": parse_bound, "metavar": "BOUND", "help": "Stage 2's bound. B1 skips it."},
     "memory": {"type": parse_size, "metavar": "SIZE", "help": "Memory for stage 2, like 8G."},
     "user": {"metavar": "NAME", "help": "The user name in results."},
     "computer": {"metavar": "NAME", "help": "The computer name in results."},
@@ -63,6 +61,8 @@ OUTPUT = ("dir", "json")
 
 
 def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    """Give a decorator that adds these options to a command."""
+
     def decorate(command: Callable[..., int]) -> Callable[..., int]:
         for name in reversed(names):
             parameter = {"dir": "folder", "json": "as_json"}.get(name, name.replace("-", "_"))
@@ -79,52 +79,7 @@ def take(kind: type[T], given: dict[str, Any]) -> T:
 
 
 def emit(outcome: Any, as_json: bool, text: str) -> None:
+    """Print an outcome: its fields as JSON, or else the text."""
     fields = outcome if isinstance(outcome, dict) else dataclasses.asdict(outcome)
     with suppress(OSError):  # the terminal may be gone, and the exit status still counts
         click.echo(json.dumps(fields) if as_json else text)
-
-
-class Configured(click.Command):
-    """Also takes gpuOwl's flags. Later wins: the pool's config.txt, the folder's, the arguments."""
-
-    def _own(self) -> dict[str, bool]:
-        options = [option for option in self.params if isinstance(option, click.Option)]
-        return {name: not option.is_flag for option in options for name in option.opts}
-
-    def _config(self, ctx: click.Context, folder: Path, noticed: set[str]) -> list[list[str]]:
-        group: Any = ctx.find_root().command
-        # The file is written for `prp run`. Other commands take what they can use, and those
-        # that give no results keep quiet about the rest.
-        known, own = group.commands["run"]._own(), self._own()
-        words = owlflags.read_config(folder)
-        groups = owlflags.translate(words, known, noticed if "--user" in own else set(words))
-        for flag, *value in groups:
-            if flag.partition("=")[0] not in known or len(value) < known.get(flag, False):
-                raise InputError(f"{folder / 'config.txt'}: {flag} is not a flag with its value.")
-        one_job = ("--prp", "--ll", "--verify") * (self.name != "run")
-        return [
-            [flag, str(folder / value[0])] if flag in ("--pool", "--dir") else [flag, *value]
-            for flag, *value in groups
-            if flag.partition("=")[0] in own and flag not in one_job
-        ]
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        noticed: set[str] = set()
-
-        def values(groups: list[list[str]]) -> dict[str, Any]:
-            found = self.make_parser(ctx).parse_args([word for group in groups for word in group])
-            return {name: value for name, value in found[0].items() if isinstance(value, str)}
-
-        given = owlflags.translate(args, self._own(), noticed)
-        config = self._config(ctx, Path(values(given).get("folder", ".")), noticed)
-        if pool := values(config + given).get("pool"):
-            config = self._config(ctx, Path(pool), noticed) + config
-        unfit = {"cpu": ["--device"], "bigint": ["--device", "--length"]}
-        unfit_here = unfit.get(values(given).get("backend", ""), [])
-        groups = [group for group in config if group[0] not in unfit_here] + given
-        try:
-            return super().parse_args(ctx, [word for group in groups for word in group])
-        except click.BadParameter as error:
-            if error.param and error.param.name in values(config).keys() - values(given):
-                raise InputError(f"config.txt: {error.format_message()}") from None
-            raise

@@ -3,14 +3,11 @@
 import logging
 import math
 import re
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
-from prp.errors import InputError
-from prp.files.textfile import TextFile
 from prp.units import parse_length
 
+# These flags mean the same to prp, with a second dash.
 _SAME = ("user", "dir", "pool", "proof", "block", "log", "prp", "ll", "verify", "results")
 RENAMED = {
     **{f"-{name}": f"--{name}" for name in _SAME},
@@ -22,9 +19,25 @@ RENAMED = {
     "-b1": "--b1",
     "-b2": "--b2",
 }
-_WITHOUT_VALUE = (
-    *("-yield", "-noclean", "-nospin", "-time", "-smallest", "-verbose", "-v", "-cache"),
-    *("-safemath", "-unsafemath", "-cleanup", "-noconfig", "-info"),
+# Of the flags that prp ignores, these never take a value.
+_WITHOUT_VALUE = {
+    "-cache",
+    "-cleanup",
+    "-info",
+    "-noclean",
+    "-noconfig",
+    "-nospin",
+    "-safemath",
+    "-smallest",
+    "-time",
+    "-unsafemath",
+    "-v",
+    "-verbose",
+    "-yield",
+}
+# [0:]width:middle:height, and up to two more numbers that choose among PRPLL's kernels.
+_FFT_SHAPE = re.compile(
+    r"(?:0:)?([1-9][0-9]{1,9}[Kk]?|[1-9][Kk]):([0-9]{1,9}[Kk]?):([0-9]{1,9}[Kk]?)(?::[0-9]+){0,2}"
 )
 
 log = logging.getLogger(__name__)
@@ -35,52 +48,50 @@ def is_owl_flag(word: str) -> bool:
 
 
 def _length(spec: str) -> str | None:
-    """Give the size of "6.5M" or of width:middle:height, and None for what prp cannot follow."""
-    size = r"[0-9]{1,9}[Kk]?"
-    if shape := re.fullmatch(
-        rf"(?:0:)?([1-9]{size}|[1-9][Kk]):({size}):({size})(?::[0-9]+){{0,2}}", spec
-    ):
+    """Turn the value of -fft into that of --length. Give None if prp has nothing like it."""
+    if shape := _FFT_SHAPE.fullmatch(spec):
         return str(2 * math.prod(map(parse_length, shape.groups())))
-    return None if ":" in spec or spec.startswith(("+", "-")) else spec
+    if ":" in spec or spec.startswith(("+", "-")):  # an NTT, or a step from gpuOwl's own choice
+        return None
+    return spec
+
+
+def _own_flag(word: str, own: dict[str, bool]) -> str:
+    """Give prp's spelling of a flag, or the word itself if there is none."""
+    if word.lower() in RENAMED:
+        return RENAMED[word.lower()]
+    # Forgive a missing dash. PRPLL's -workers, though, means something else than --workers.
+    if is_owl_flag(word) and f"-{word}" in own and word != "-workers":
+        return f"-{word}"
+    return word
 
 
 def translate(words: Sequence[str], own: dict[str, bool], noticed: set[str]) -> list[list[str]]:
-    """Give each flag with its value, and each other word alone.
+    """Give each flag in prp's spelling, in a list with its value. Any other word stands alone.
 
-    `own` tells for each of the command's options whether it takes a value.
+    `own` tells for each of the command's options whether it takes a value. A flag that means
+    nothing to prp is dropped with a notice, unless it is in `noticed`, to which it is then added.
     """
     groups, rest = [], list(words)
     while rest:
         word = rest.pop(0)
-        flag = RENAMED.get(word.lower(), word)
-        if is_owl_flag(flag) and f"-{flag}" in own and flag != "-workers":  # a dash is missing
-            flag = f"-{flag}"
-        takes_value = own.get(flag, word.lower() in RENAMED)
-        if is_owl_flag(flag):
-            takes_value = flag.lower() not in _WITHOUT_VALUE and not (rest or "-")[0].startswith(
-                "-"
-            )
-        group = [flag, *(rest.pop(0) for _ in rest[:takes_value])]
-        shown = " ".join([word, *group[1:]])
-        if word == "-fft" and group[1:]:
-            length = _length(group[1])
-            group = [flag, length] if length else [word]
-        if not is_owl_flag(group[0]):
-            groups.append(group)
+        flag = _own_flag(word, own)
+        ignored = is_owl_flag(flag)
+        if ignored:
+            next_is_value = bool(rest) and not rest[0].startswith("-")
+            takes_value = next_is_value and flag.lower() not in _WITHOUT_VALUE
+        else:
+            takes_value = own.get(flag, word.lower() in RENAMED)
+        value = [rest.pop(0)] if takes_value and rest else []
+        shown = " ".join([word, *value])
+        if word == "-fft" and value:
+            if length := _length(value[0]):
+                value = [length]
+            else:
+                ignored = True
+        if not ignored:
+            groups.append([flag, *value])
         elif word not in noticed:
             noticed.add(word)
             log.info("%s has no meaning for prp, and is ignored.", shown)
     return groups
-
-
-def read_config(folder: Path) -> list[str]:
-    path, words = folder / "config.txt", []
-    for number, line in enumerate(TextFile(path).lines, 1):
-        lexer = shlex.shlex(line, posix=True)
-        lexer.whitespace_split, lexer.escape, lexer.quotes = True, "", '"'  # C:\x and O'Neil
-        lexer.commenters = "#" if line.lstrip().startswith("#") or " #" in line else ""
-        try:
-            words += list(lexer)
-        except ValueError:
-            raise InputError(f"Line {number} of {path} has a quote that is not closed.") from None
-    return words

@@ -1,1 +1,1 @@
-"""What prp keeps on disk: one format to a module."""
+"""What prp keeps on disk. Each module has one format, and takes and gives plain values."""

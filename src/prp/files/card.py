@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from prp.system.disk import read_record, write_record
+from prp.files.records import read_record, write_record
 
 VERSION = 1
 
@@ -13,16 +13,15 @@ log = logging.getLogger(__name__)
 def remember_card(folder: Path, selector: str | None, card: str) -> None:
     """Warn if the selector (an index, or None for the default) now means another card."""
     path, key = folder / "devices.json", selector or "default"
-    try:
-        cards = read_record(path, VERSION) or {}
-    except ValueError as error:
-        log.warning("Ignoring %s: %s.", path, error)
-        cards = {}
-    if cards.get(key, card) != card:
+    cards = read_record(path, VERSION, dict[str, str]) or {}
+    if cards.get(key) == card:
+        return
+    if key in cards:
         log.warning(
             "THE DEVICE HAS CHANGED. In this folder, device %s was %s and is now %s. "
             "To hold on to one card, give --device its UUID or PCI address from `prp devices`.",
-            *(key, cards[key], card),
+            key,
+            cards[key],
+            card,
         )
-    if cards.get(key) != card:
-        write_record(path, VERSION, cards | {key: card})
+    write_record(path, VERSION, cards | {key: card})

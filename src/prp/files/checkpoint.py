@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-import math
 import re
+from dataclasses import asdict, dataclass
 from pathlib import Path
+
+import msgspec
 
 from prp.algorithms.base import State
 from prp.errors import StorageError
@@ -14,6 +16,7 @@ from prp.system.disk import explaining, replace_file
 VERSION = 1
 _DIGEST_SIZE = 32
 _LONGEST_HEADER = 4096
+# The fields of a State that follow the header, for each kind of state.
 _RESIDUES = {
     "prp": ("residue", "product"),
     "ll": ("residue",),
@@ -25,19 +28,42 @@ _RESIDUES = {
 
 
 class DamagedError(ValueError):
-    pass
+    """A checkpoint or a saved residue cannot be used. The message says why."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    state: State
+    seconds: float  # of all the work that led to the state
+
+
+@dataclass(frozen=True)
+class _Header:
+    kind: str
+    exponent: int
+    iteration: int
+    block: int
+    first_shift: int
+    seconds: float
+
+    @property
+    def in_range(self) -> bool:
+        # Only the stages of P-1 can have more iterations than the exponent.
+        within_test = self.iteration <= self.exponent or self.kind in ("stage1", "stage2")
+        shift_fits = 0 <= self.first_shift < self.exponent
+        return self.iteration >= 0 and within_test and self.block > 0 and shift_fits
 
 
 def write_checkpoint(path: Path, state: State, seconds: float) -> None:
-    header = {
-        "kind": state.kind,
-        "exponent": state.modulus.exponent,
-        "iteration": state.iteration,
-        "block": state.block,
-        "first_shift": state.first_shift,
-        "seconds": round(seconds, 3),
-    }
-    parts = [f"prp checkpoint {VERSION}\n{json.dumps(header)}\n".encode()]
+    header = _Header(
+        kind=state.kind,
+        exponent=state.modulus.exponent,
+        iteration=state.iteration,
+        block=state.block,
+        first_shift=state.first_shift,
+        seconds=round(seconds, 3),
+    )
+    parts = [f"prp checkpoint {VERSION}\n{json.dumps(asdict(header))}\n".encode()]
     parts += [state.modulus.to_bytes(getattr(state, name)) for name in _RESIDUES[state.kind]]
     digest = hashlib.sha256()
     for part in parts:
@@ -45,36 +71,43 @@ def write_checkpoint(path: Path, state: State, seconds: float) -> None:
     replace_file(path, [*parts, digest.digest()])
 
 
-def read_checkpoint(path: Path, kind: str, p: int) -> tuple[State, float]:
-    """Give the state, and the seconds of work that led to it."""
-    size, count = (p + 7) // 8, len(_RESIDUES[kind])
-    with explaining("read", path), path.open("rb") as file:
-        data = file.read(_LONGEST_HEADER + 4 * size)
-    body = memoryview(data)[:-_DIGEST_SIZE]
-    if hashlib.sha256(body).digest() != data[-_DIGEST_SIZE:]:
+def _split(path: Path, data: bytes) -> tuple[_Header, memoryview]:
+    """Check the digest, and give the header and the bytes of the residues."""
+    content = memoryview(data)[:-_DIGEST_SIZE]
+    if hashlib.sha256(content).digest() != data[-_DIGEST_SIZE:]:
         raise DamagedError("its checksum is wrong")
-    head = re.match(rb"prp checkpoint ([0-9]{1,9})\n(.*)\n", data[:_LONGEST_HEADER])
-    if head and int(head[1]) > VERSION:
+    lines = re.match(rb"prp checkpoint ([0-9]{1,9})\n(.*)\n", data[:_LONGEST_HEADER])
+    if not lines:
+        raise DamagedError("it does not start with a header")
+    if int(lines[1]) > VERSION:
         raise StorageError(f"{path} was written by a newer prp. Upgrade prp to go on with it.")
     try:
-        assert head is not None
-        header = json.loads(head[2])
-        owner = header["kind"], header["exponent"]
-        iteration, block, shift = (
-            int(header[key]) for key in ("iteration", "block", "first_shift")
-        )
-        seconds = float(header["seconds"])
-    except (AssertionError, KeyError, TypeError, ValueError):
-        raise DamagedError("its header cannot be read") from None
-    if owner != (kind, p):
-        raise DamagedError(f"it belongs to the {owner[0]} test of M{owner[1]}")
-    body = body[head.end() :]
-    residues = [int.from_bytes(body[i * size : (i + 1) * size], "little") for i in range(count)]
-    last = math.inf if kind.startswith("stage") else p
-    sound = (
-        0 <= iteration <= last and block > 0 and 0 <= shift < p and max(residues) < Modulus(p).value
-    )
-    if len(body) != count * size or not sound:
+        return msgspec.json.decode(lines[2], type=_Header), content[lines.end() :]
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedError(f"its header cannot be read ({error})") from None
+
+
+def read_checkpoint(path: Path, kind: str, modulus: Modulus) -> Checkpoint:
+    """Raise DamagedError unless the file is a sound checkpoint of that kind and number."""
+    size, names = modulus.residue_bytes, _RESIDUES[kind]
+    with explaining("read", path), path.open("rb") as file:
+        data = file.read(_LONGEST_HEADER + 4 * size)  # more than any sound file holds
+    header, body = _split(path, data)
+    if (header.kind, header.exponent) != (kind, modulus.exponent):
+        raise DamagedError(f"it belongs to the {header.kind} test of {Modulus(header.exponent)}")
+    residues = {
+        name: int.from_bytes(body[i * size : (i + 1) * size], "little")
+        for i, name in enumerate(names)
+    }
+    reduced = max(residues.values()) < modulus.value
+    if len(body) != len(names) * size or not header.in_range or not reduced:
         raise DamagedError("its contents do not fit its exponent")
-    values = dict(zip(_RESIDUES[kind], residues, strict=True))
-    return State(kind, Modulus(p), iteration, block=block, first_shift=shift, **values), seconds
+    state = State(
+        kind,
+        modulus,
+        iteration=header.iteration,
+        block=header.block,
+        first_shift=header.first_shift,
+        **residues,
+    )
+    return Checkpoint(state, header.seconds)

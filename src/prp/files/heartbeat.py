@@ -1,19 +1,17 @@
 """progress.json: how far a task is and who is running it, for `prp status`."""
 
-import json
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from prp.errors import StorageError
-from prp.running.pace import Progress
-from prp.system.disk import read_record
+from prp.files.records import Count, Time, read_record, write_disposable_record
 
 VERSION = 1
 _NAME = "progress.json"
@@ -26,12 +24,12 @@ class Heartbeat:
     task: str
     device: str
     host: str
-    pid: int | None  # None after a tidy end
-    time: float = 0.0
+    pid: Count | None  # None once the process has left the task
+    time: Time = 0.0
     stage: str = ""
-    iteration: int = 0
-    total: int = 0
-    ms_per_iter: float = 0.0
+    iteration: Count = 0
+    total: Count = 0
+    ms_per_iter: Time = 0.0
 
     @property
     def running(self) -> bool:
@@ -39,48 +37,51 @@ class Heartbeat:
 
 
 def is_running(host: str, pid: int, last_seen: float) -> bool:
+    """Tell whether the process that wrote a record at `last_seen` is still alive."""
     if host != socket.gethostname():
         return time.time() - last_seen < _SILENT_SECONDS
     try:
         process = psutil.Process(pid)
+        # A process that started after the record was written has only inherited the number.
         return process.create_time() <= last_seen + 2 and process.status() != "zombie"
-    except psutil.Error:
+    except (OverflowError, psutil.Error):
         return False
 
 
-def write_quickly(path: Path, record: dict[str, object]) -> None:
-    """For a file on which no work depends: it is not synced, and a failure is let pass."""
-    draft = path.with_name(f"{path.name}.new")
-    with suppress(OSError):
-        draft.write_text(json.dumps(record), "utf-8")
-        draft.replace(path)
-
-
 def read_heartbeat(folder: Path) -> Heartbeat | None:
-    with suppress(StorageError, TypeError, ValueError):
-        return Heartbeat(**(read_record(folder / _NAME, VERSION) or {}))
+    with suppress(StorageError):
+        return read_record(folder / _NAME, VERSION, Heartbeat)
     return None
 
 
-@contextmanager
-def beating(folder: Path, task: str, device: str) -> Iterator[Callable[[Progress], None]]:
-    beat = read_heartbeat(folder) or Heartbeat(task, device, "", None)
-    beat.task, beat.device, beat.host, beat.pid = task, device, socket.gethostname(), os.getpid()
+class HeartbeatWriter:
+    def __init__(self, folder: Path, task: str, device: str) -> None:
+        self._path = folder / _NAME
+        beat = Heartbeat(task, device, socket.gethostname(), os.getpid())
+        if earlier := read_heartbeat(folder):  # its progress stands until there is news
+            beat.stage, beat.iteration, beat.total = earlier.stage, earlier.iteration, earlier.total
+            beat.ms_per_iter = earlier.ms_per_iter
+        self._beat = beat
 
-    def write() -> None:
-        beat.time = time.time()
-        write_quickly(folder / _NAME, {"version": VERSION, **asdict(beat)})
+    def _write(self) -> None:
+        self._beat.time = time.time()
+        write_disposable_record(self._path, VERSION, self._beat)
 
-    def note(progress: Progress) -> None:
-        news = progress.stage != beat.stage or not beat.ms_per_iter
-        beat.stage, beat.iteration, beat.total = progress.stage, progress.iteration, progress.total
-        beat.ms_per_iter = progress.ms_per_iter
-        if news or abs(time.time() - beat.time) >= _INTERVAL_SECONDS:
-            write()
+    def update(self, stage: str, iteration: int, total: int, ms_per_iter: float) -> None:
+        """Write the file for a new stage or a first speed, and otherwise every few seconds."""
+        beat = self._beat
+        is_news = stage != beat.stage or not beat.ms_per_iter
+        beat.stage, beat.iteration, beat.total = stage, iteration, total
+        beat.ms_per_iter = ms_per_iter
+        if is_news or abs(time.time() - beat.time) >= _INTERVAL_SECONDS:
+            self._write()
 
-    write()
-    try:
-        yield note
-    finally:
-        beat.pid = None
-        write()
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Show the task as running in this process."""
+        self._write()
+        try:
+            yield
+        finally:
+            self._beat.pid = None
+            self._write()

@@ -1,9 +1,11 @@
-"""prp.log: dated lines, each on disk at once, in two files of bounded size."""
+"""prp.log: dated messages. When it is full it becomes prp.log.1, and a new one is begun."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 MAX_BYTES = 5_000_000
@@ -20,30 +22,39 @@ class DatedFormatter(logging.Formatter):
         return "\n".join(f"{stamp} {label}{line}" for line in record.getMessage().splitlines())
 
 
-class _LogFile(logging.Handler):
-    """Opens the file for each message, so that tests sharing a folder can all rotate it."""
+class _LogFile(RotatingFileHandler):
+    """A rotating log that several processes can share.
+
+    The file is open only while a message is written. So no process goes on writing to a file
+    that another has rotated away, and on Windows none keeps another from renaming it.
+    """
 
     def __init__(self, path: Path) -> None:
-        super().__init__(logging.INFO)
+        super().__init__(
+            path, maxBytes=MAX_BYTES, backupCount=1, encoding="utf-8", errors="replace", delay=True
+        )
+        self.setLevel(logging.INFO)
         self.setFormatter(DatedFormatter())
-        self._path, self._failing = path, False
+        self._path = path
+        self._warned = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        try:
-            with self._path.open("a", encoding="utf-8", errors="replace") as file:
-                file.write(self.format(record) + "\n")
-                full = file.tell() > MAX_BYTES
-            if full:
-                self._path.replace(self._path.with_suffix(".log.1"))
-            self._failing = False
-        except OSError as error:
-            if not self._failing:
-                self._failing = True
-                log.warning("Cannot write %s: %s. The test goes on.", self._path, error.strerror)
+        super().emit(record)
+        with suppress(OSError):  # on a full disk; handleError has reported it
+            self.close()
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        error = sys.exception()
+        if not isinstance(error, OSError):
+            super().handleError(record)
+        elif not self._warned:
+            self._warned = True
+            log.warning("Cannot write %s: %s. The work goes on.", self._path, error.strerror)
 
 
 @contextmanager
 def logging_to(folder: Path) -> Iterator[None]:
+    """Copy all of prp's messages to the log in a work folder."""
     package, handler = logging.getLogger("prp"), _LogFile(folder / "prp.log")
     level = package.level
     package.setLevel(min(package.getEffectiveLevel(), logging.INFO))

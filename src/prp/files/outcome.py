@@ -1,46 +1,52 @@
-"""outcome.json: a finished task, from its last computation until its result is delivered."""
+"""outcome.json: a task that is finished, but whose result is not yet delivered."""
 
-import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Generic, TypeAlias, TypeVar
 
-from prp.system.disk import read_record, write_record
+import msgspec
 
-NAME, VERSION = "outcome.json", 1
-PROOF_NAME = "built.proof"
+from prp.files.records import Count, read_record, write_record
+from prp.files.results import Fields
 
-log = logging.getLogger(__name__)
+VERSION = 1
+PROOF_NAME = "built.proof"  # waits beside the outcome
+_NAME = "outcome.json"
+
+# Relative to the work folder, so that the folder can be moved.
+RelativePath: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]
+S = TypeVar("S")
 
 
-@dataclass
-class Outcome:
-    """Paths are relative to the work folder, which may move."""
+@dataclass(kw_only=True)
+class Outcome(Generic[S]):
+    """All that delivery needs. S is the type of the summary, which depends on the kind of work."""
 
-    task: str
-    summary: dict[str, Any]  # for the user
-    fields: dict[str, Any]  # for the result line; empty if there is to be none
-    results: str
-    work: str | None = None
+    task: str  # the task's key
+    summary: S  # what the user is shown
+    fields: Fields  # of the result line; empty if there is to be no line
+    results: RelativePath
+    work: RelativePath | None = None  # the work file, if the task came from one
     work_line: str | None = None
-    proof: str | None = None  # where the built proof is to go
-    leftovers: list[str] = field(default_factory=list)
-    keep: bool = False  # whether the checkpoints outlive the task
-    test_follows: bool = False  # if the work line has one after this P-1
-    # Fixed before delivery begins, so that a second try can tell which steps are done.
+    proof: RelativePath | None = None  # where the built proof is to go
+    leftovers: list[RelativePath] = field(default_factory=list)  # to delete
+    keep: bool = False  # whether to keep the checkpoints
+    test_follows: bool = False  # whether a test that waits for this P-1 is still needed
+    # These are saved as delivery begins, so that a second try can tell which steps are done.
     result_line: str | None = None
-    results_size: int = 0
-    work_lines: int = 0
+    results_size: Count = 0  # of the results file, before the line was added
+    work_lines: Count = 0  # how many lines of the work file held this task
 
 
-def write_outcome(folder: Path, outcome: Outcome) -> None:
-    write_record(folder / NAME, VERSION, asdict(outcome))
+def has_outcome(folder: Path) -> bool:
+    return (folder / _NAME).exists()
 
 
-def read_outcome(folder: Path) -> Outcome | None:
-    try:
-        record = read_record(folder / NAME, VERSION)
-        return None if record is None else Outcome(**record)
-    except (TypeError, ValueError) as error:  # the last checkpoint gives the result again
-        log.warning("Ignoring %s, which is damaged: %s.", folder / NAME, error)
-        return None
+def write_outcome(folder: Path, outcome: Outcome[S]) -> None:
+    write_record(folder / _NAME, VERSION, outcome)
+
+
+def read_outcome(folder: Path, summary_type: type[S]) -> Outcome[S] | None:
+    """A damaged outcome counts as none. The last checkpoint then gives the result again."""
+    shape = Outcome[summary_type]  # type: ignore[valid-type]
+    return read_record(folder / _NAME, VERSION, shape)

@@ -7,136 +7,180 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from prp.algorithms.base import State
 from prp.errors import InputError
-from prp.modulus import Modulus, with_prime_exponent
+from prp.modulus import Modulus, res64, with_prime_exponent
 from prp.system.disk import explaining, make_folder, replace_file
 
-_FIELDS = {"res64": "[0-9a-f]{16}", "hash": "[0-9a-f]{1,16}", "time": r"[0-9]{1,15}(?:\.[0-9]*)?"}
-_HEADERS = [
-    re.compile(
-        re.sub(
-            r"(?<!P)<(\w+)>", lambda f: f"(?P<{f[1]}>{_FIELDS.get(f[1], '[0-9]{1,15}')})", form
-        ).encode()
-    )
-    for form in (
-        r"OWL PRP 13 N=1\*2\^<p>-1 k=<k> block=<block> res64=<res64> err=<errors> time=<time>",
-        r"OWL PRP 12 <p> <k> <block> <res64> <errors> <crc>",
-        r"OWL PRP 11 <p> <k> <block> <res64> <errors>(?P<trailer>[ 0-9]*)",
-        r"OWL PRP 10 <p> <k> <block> <res64> <errors>",
-        r"OWL PRP 9 <p> <k> <block> <res64>",
-        r"OWL LL 13 N=1\*2\^<p>-1 k=<k> time=<time>",
-        r"OWL LL 1 E=<p> k=<k> CRC=<crc>",
-        r"OWL LL 1 <p> <k> 0 <hash>",
-    )
-]
+# The first line of each version of savefile. <name> stands for a field.
+_HEADER_FORMS = (
+    r"OWL PRP 13 N=1\*2\^<p>-1 k=<k> block=<block> res64=<res64> err=<errors> time=<time>",
+    r"OWL PRP 12 <p> <k> <block> <res64> <errors> <crc>",
+    r"OWL PRP 11 <p> <k> <block> <res64> <errors><extra>",
+    r"OWL PRP 10 <p> <k> <block> <res64> <errors>",
+    r"OWL PRP 9 <p> <k> <block> <res64>",
+    r"OWL LL 13 N=1\*2\^<p>-1 k=<k> time=<time>",
+    r"OWL LL 1 E=<p> k=<k> CRC=<crc>",
+    r"OWL LL 1 <p> <k> 0 <hash>",
+)
+# Any other field is a whole number.
+_FIELD_PATTERNS = {
+    "res64": r"[0-9a-f]{16}",
+    "hash": r"[0-9a-f]{1,16}",
+    "time": r"[0-9]{1,15}(?:\.[0-9]*)?",
+    "extra": r"[ 0-9]*",  # version 11 has more fields, and more data after the residue
+}
+_LONGEST_HEADER = 300
 _LARGEST_BLOCK = 100_000
+_CRC_SIZE = 4
 
 
-@dataclass(frozen=True)
+def _field_pattern(placeholder: re.Match[str]) -> str:
+    name = placeholder[1]
+    return f"(?P<{name}>{_FIELD_PATTERNS.get(name, '[0-9]{1,15}')})"
+
+
+_HEADERS = [re.compile(re.sub(r"<(\w+)>", _field_pattern, form).encode()) for form in _HEADER_FORMS]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Header:
-    """The body of a PRP file is the Gerbicz product, from which x_k follows. For LL it is s_k."""
+    """The body after it is s_k for LL. For PRP it is the Gerbicz product, which determines x_k."""
 
     kind: str
-    p: int
+    modulus: Modulus
     iteration: int
-    block: int = 0
-    res64: str = ""
-    errors: int = 0
-    seconds: float = 0.0
+    block: int
+    res64: str
+    errors: int
+    seconds: float
 
 
-def _size(p: int) -> int:
-    return 4 * -(-p // 32)
+def _body_size(modulus: Modulus) -> int:
+    """A residue is stored in whole 32-bit words."""
+    return 4 * ((modulus.exponent + 31) // 32)
 
 
 def _crc(words: bytes) -> bytes:
     return struct.pack("<I", zlib.crc32(words))
 
 
-def _ll_hash(header: Header, words: bytes) -> int:
-    digest = hashlib.blake2b(struct.pack("<II", header.p, header.iteration) + words, digest_size=8)
-    return int.from_bytes(digest.digest(), "little")
+def _ll_hash(modulus: Modulus, iteration: int, words: bytes) -> int:
+    hashed = struct.pack("<II", modulus.exponent, iteration) + words
+    return int.from_bytes(hashlib.blake2b(hashed, digest_size=8).digest(), "little")
 
 
-def _parse(path: Path) -> tuple[Header, dict[str, str], int]:
+def _first_line(path: Path) -> bytes:
     with explaining("read", path), path.open("rb") as file:
-        line = file.readline(300)
-    match = next(filter(None, (form.fullmatch(line.rstrip(b"\r\n")) for form in _HEADERS)), None)
-    if not match:
-        raise InputError(f"{path} is not a PRP or LL savefile of gpuOwl or PRPLL.")
-    fields = {name: value.decode() for name, value in match.groupdict().items()}
-    p, k, block, errors = (int(fields.get(name, 0)) for name in ("p", "k", "block", "errors"))
+        return file.readline(_LONGEST_HEADER)
+
+
+def _fields(path: Path, line: bytes) -> dict[str, str]:
+    for form in _HEADERS:
+        if match := form.fullmatch(line.rstrip(b"\r\n")):
+            return {name: value.decode() for name, value in match.groupdict().items()}
+    raise InputError(f"{path} is not a PRP or LL savefile of gpuOwl or PRPLL.")
+
+
+def _header(path: Path, fields: dict[str, str]) -> Header:
+    p, iteration, block = int(fields["p"]), int(fields["k"]), int(fields.get("block", 0))
     kind = "prp" if "block" in fields else "ll"
-    on_a_block = 0 < block <= _LARGEST_BLOCK and k % block == 0
-    if not (k < p and on_a_block if kind == "prp" else k <= p - 2):
+    if kind == "prp":
+        consistent = iteration < p and 0 < block <= _LARGEST_BLOCK and iteration % block == 0
+    else:
+        consistent = iteration <= p - 2
+    if not consistent:
         raise InputError(f"{path} is damaged: its header contradicts itself.")
-    res64, seconds = fields.get("res64", ""), float(fields.get("time", 0))
-    return (
-        Header(kind, with_prime_exponent(p).exponent, k, block, res64, errors, seconds),
-        fields,
-        len(line),
+    return Header(
+        kind=kind,
+        modulus=with_prime_exponent(p),
+        iteration=iteration,
+        block=block,
+        res64=fields.get("res64", ""),
+        errors=int(fields.get("errors", 0)),
+        seconds=float(fields.get("time", 0)),
     )
 
 
 def read_header(path: Path) -> Header:
-    return _parse(path)[0]
+    return _header(path, _fields(path, _first_line(path)))
 
 
 def read_savefile(path: Path) -> tuple[Header, int]:
-    header, fields, start = _parse(path)
-    crc_size = 4 * ("time" in fields)
+    """Give the header and the body, having checked whatever checksum this version has."""
+    line = _first_line(path)
+    fields = _fields(path, line)
+    header = _header(path, fields)
+    modulus = header.modulus
+    # Version 13, the only one with a time, has its checksum between the header and the body.
+    crc_size = _CRC_SIZE if "time" in fields else 0
     with explaining("read", path), path.open("rb") as file:
-        spare = path.stat().st_size - start - crc_size - _size(header.p)
-        if spare < 0 or (spare and "trailer" not in fields):
-            raise InputError(f"{path} is damaged: its size does not fit M{header.p}.")
-        file.seek(start)
-        crc, words = file.read(crc_size), file.read(_size(header.p))
-    if (
-        (crc and crc != _crc(words))
-        or ("crc" in fields and int(fields["crc"]) != zlib.crc32(words))
-        or ("hash" in fields and int(fields["hash"], 16) != _ll_hash(header, words))
-    ):
+        surplus = path.stat().st_size - len(line) - crc_size - _body_size(modulus)
+        if surplus < 0 or (surplus > 0 and "extra" not in fields):
+            raise InputError(f"{path} is damaged: its size does not fit {modulus}.")
+        file.seek(len(line))
+        crc = file.read(crc_size)
+        words = file.read(_body_size(modulus))
+    sound = True
+    if crc:
+        sound = crc == _crc(words)
+    elif "crc" in fields:
+        sound = int(fields["crc"]) == zlib.crc32(words)
+    elif "hash" in fields:
+        sound = int(fields["hash"], 16) == _ll_hash(modulus, header.iteration, words)
+    if not sound:
         raise InputError(f"{path} is damaged: its checksum is wrong.")
-    return header, Modulus(header.p).reduce(int.from_bytes(words, "little"))
+    return header, modulus.reduce(int.from_bytes(words, "little"))
 
 
-def savefile_path(folder: Path, header: Header, program: str) -> Path:
-    p, k = header.p, header.iteration
-    if header.kind == "prp":
+def savefile_path(folder: Path, state: State, program: str) -> Path:
+    """Give the place in a work folder where "prpll" or "gpuowl" looks for this state."""
+    p, k = state.modulus.exponent, state.iteration
+    if state.kind == "prp":
         return folder / f"{p}/{p}-{k:09d}.prp"
-    return folder / (f"ll-{p}/{p}-{k:09d}.ll" if program == "prpll" else f"{p}/{p}.ll.owl")
-
-
-def write_savefile(path: Path, header: Header, value: int, program: str) -> None:
-    p, k, block, errors = header.p, header.iteration, header.block, header.errors
-    words = value.to_bytes(_size(p), "little")
     if program == "prpll":
-        check = f" block={block} res64={header.res64} err={errors}" * (header.kind == "prp")
-        line = f"OWL {header.kind.upper()} 13 N=1*2^{p}-1 k={k}{check} time={header.seconds:f}"
-    elif header.kind == "prp":
-        line = f"OWL PRP 12 {p} {k} {block} {header.res64} {errors} {zlib.crc32(words)}"
+        return folder / f"ll-{p}/{p}-{k:09d}.ll"
+    return folder / f"{p}/{p}.ll.owl"
+
+
+def write_savefile(path: Path, state: State, program: str, *, errors: int, seconds: float) -> None:
+    p, k, block = state.modulus.exponent, state.iteration, state.block
+    low_bits = res64(state.residue)
+    body = state.residue if state.product is None else state.product
+    words = body.to_bytes(_body_size(state.modulus), "little")
+    if program == "prpll":
+        check = f" block={block} res64={low_bits} err={errors}" if state.kind == "prp" else ""
+        line = f"OWL {state.kind.upper()} 13 N=1*2^{p}-1 k={k}{check} time={seconds:f}"
+    elif state.kind == "prp":
+        line = f"OWL PRP 12 {p} {k} {block} {low_bits} {errors} {zlib.crc32(words)}"
     else:
-        line = f"OWL LL 1 {p} {k} 0 {_ll_hash(header, words):x}"
+        line = f"OWL LL 1 {p} {k} 0 {_ll_hash(state.modulus, k, words):x}"
+    crc = _crc(words) if program == "prpll" else b""
     make_folder(path.parent)
-    replace_file(path, [f"{line}\n".encode(), _crc(words) * (program == "prpll"), words])
+    replace_file(path, [f"{line}\n".encode(), crc, words])
 
 
-def find_savefiles(folder: Path, p: int) -> list[Path]:
-    homes = (folder / str(p), folder / f"ll-{p}")
-    return [f for home in homes for f in home.glob(f"{p}*") if f.suffix in (".prp", ".ll", ".owl")]
+def find_savefiles(folder: Path, modulus: Modulus) -> list[Path]:
+    p = modulus.exponent
+    paths = [*folder.glob(f"{p}/{p}*"), *folder.glob(f"ll-{p}/{p}*")]
+    return [path for path in paths if path.suffix in (".prp", ".ll", ".owl")]
 
 
-def read_residue(path: Path, p: int) -> int | None:
-    """PRPLL puts the checksum first, and gpuOwl last. Give None if neither fits."""
+def read_residue(path: Path, modulus: Modulus) -> int | None:
+    """Read a residue that was saved for a proof. Give None if it is damaged."""
     with explaining("read", path):
-        data = path.read_bytes() if path.stat().st_size == _size(p) + 4 else b""
-    for crc, words in ((data[:4], data[4:]), (data[-4:], data[:-4])):
+        if path.stat().st_size != _body_size(modulus) + _CRC_SIZE:
+            return None
+        data = path.read_bytes()
+    as_prpll = data[:_CRC_SIZE], data[_CRC_SIZE:]
+    as_gpuowl = data[-_CRC_SIZE:], data[:-_CRC_SIZE]
+    for crc, words in (as_prpll, as_gpuowl):
         if crc == _crc(words):
-            return Modulus(p).reduce(int.from_bytes(words, "little"))
+            return modulus.reduce(int.from_bytes(words, "little"))
     return None
 
 
-def write_residue(path: Path, p: int, value: int, program: str) -> None:
-    words = value.to_bytes(_size(p), "little")
+def write_residue(path: Path, modulus: Modulus, value: int, program: str) -> None:
+    words = value.to_bytes(_body_size(modulus), "little")
     make_folder(path.parent)
     replace_file(path, [_crc(words), words] if program == "prpll" else [words, _crc(words)])

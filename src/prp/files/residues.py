@@ -1,41 +1,39 @@
-"""The residues that a test keeps for its proof, and the power that they are for."""
+"""residues/: the residues that a test keeps for its proof, and the power that they are for."""
 
-import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms.base import State
 from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
+from prp.files.records import Count, read_record, write_record
 from prp.modulus import Modulus
-from prp.system.disk import (
-    delete,
-    explaining,
-    make_folder,
-    read_record,
-    write_record,
-)
+from prp.system.disk import delete, explaining, make_folder
 
 VERSION = 1
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class _Power:
+    power: Count
 
 
 class Residues:
-    def __init__(self, test_folder: Path, p: int) -> None:
-        self.folder, self.p = test_folder / "residues", p
-        self._record = self.folder / "power.json"
+    def __init__(self, task_folder: Path, modulus: Modulus) -> None:
+        self._folder, self._modulus = task_folder / "residues", modulus
+        self._power_file = self._folder / "power.json"
 
     def _path(self, iteration: int) -> Path:
-        return self.folder / f"{iteration:010d}.residue"
+        return self._folder / f"{iteration:010d}.residue"
 
     def iterations(self) -> set[int]:
-        with explaining("read", self.folder):
-            return {int(f.stem) for f in self.folder.glob("*.residue") if f.stem.isdigit()}
+        with explaining("read", self._folder):
+            names = [path.stem for path in self._folder.glob("*.residue")]
+        return {int(name) for name in names if name.isdigit()}
 
     def write(self, iteration: int, value: int) -> None:
-        make_folder(self.folder)
-        write_checkpoint(
-            self._path(iteration), State("residue", Modulus(self.p), iteration, value, 1), 0
-        )
+        make_folder(self._folder)
+        state = State("residue", self._modulus, iteration, residue=value, block=1)
+        write_checkpoint(self._path(iteration), state, seconds=0)
 
     def read(self, iteration: int) -> int:
         """Raise DamagedError if the residue is missing or unsound."""
@@ -43,7 +41,7 @@ class Residues:
         if not path.is_file():
             raise DamagedError(f"{path} is missing")
         try:
-            state, _ = read_checkpoint(path, "residue", self.p)
+            state = read_checkpoint(path, "residue", self._modulus).state
         except DamagedError as error:
             raise DamagedError(f"{path} is damaged: {error}") from None
         if state.iteration != iteration:
@@ -54,13 +52,9 @@ class Residues:
         delete(map(self._path, iterations))
 
     def recorded_power(self) -> int | None:
-        try:
-            record = read_record(self._record, VERSION)
-            return None if record is None else max(0, int(record["power"]))
-        except (KeyError, TypeError, ValueError) as error:
-            log.warning("Ignoring %s, which is damaged: %s.", self._record, error)
-            return None
+        record = read_record(self._power_file, VERSION, _Power)
+        return record.power if record else None
 
     def record_power(self, power: int) -> None:
-        make_folder(self.folder)
-        write_record(self._record, VERSION, {"power": power})
+        make_folder(self._folder)
+        write_record(self._power_file, VERSION, _Power(power))

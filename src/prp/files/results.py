@@ -1,20 +1,18 @@
-"""The fields of a result line, in the JSON that PrimeNet reads."""
+"""results.txt: one line of JSON for each finished task, with the fields that PrimeNet reads."""
 
-import hashlib
 import json
 import sys
-from collections import Counter
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from prp.algorithms.base import State
-from prp.modulus import res64
-from prp.running.task import Settings, Task
+from prp.system.disk import explaining
 from prp.version import __version__
 
 Fields: TypeAlias = dict[str, Any]
 
-# Prime95's error code: the first bit and the largest value of each counter.
+# Prime95's error code packs a counter for each kind of error: its first bit and its largest value.
 _COUNTERS = {
     "jacobi": (4, 15),
     "roundoff": (8, 63),
@@ -22,57 +20,51 @@ _COUNTERS = {
     "mismatch": (16, 15),
     "gerbicz": (20, 15),
 }
-_PORTS = {"win32": 4, "linux": 8, "darwin": 10}
+_PORTS = {"win32": 4, "linux": 8, "darwin": 10}  # PrimeNet's numbers for operating systems
 
 
-def verdict_fields(task: Task, passed: bool, residue: int) -> Fields:
+def error_code(errors: Mapping[str, int]) -> str:
+    code = 0
+    for kind, (first_bit, largest) in _COUNTERS.items():
+        code |= min(errors.get(kind, 0), largest) << first_bit
+    return f"{code:08X}"
+
+
+def sender_fields(user: str | None, computer: str | None, layout: str) -> Fields:
+    """Give the fields that say who found a result, with what, and when."""
+    program: Fields = {"name": "prp", "version": __version__}
+    if sys.platform in _PORTS:
+        program["port"] = _PORTS[sys.platform]
     fields: Fields = {
-        "status": "P" if passed else "C",
-        "exponent": task.p,
-        "worktype": "PRP-3" if task.kind == "prp" else "LL",
-        "res64": res64(residue).upper(),
+        "program": program,
+        # AutoPrimeNet sends only lines that hold the name of a program that it knows.
+        "file-layout": layout,
+        "timestamp": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S"),
     }
-    if task.kind == "prp":
-        fields["residue-type"] = 5 if task.factors else 1
-        fields["res2048"] = f"{residue & (2**2048 - 1):0512X}"
+    if user:
+        fields["user"] = user
+    if computer:
+        fields["computer"] = computer
     return fields
 
 
-def cert_fields(last: State) -> Fields:
-    digest = hashlib.sha3_256(last.modulus.to_bytes(last.residue)).digest()[::-1].hex()
-    return {
-        "worktype": "Cert",
-        "exponent": last.modulus.exponent,
-        "sha3-hash": digest,
-        "squarings": last.iteration,
-    }
-
-
-def run_fields(task: Task, length: int, shift: int, errors: Counter[str]) -> Fields:
-    if task.kind == "ll":
-        counts = {kind.capitalize(): count for kind, count in errors.items()}
-    else:
-        counts = {"gerbicz": 0, **errors}
-    code = sum(min(errors[kind], most) << bit for kind, (bit, most) in _COUNTERS.items())
-    return {
-        **({"known-factors": list(task.factors)} if task.factors else {}),
-        "fft-length": length,
-        "shift-count": shift,
-        "error-code": f"{code:08X}",
-        "errors": counts,
-    }
-
-
-def sender_fields(settings: Settings, layout: str) -> Fields:
-    port = {"port": _PORTS[sys.platform]} if sys.platform in _PORTS else {}
-    names = {"user": settings.user, "computer": settings.computer}
-    return {
-        "program": {"name": "prp", "version": __version__, **port},
-        "file-layout": layout,  # AutoPrimeNet sends only lines that hold a name that it knows
-        "timestamp": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S"),
-        **{key: name for key, name in names.items() if name},
-    }
-
-
 def result_line(fields: Fields, aid: str | None) -> str:
-    return json.dumps(fields | ({"aid": aid} if aid else {}), separators=(",", ":"))
+    if aid:
+        fields = fields | {"aid": aid}
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def results_size(path: Path) -> int:
+    with explaining("read", path):
+        return path.stat().st_size if path.exists() else 0
+
+
+def has_result(path: Path, line: str, earlier_size: int) -> bool:
+    """Tell whether the line has been added since the file had the size `earlier_size`."""
+    size = results_size(path)
+    if size == 0:
+        return False
+    with explaining("read", path), path.open("rb") as file:
+        if earlier_size <= size:  # otherwise the file has been cut since, so search all of it
+            file.seek(earlier_size)
+        return line.encode() in file.read()

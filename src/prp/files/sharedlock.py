@@ -1,4 +1,9 @@
-"""AutoPrimeNet's lock on a file: `<file>.lck`, created exclusively and deleted to release."""
+"""The lock that prp shares with AutoPrimeNet: whoever creates `<file>.lck` may use the file.
+
+A killed process leaves its `.lck` behind. To recognise its own leftovers, prp puts a mark in the
+file, and first takes a second lock, the guard, which the system frees when its holder dies. So a
+process that holds the guard and finds a marked `.lck` knows that it is stale.
+"""
 
 import logging
 import os
@@ -13,7 +18,7 @@ from prp.system.disk import delete, explaining, make_folder
 from prp.system.stopping import Stop
 
 _MARK = b"prp\n"  # AutoPrimeNet's locks are empty
-_QUIET_SECONDS = 5.0
+_QUIET_SECONDS = 5.0  # a longer wait is reported
 
 log = logging.getLogger(__name__)
 
@@ -23,21 +28,18 @@ def lock_path(path: Path) -> Path:
 
 
 def _create(lock: Path, draft: Path) -> None:
-    """Make the lock appear with its mark already in it, where the file system has links."""
+    """Link the lock to a marked draft, so that not even a kill can leave it without its mark."""
     try:
         os.link(draft, lock)
     except FileExistsError:
         raise
-    except OSError:
+    except OSError:  # this file system has no links
         with lock.open("xb") as file:
             file.write(_MARK)
 
 
 def _try_lock(lock: Path, held: ExitStack) -> bool:
-    """prp's processes also take a lock that the system frees when its holder dies.
-
-    Whoever has that one and finds a marked `.lck` knows it to be stale.
-    """
+    """Take the guard and the lock if both are free. They are released when `held` closes."""
     guard = lock.parent / "checkpoints" / f"{lock.stem}.lock"
     draft = guard.with_suffix(".mark")
     make_folder(guard.parent)
@@ -59,8 +61,9 @@ def _try_lock(lock: Path, held: ExitStack) -> bool:
 
 @contextmanager
 def shared_lock(path: Path, stop: Stop) -> Iterator[None]:
-    """Wait for as long as it takes: AutoPrimeNet may hold a lock across a network call."""
-    lock, began, reported = lock_path(path), time.monotonic(), False
+    """Lock a file. There is no time limit, as AutoPrimeNet may hold it during a network call."""
+    lock, began = lock_path(path), time.monotonic()
+    reported = False
     with ExitStack() as held:
         while not _try_lock(lock, held):
             stop.raise_if_requested()

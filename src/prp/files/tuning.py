@@ -2,12 +2,13 @@
 
 import hashlib
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from prp.errors import StorageError
+from prp.files.records import read_record, write_record
 from prp.system.cache import cache_folder
-from prp.system.disk import make_folder, read_record, write_record
+from prp.system.disk import make_folder
 
 VERSION = 1
 
@@ -22,8 +23,14 @@ class Winner:
     seconds: float | None = None  # per iteration
 
 
+@dataclass(frozen=True)
+class _Tuning:
+    hardware: str
+    winners: dict[int, Winner]
+
+
 def with_ring(hardware: str, ring: str) -> str:
-    """Each ring has a file of its own."""
+    """Name the hardware together with a ring, so that each ring gets a file of its own."""
     return hardware if ring == "fp64" else f"{hardware}, {ring}"
 
 
@@ -33,26 +40,17 @@ def tuning_path(hardware: str) -> Path:
 
 def read_winners(hardware: str) -> dict[int, Winner]:
     """Map the shortest length that an exponent allows to the fastest way to run it."""
-    path = tuning_path(hardware)
     try:
-        record = read_record(path, VERSION) or {"winners": {}}
-        return {
-            int(shortest): Winner(
-                int(won["length"]),
-                str(won["variant"]),
-                str(won["kernels"]),
-                float(won.get("seconds") or 0) or None,
-            )
-            for shortest, won in record["winners"].items()
-        }
-    except (AttributeError, KeyError, StorageError, TypeError, ValueError) as error:
-        log.warning("Ignoring the damaged tuning file %s (%s). Run `prp tune` again.", path, error)
+        tuning = read_record(tuning_path(hardware), VERSION, _Tuning, "Run `prp tune` again.")
+    except StorageError as error:
+        log.warning("Running without tuning. %s", error)
         return {}
+    return tuning.winners if tuning else {}
 
 
 def write_winner(hardware: str, shortest: int, winner: Winner) -> Path:
-    path, winners = tuning_path(hardware), read_winners(hardware) | {shortest: winner}
+    path = tuning_path(hardware)
+    winners = read_winners(hardware) | {shortest: winner}
     make_folder(path.parent)
-    record = {"hardware": hardware, "winners": {n: asdict(won) for n, won in winners.items()}}
-    write_record(path, VERSION, record)
+    write_record(path, VERSION, _Tuning(hardware, winners))
     return path

@@ -4,12 +4,12 @@ import os
 import socket
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from prp.errors import StorageError
-from prp.files.heartbeat import is_running, write_quickly
-from prp.system.disk import read_record
+from prp.files.heartbeat import is_running
+from prp.files.records import Count, Time, read_record, write_disposable_record
 
 VERSION = 1
 _NAME = "checkpoints/workers.json"
@@ -26,16 +26,23 @@ class Worker:
     task: str | None
 
 
+@dataclass(frozen=True)
+class _WorkerList:
+    host: str  # the coordinator's, as is the pid
+    pid: Count
+    time: Time
+    workers: list[Worker]
+
+
 def write_workers(folder: Path, workers: list[Worker]) -> None:
-    writer = {"host": socket.gethostname(), "pid": os.getpid(), "time": time.time()}
-    write_quickly(
-        folder / _NAME, {"version": VERSION, **writer, "workers": list(map(asdict, workers))}
-    )
+    record = _WorkerList(socket.gethostname(), os.getpid(), time.time(), workers)
+    write_disposable_record(folder / _NAME, VERSION, record)
 
 
 def read_workers(folder: Path) -> list[Worker]:
-    with suppress(KeyError, StorageError, TypeError, ValueError):
-        record = read_record(folder / _NAME, VERSION)
-        if record and is_running(record["host"], record["pid"], record["time"]):
-            return [Worker(**worker) for worker in record["workers"]]
+    """List the workers, or none if their coordinator has ended."""
+    with suppress(StorageError):
+        record = read_record(folder / _NAME, VERSION, _WorkerList)
+        if record and is_running(record.host, record.pid, record.time):
+            return record.workers
     return []

@@ -6,73 +6,94 @@ from dataclasses import replace
 from functools import partial
 
 from prp.errors import DeviceError, InputError
-from prp.files.results import Fields
-from prp.files.store import BusyError
-from prp.queue.runner import choose_for, compute, say_stopped
+from prp.files.taskfolder import BusyError
+from prp.queue.onetask import compute, log_if_stopped
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
-from prp.running.order import Order
-from prp.running.task import Setup
+from prp.running.settings import Settings
 from prp.system.stopping import Stopped
+from prp.worktypes.summary import Summary
+from prp.worktypes.task import Assignment
 
 
-def _fill_in(queue: Queue, setup: Setup, order: Order, done: Callable[[], bool]) -> None:
-    """While a P-1 waits for its GCD, give the device what would come next, and then save that."""
-    assert order.line
-    brief = replace(setup, stop=setup.stop.or_when(done))
-    with suppress(Stopped, BusyError, InputError, DeviceError):  # errors can wait for their turn
-        if then := order.line.then:  # a factor would make the test needless, so it must not end
-            test = Order(then.task, order.desk, then, takes_over=True)
-            brief = replace(brief, settings=replace(setup.settings, iters=then.task.p - 3))
-            with test.store.locked():
-                compute(test, choose_for(test, brief), brief)
+def _fill_wait(
+    queue: Queue, settings: Settings, waiting: Assignment, is_over: Callable[[], bool]
+) -> None:
+    """While a P-1 waits for its GCD, run what would come next. Save that when the wait is over."""
+    assert waiting.line
+    brief = replace(settings, stop=settings.stop.or_when(is_over))
+    # Any of these errors will come again, and be handled, when that task has its own turn.
+    with suppress(Stopped, BusyError, InputError, DeviceError):
+        if waiting.line.then:
+            # A factor would make this test needless, so it must stop short of a result.
+            test = Assignment.from_line(waiting.line.then, waiting.paths)
+            with test.task_folder.locked():
+                compute(test, replace(brief, iters=test.task.total_iterations - 1))
         else:
-            _run_next(queue, brief, fills_in=False)
+            _run_next(queue, brief, fills_waits=False)
 
 
-def _run_next(queue: Queue, setup: Setup, fills_in: bool) -> Fields | BusyError | None:
-    """Give the summary of the first task that can run, or else say whether any is taken."""
-    busy, failures = None, 0
-    for order in queue.orders():
-        assert order.line
-        own = replace(setup, meanwhile=partial(_fill_in, queue, setup, order) if fills_in else None)
+def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Summary | None:
+    """Give None if the task has left the work file in the meantime."""
+    folder = assignment.task_folder
+    with folder.locked():
+        if earlier := queue.deliver(folder):
+            return earlier
+        if not queue.still_wanted(assignment):
+            return None
+        summary = compute(assignment, settings)
+        queue.deliver(folder)
+        return summary
+
+
+def _run_next(queue: Queue, settings: Settings, fills_waits: bool) -> Summary | None:
+    """Run the first task that can run, and give its summary.
+
+    If there is none, give None, or raise BusyError if that is because other processes have them.
+    """
+    busy = None
+    failures = 0
+    for assignment in queue.assignments():
+        fill_wait = partial(_fill_wait, queue, settings, assignment) if fills_waits else None
         try:
-            with order.store.locked():
-                summary = queue.deliver(order.desk.folder, order.store)
-                if not summary and queue.still_wanted(order):
-                    summary = compute(order, choose_for(order, own), own)
-                    queue.deliver(order.desk.folder, order.store)
-                if summary:
-                    return summary
+            if summary := _run(queue, assignment, replace(settings, fill_wait=fill_wait)):
+                return summary
         except BusyError as error:
             busy = error
         except InputError as error:
-            queue.refuse(order.desk.work, order.line.text, str(error))
+            queue.refuse(assignment, str(error))
         except DeviceError as error:
             failures += 1
             if failures == FAILURES_IN_A_ROW:
                 raise
-            queue.give_up(order, error)
-    return busy
+            queue.set_aside(assignment, error)
+    if busy:
+        raise busy
+    return None
 
 
-def work_through(queue: Queue, setup: Setup, wait: bool) -> None:
-    worked = idle = False
+def work_through(queue: Queue, settings: Settings, wait: bool) -> None:
+    """Run tasks until one is stopped, or until none is left. With `wait`, then look for more."""
+    has_worked = said_empty = False
     while True:
-        setup.stop.raise_if_requested()
+        settings.stop.raise_if_requested()
         queue.deliver_finished()
-        summary = _run_next(queue, setup, fills_in=not setup.settings.stop_after)
-        if isinstance(summary, dict):
-            worked, idle = True, False
-            if summary["status"] == "stopped":
-                say_stopped(summary)
-                queue.report(summary)
+        try:
+            summary = _run_next(queue, settings, fills_waits=not settings.stop_after)
+        except BusyError:
+            if not (wait or has_worked):
+                raise
+            summary = None
+        if summary is None:
+            if not said_empty:
+                queue.say_empty(wait)
+                said_empty = True
+            if not wait:
+                queue.raise_if_work_is_left()
                 return
-            continue
-        if summary and not (wait or worked):
-            raise summary
-        if not idle:
-            queue.say_empty(wait)
-        if not wait:
-            return queue.end()
-        idle = True
-        setup.stop.sleep(POLL_SECONDS)
+            settings.stop.sleep(POLL_SECONDS)
+        elif summary.status == "stopped":
+            log_if_stopped(summary)
+            queue.report(summary)
+            return
+        else:
+            has_worked, said_empty = True, False

@@ -7,140 +7,181 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from prp.errors import InputError, PrpError
+from prp.errors import InputError, PrpError, StorageError
 from prp.files import owl
-from prp.files.desk import Desk
-from prp.files.heartbeat import read_heartbeat
-from prp.files.outcome import NAME as OUTCOME
-from prp.files.store import Store
-from prp.files.workline import Line
+from prp.files.crosschecks import read_cross_checks
+from prp.files.heartbeat import Heartbeat, read_heartbeat
+from prp.files.recovery import read_recovery
+from prp.files.taskfolder import TaskFolder
+from prp.files.workpaths import WorkPaths
 from prp.files.worktodo import WorkFile
-from prp.running.order import Order
-from prp.running.recovery import recorded_errors
-from prp.running.task import Task
-from prp.worktypes.primality import read_cert_start
+from prp.units import format_moment
+from prp.worktypes.table import BY_KIND, BadLine, parse_lines, waiting_outcome
+from prp.worktypes.task import Task, WorkLine
 
+# In these stages an iteration is one squaring, so their speed says something about other tasks.
 _SQUARING_STAGES = ("", "stage 1", "verification")
 
 
 @dataclass
 class Entry:
-    """`state` is "running", "stopped", "waiting", "finished" or "unrunnable"."""
+    """One task. `state` is "running", "stopped", "waiting", "finished" or "unrunnable"."""
 
     state: str
     task: str
     exponent: int | None = None
     kind: str | None = None
-    file: str | None = None
+    file: str | None = None  # the work file, if the task is in one
     aid: str | None = None
-    reason: str | None = None
+    reason: str | None = None  # why it cannot run
     stage: str = ""
     iteration: int = 0
     total: int = 0
     ms_per_iter: float | None = None
     errors: int = 0
+    cross_checks: int = 0
+    last_cross_check: str | None = None
     device: str | None = None
     host: str | None = None
     finish: str | None = None
 
 
-def _entry(folder: Path, task: Task) -> Entry:
-    total = {"ll": task.p - 2, "cert": task.squarings, "pm1": 0}.get(task.kind, task.p)
-    entry = Entry("waiting", str(task), task.p, task.kind, total=total)
-    store = Store(folder, task.kind, task.p)
-    entry.iteration, entry.errors = store.reached(), recorded_errors(store.folder)
-    for path in owl.find_savefiles(folder, task.p):
+def _unstarted_entry(task: Task) -> Entry:
+    return Entry(
+        state="waiting",
+        task=str(task),
+        exponent=task.modulus.exponent,
+        kind=task.kind,
+        total=task.total_iterations,
+    )
+
+
+def _saved_iteration(folder: TaskFolder) -> int:
+    """Give the furthest iteration in a checkpoint, or in a savefile that prp would take over."""
+    iterations = [folder.history.reached()]
+    for path in owl.find_savefiles(folder.work_folder, folder.modulus):
         with suppress(PrpError):
-            if (header := owl.read_header(path)).kind == task.kind:
-                entry.iteration = max(entry.iteration, header.iteration)
-    if beat := read_heartbeat(store.folder):
-        entry.device, entry.host, entry.ms_per_iter = (
-            beat.device,
-            beat.host,
-            beat.ms_per_iter or None,
-        )
-        if beat.running:
-            entry.state = "running"
-        if beat.total and (beat.running or beat.stage or not total):
-            entry.stage, entry.iteration = beat.stage, beat.iteration
-            entry.total = beat.total if beat.stage else total
+            header = owl.read_header(path)
+            if header.kind == folder.kind:
+                iterations.append(header.iteration)
+    return max(iterations)
+
+
+def _add_heartbeat(entry: Entry, beat: Heartbeat) -> None:
+    entry.device, entry.host = beat.device, beat.host
+    entry.ms_per_iter = beat.ms_per_iter or None
+    if beat.running:
+        entry.state = "running"
+    # For a stopped test, the checkpoints say where it will go on. They do not show other stages.
+    if beat.total and (beat.running or beat.stage or not entry.total):
+        entry.stage, entry.iteration = beat.stage, beat.iteration
+        if beat.stage:
+            entry.total = beat.total
+
+
+def _entry(task: Task, work_folder: Path) -> Entry:
+    folder, entry = task.folder_in(work_folder), _unstarted_entry(task)
+    entry.iteration = _saved_iteration(folder)
+    if beat := read_heartbeat(folder.path):
+        _add_heartbeat(entry, beat)
     if entry.iteration and entry.state == "waiting":
         entry.state = "stopped"
-    if (store.folder / OUTCOME).exists():
-        entry.state, entry.iteration = "finished", entry.total
+    with suppress(StorageError):  # show the rest of a folder that is only partly readable
+        if waiting_outcome(folder):
+            entry.state, entry.iteration = "finished", entry.total
+        if recovery := read_recovery(folder.path):
+            entry.errors = sum(recovery.errors.values())
+        cross_checks = read_cross_checks(folder.path)
+        entry.cross_checks, entry.last_cross_check = cross_checks.count, cross_checks.last_as_text
     return entry
 
 
-def _entries(desks: list[Desk]) -> Iterator[Entry]:
-    seen = set()
-    for desk in desks:
-        work = WorkFile(desk.work)
-        for text, line in zip(work.lines, work.parsed(), strict=True):
-            if isinstance(line, Line):
-                key = desk.folder, line.task.kind, line.task.p
-                entry = _entry(desk.folder, line.task)
-                if key in seen:  # the checkpoints are those of the earlier line
-                    entry = Entry(
-                        "waiting", entry.task, entry.exponent, entry.kind, total=entry.total
-                    )
-                entry.file, entry.aid = str(desk.work), line.aid
-                if line.task.kind == "cert" and entry.state != "finished":
-                    try:
-                        read_cert_start(Order(line.task, desk))
-                    except InputError as error:
-                        entry.state, entry.reason = "unrunnable", str(error)
-                seen.add(key)
-                yield entry
-                if line.then:
-                    test = _entry(desk.folder, line.then.task)
-                    test.file, test.aid = entry.file, entry.aid
-                    seen.add((desk.folder, line.then.task.kind, line.task.p))
-                    yield test
-            elif line:
-                shown = ascii(text.strip()[:120])
-                yield Entry("unrunnable", shown, file=str(desk.work), reason=line)
-    for folder in dict.fromkeys(desk.folder for desk in desks):
-        for store in Store.all_in(folder):
-            with suppress(PrpError):
-                entry = _entry(folder, Task(store.kind, store.p))
-                if (folder, store.kind, store.p) not in seen and entry.state != "waiting":
-                    yield entry
+def _line_entry(line: WorkLine, paths: WorkPaths, claimed: set[Path]) -> Entry:
+    """`claimed` holds the task folders of earlier lines. Two lines may share one."""
+    folder = line.task.folder_in(paths.folder).path
+    entry = _unstarted_entry(line.task) if folder in claimed else _entry(line.task, paths.folder)
+    claimed.add(folder)
+    entry.file, entry.aid = str(paths.work_file), line.aid
+    if entry.state != "finished":
+        try:
+            line.task.with_inputs(paths.folder)
+        except InputError as error:
+            entry.state, entry.reason = "unrunnable", str(error)
+    return entry
+
+
+def _entries(all_paths: list[WorkPaths]) -> Iterator[Entry]:
+    claimed: set[Path] = set()
+    for paths in all_paths:
+        for line in parse_lines(WorkFile(paths.work_file).lines):
+            if isinstance(line, BadLine):
+                shown = ascii(line.text[:120])
+                yield Entry("unrunnable", shown, file=str(paths.work_file), reason=line.reason)
+                continue
+            yield _line_entry(line, paths, claimed)
+            if line.then:
+                yield _line_entry(line.then, paths, claimed)
+    # Tasks that were begun on the command line have a folder, but no line.
+    for work_folder in dict.fromkeys(paths.folder for paths in all_paths):
+        for folder in TaskFolder.all_in(work_folder):
+            if folder.path not in claimed and folder.kind in BY_KIND:
+                with suppress(PrpError):
+                    entry = _entry(BY_KIND[folder.kind](folder.modulus), work_folder)
+                    if entry.state != "waiting":
+                        yield entry
+
+
+@dataclass(order=True)
+class _Device:
+    """A device in the forecast. The least is the first to come free."""
+
+    free_at: float
+    ms_per_cost: float
 
 
 def _cost(entry: Entry) -> float:
-    """Give what an iteration's time is proportional to."""
+    """The time of a squaring is roughly proportional to this."""
     p = entry.exponent or 2
     return p * math.log(p)
 
 
 def _set_finish(entry: Entry, start: float, ms_per_iter: float) -> float:
     end = start + (entry.total - entry.iteration) * ms_per_iter / 1000
-    with suppress(OverflowError, OSError, ValueError):
+    with suppress(OverflowError, OSError, ValueError):  # beyond the calendar
         if entry.total:  # the bounds of a P-1 are not known until it starts
-            entry.finish = time.strftime("%Y-%m-%d %H:%M", time.localtime(end))
+            entry.finish = format_moment(end)
     return end
 
 
 def _forecast(entries: list[Entry]) -> None:
     """Give each waiting task to the first device to come free, at that device's speed."""
-    devices = []  # for each: when it is free, and its ms for a unit of cost
-    idle = []
+    now = time.time()
+    devices = []
+    idle_device = None  # if nothing is running, assume the speed of the first stopped task
     for entry in entries:
-        if entry.ms_per_iter and entry.state in ("running", "stopped"):
-            end = _set_finish(entry, time.time(), entry.ms_per_iter)
-            if entry.stage in _SQUARING_STAGES:
-                rate = entry.ms_per_iter / _cost(entry)
-                devices += [[end, rate]] * (entry.state == "running")
-                idle.append([time.time(), rate])
-    devices = devices or idle[:1]
-    for entry in entries if devices else []:
+        if not entry.ms_per_iter or entry.state not in ("running", "stopped"):
+            continue
+        end = _set_finish(entry, now, entry.ms_per_iter)
+        if entry.stage in _SQUARING_STAGES:
+            ms_per_cost = entry.ms_per_iter / _cost(entry)
+            if entry.state == "running":
+                devices.append(_Device(end, ms_per_cost))
+            elif idle_device is None:
+                idle_device = _Device(now, ms_per_cost)
+    if not devices:
+        if idle_device is None:
+            return
+        devices.append(idle_device)
+    for entry in entries:
         if entry.file and entry.state in ("waiting", "stopped"):
             device = min(devices)
-            scaled = device[1] * _cost(entry) if entry.stage in _SQUARING_STAGES else None
-            device[0] = _set_finish(entry, device[0], scaled or entry.ms_per_iter or 0)
+            ms_per_iter = entry.ms_per_iter or 0
+            if entry.stage in _SQUARING_STAGES:
+                ms_per_iter = device.ms_per_cost * _cost(entry)
+            device.free_at = _set_finish(entry, device.free_at, ms_per_iter)
 
 
-def read_status(desks: list[Desk]) -> list[Entry]:
-    entries = list(_entries(desks))
+def read_status(all_paths: list[WorkPaths]) -> list[Entry]:
+    entries = list(_entries(all_paths))
     _forecast(entries)
     return entries

@@ -6,102 +6,120 @@ from contextlib import suppress
 from pathlib import Path
 
 from prp.errors import DeviceError, InputError
-from prp.files.desk import Desk
-from prp.files.outcome import NAME as OUTCOME
-from prp.files.results import Fields
+from prp.files.outcome import has_outcome
 from prp.files.sharedlock import shared_lock
-from prp.files.store import BusyError, Store
-from prp.files.workline import Line
-from prp.files.worktodo import ADDITIONS, WorkFile
+from prp.files.taskfolder import BusyError, TaskFolder
+from prp.files.workpaths import WorkPaths
+from prp.files.worktodo import ADDITION_SUFFIXES, WorkFile
 from prp.queue.delivery import deliver_waiting
-from prp.running.order import Order
 from prp.system.stopping import Stop
+from prp.units import counted
+from prp.worktypes.summary import Summary
+from prp.worktypes.table import BadLine, find_lines, parse_lines
+from prp.worktypes.task import Assignment, WorkLine
 
 POLL_SECONDS = 2.0
-FAILURES_IN_A_ROW = 3  # of different tasks: then the device is to blame
-_EXPLAINED_LINES = 20
+FAILURES_IN_A_ROW = 3  # if this many different tasks fail, the device is to blame
+_MOST_EXPLAINED = 20  # lines that cannot run; `prp status` explains the rest
 
 log = logging.getLogger(__name__)
 
 
 class Queue:
+    """The work files are found and read anew each time, since others may change them.
+
+    `report` is called with the summary of each task that is delivered.
+    """
+
     def __init__(
-        self, desks: Callable[[], list[Desk]], stop: Stop, report: Callable[[Fields], object]
+        self,
+        find_paths: Callable[[], list[WorkPaths]],
+        stop: Stop,
+        report: Callable[[Summary], object],
     ) -> None:
-        self._desks, self._stop, self.report = desks, stop, report
-        self.set_aside: set[Order] = set()
-        self.unrunnable: set[tuple[Path, str]] = set()  # as of the last look
+        self._find_paths, self._stop, self.report = find_paths, stop, report
+        self._set_aside: set[Assignment] = set()
+        # Lines that cannot run, as (file, text): those of the last reading, and all ever seen.
+        self._unrunnable: set[tuple[Path, str]] = set()
         self._explained: set[tuple[Path, str]] = set()
 
     def folders(self) -> list[Path]:
-        return list(dict.fromkeys(desk.folder for desk in self._desks()))
+        return list(dict.fromkeys(paths.folder for paths in self._find_paths()))
 
-    def _read(self, desk: Desk) -> WorkFile:
-        if not any(desk.work.with_suffix(end).exists() for end in (".txt", *ADDITIONS)):
-            return WorkFile(desk.work)
-        with shared_lock(desk.work, self._stop):  # or a line could be seen half written
-            work = WorkFile(desk.work)
-            work.take_additions(self._stop)
-        return work
+    def _read(self, path: Path) -> list[str]:
+        if not any(path.with_suffix(suffix).exists() for suffix in (".txt", *ADDITION_SUFFIXES)):
+            return []
+        with shared_lock(path, self._stop):  # without it, a line could be seen half written
+            work_file = WorkFile(path)
+            work_file.take_additions(self._stop)
+        return work_file.lines
 
-    def refuse(self, path: Path, text: str, reason: str) -> None:
-        key = path, text.strip()
-        self.unrunnable.add(key)
-        if key not in self._explained:
-            if len(self.unrunnable) <= _EXPLAINED_LINES:
-                log.warning("%s keeps a line that cannot run: %a. %s", path, key[1][:120], reason)
-            self._explained.add(key)
+    def _note_unrunnable(self, path: Path, line: BadLine) -> None:
+        key = path, line.text
+        self._unrunnable.add(key)
+        if key not in self._explained and len(self._unrunnable) <= _MOST_EXPLAINED:
+            shown = line.text[:120]
+            log.warning("%s keeps a line that cannot run: %a. %s", path, shown, line.reason)
+        self._explained.add(key)
 
-    def orders(self) -> Iterator[Order]:
-        """Read the work files anew. Certs come first: they are short, and others wait for them."""
-        found: list[tuple[Desk, Line]] = []
-        self.unrunnable = set()
-        for desk in self._desks():
-            work = self._read(desk)
-            for text, line in zip(work.lines, work.parsed(), strict=True):
-                if isinstance(line, Line):
-                    found.append((desk, line))
-                elif line:
-                    self.refuse(desk.work, text, line)
-        found.sort(key=lambda pair: pair[1].task.kind != "cert")
-        orders = (Order(line.task, desk, line, takes_over=True) for desk, line in found)
-        return (order for order in orders if order not in self.set_aside)
+    def refuse(self, assignment: Assignment, reason: str) -> None:
+        """Note that a line was well formed, but its task could not start."""
+        assert assignment.line
+        self._note_unrunnable(assignment.paths.work_file, BadLine(assignment.line.text, reason))
 
-    def still_wanted(self, order: Order) -> bool:
-        """Ask once the task is locked: another process may have finished it in between."""
-        return order.line is not None and bool(self._read(order.desk).find(order.line))
+    def assignments(self) -> Iterator[Assignment]:
+        """Give the tasks that are waiting, in the order in which they are to run."""
+        found: list[tuple[WorkLine, WorkPaths]] = []
+        self._unrunnable = set()
+        for paths in self._find_paths():
+            for line in parse_lines(self._read(paths.work_file)):
+                if isinstance(line, WorkLine):
+                    found.append((line, paths))
+                else:
+                    self._note_unrunnable(paths.work_file, line)
+        found.sort(key=lambda pair: not pair[0].task.goes_first)
+        assignments = (Assignment.from_line(line, paths) for line, paths in found)
+        return (assignment for assignment in assignments if assignment not in self._set_aside)
 
-    def deliver(self, folder: Path, store: Store) -> Fields | None:
-        """Deliver and report the outcome in a locked store, if there is one."""
-        if outcome := deliver_waiting(folder, store, self._stop):
-            self.report(outcome.summary)
-        return outcome.summary if outcome else None
+    def still_wanted(self, assignment: Assignment) -> bool:
+        """Ask this once the task is locked: another process may have finished it just before."""
+        assert assignment.line
+        return bool(find_lines(self._read(assignment.paths.work_file), assignment.line))
+
+    def deliver(self, folder: TaskFolder) -> Summary | None:
+        """Deliver and report the outcome in a locked folder, if there is one."""
+        outcome = deliver_waiting(folder, self._stop)
+        if outcome is None:
+            return None
+        self.report(outcome.summary)
+        return outcome.summary
 
     def deliver_finished(self) -> None:
         """Deliver every outcome that is waiting, from this run or from one that was killed."""
-        for folder in self.folders():
-            for store in Store.all_in(folder):
-                if (store.folder / OUTCOME).exists():
-                    with suppress(BusyError), store.locked():
-                        self.deliver(folder, store)
+        for work_folder in self.folders():
+            for folder in TaskFolder.all_in(work_folder):
+                if has_outcome(folder.path):
+                    with suppress(BusyError), folder.locked():
+                        self.deliver(folder)
 
-    def give_up(self, order: Order, error: DeviceError) -> None:
-        self.set_aside.add(order)
+    def set_aside(self, assignment: Assignment, error: DeviceError) -> None:
+        self._set_aside.add(assignment)
         log.warning(
             "%s\nThe %s is set aside until the next `prp run`. Its line and checkpoints stay.",
-            *(error, order.task),
+            error,
+            assignment.task,
         )
 
-    def end(self) -> None:
-        """Raise the error that tells why the work files are not empty, if there is one."""
-        if self.set_aside:
-            tasks = ", ".join(sorted(str(order.task) for order in self.set_aside))
+    def raise_if_work_is_left(self) -> None:
+        """At the end of a run, say why the work files are not empty."""
+        if self._set_aside:
+            tasks = ", ".join(sorted(str(assignment.task) for assignment in self._set_aside))
             raise DeviceError(f"These tasks kept failing, and are set aside: {tasks}.")
-        if self.unrunnable:
-            files = ", ".join(sorted({str(path) for path, _ in self.unrunnable}))
-            count = f"{len(self.unrunnable)} line{'s' * (len(self.unrunnable) > 1)}"
-            raise InputError(f"{count} in {files} cannot run. `prp status` gives the reasons.")
+        if self._unrunnable:
+            files = ", ".join(sorted({str(path) for path, _ in self._unrunnable}))
+            lines = counted(len(self._unrunnable), "line")
+            raise InputError(f"{lines} in {files} cannot run. `prp status` gives the reasons.")
 
     def say_empty(self, waiting: bool) -> None:
-        files = " or ".join(str(desk.work.absolute()) for desk in self._desks())
-        log.info("There is no work to do in %s.%s", files, " Waiting for more." * waiting)
+        files = " or ".join(str(paths.work_file.absolute()) for paths in self._find_paths())
+        log.info("There is no work to do in %s.%s", files, " Waiting for more." if waiting else "")

@@ -3,164 +3,186 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from prp.algorithms.base import State
+from prp.algorithms.lucas import claims_prime
 from prp.engine import Engine
 from prp.errors import MismatchError
-from prp.files.store import CHECKED, UNCHECKED
-from prp.modulus import res64
-from prp.running.computation import Work
+from prp.files.history import CHECKED, UNCHECKED
+from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
-from prp.running.pace import Pace, Progress
-from prp.system.helper import Job
+from prp.running.pace import Pace
+from prp.running.progress import Progress
+from prp.system.helper import Helper
 from prp.system.stopping import Stopped
 
-INLINE_CHECK_BITS = 1_000_000  # a Jacobi symbol this small takes less than starting a process
+INLINE_CHECK_BITS = 1_000_000  # a Jacobi symbol this small takes less than starting a helper
 
 log = logging.getLogger(__name__)
 
 
 class Attempt:
+    """The work is done in slices of a fraction of a second, so that it can always stop promptly."""
+
     def __init__(
         self,
-        work: Work,
+        computation: Computation,
         engine: Engine,
         pace: Pace,
+        *,
         cross_check: CrossCheck | None,
-        open_other: Callable[[], Engine],
+        open_other_engine: Callable[[], Engine],
     ) -> None:
-        self._work, self._engine, self._pace = work, engine, pace
-        self._cross_check, self._open_other = cross_check, open_other
-        self._test = work.open_test(engine, work.latest)
-        self._checking: tuple[Job, State] | None = None
+        self._computation, self._engine, self._pace = computation, engine, pace
+        self._cross_check, self._open_other_engine = cross_check, open_other_engine
+        self._algorithm = computation.open_algorithm(engine, computation.latest)
+        # A state whose check is being finished by a helper process.
+        self._pending_check: tuple[Helper[None], State] | None = None
 
     @property
     def reached(self) -> int:
-        return min(self._test.iteration, self._work.end)
+        """The current iteration, not counting those that a check runs beyond the end."""
+        return min(self._algorithm.iteration, self._computation.end)
 
     def run(self) -> None:
         try:
             self._run_to_end()
             self._check_end()
         except Stopped:
-            work = self._work
-            if work.latest.iteration < self._test.iteration <= work.end:
-                work.latest = self._test.snapshot()
-            if work.latest.iteration > work.checked.iteration:
-                work.save(UNCHECKED, work.latest)
+            self._save_unchecked_work()
             raise
         finally:
-            for job in self._jobs():
-                job.cancel()
+            for helper in self._helpers():
+                helper.cancel()
 
     def _run_to_end(self) -> None:
-        work, test, pace, block = self._work, self._test, self._pace, self._work.checked.block
-        while test.iteration < work.end:
+        computation, algorithm, pace = self._computation, self._algorithm, self._pace
+        while algorithm.iteration < computation.end:
             if self._cross_check and self._cross_check.due():
-                state = test.snapshot()
+                state = algorithm.snapshot()
                 self._cross_check.begin(self._engine, state.residue, state.iteration, self._slices)
-            self._look_up()
-            wanted = [watcher.next_wanted(test.iteration) for watcher in work.watchers]
-            next_block = test.iteration + block - test.iteration % block
-            count = min(test.iteration + pace.slice, next_block, work.end, *wanted) - test.iteration
-            test.advance(count)
-            pace.ran(count)
-            for watcher, iteration in zip(work.watchers, wanted, strict=True):
-                if iteration == test.iteration:
-                    watcher.reached(test, pace.seconds_per_iteration)
-            if test.iteration == work.end:
+            self._between_slices()
+            self._run_slice()
+            if algorithm.iteration == computation.end:
                 return
-            if pace.check_due(test.iteration) and not self._checking:
-                self._check(test.snapshot())
+            if pace.check_due(algorithm.iteration) and not self._pending_check:
+                self._check(algorithm.snapshot())
             elif pace.save_due():
-                work.latest = test.snapshot()
-                work.save(UNCHECKED, work.latest)
+                computation.latest = algorithm.snapshot()
+                computation.save(UNCHECKED, computation.latest)
                 pace.saved()
 
+    def _run_slice(self) -> None:
+        """Run one slice, or less if a block ends or a watcher wants an earlier iteration."""
+        computation, algorithm, pace = self._computation, self._algorithm, self._pace
+        now, block = algorithm.iteration, computation.checked.block
+        next_block = now + block - now % block
+        wanted = [watcher.next_wanted(now) for watcher in computation.watchers]
+        target = min(now + pace.slice, next_block, computation.end, *wanted)
+        algorithm.advance(target - now)
+        pace.ran(target - now)
+        for watcher, iteration in zip(computation.watchers, wanted, strict=True):
+            if iteration == target:
+                watcher.reached(algorithm, pace.seconds_per_iteration)
+
+    def _save_unchecked_work(self) -> None:
+        computation = self._computation
+        if computation.latest.iteration < self._algorithm.iteration <= computation.end:
+            computation.latest = self._algorithm.snapshot()
+        if computation.latest.iteration > computation.checked.iteration:
+            computation.save(UNCHECKED, computation.latest)
+
     def _check(self, state: State) -> None:
-        self._work.latest = state
+        """Check a state and accept it, or leave the rest of its check to a helper."""
+        self._computation.latest = state
         self._pace.check_began(state.iteration)
         began = time.monotonic()
-        rest = self._test.check(state, self._slices)
-        if rest and state.modulus.exponent > INLINE_CHECK_BITS:
-            self._checking = Job(rest), state
+        rest_of_check = self._algorithm.check(state, self._slices)
+        if rest_of_check and state.modulus.exponent > INLINE_CHECK_BITS:
+            self._pending_check = Helper(rest_of_check), state
         else:
-            if rest:
-                rest()
+            if rest_of_check:
+                rest_of_check()
             self._accept(state)
         self._pace.check_seconds = time.monotonic() - began
 
     def _check_end(self) -> None:
-        work = self._work
-        last = (
-            self._test.snapshot() if self._test.iteration > work.latest.iteration else work.latest
-        )
-        work.latest = last
-        self._wait_for_jobs()
-        if last.kind == "ll" and last.iteration == last.modulus.exponent - 2 and last.residue == 0:
+        computation = self._computation
+        if self._algorithm.iteration > computation.latest.iteration:
+            computation.latest = self._algorithm.snapshot()
+        last = computation.latest
+        self._wait_for_helpers()
+        if claims_prime(last):
             self._replay_prime(last)
         self._check(last)
-        self._wait_for_jobs()
+        self._wait_for_helpers()
 
     def _replay_prime(self, last: State) -> None:
-        """A wiped buffer looks just like a prime, and the Jacobi check cannot tell them apart."""
-        start = self._work.checked
-        log.info(
-            "M%d looks prime. Replaying from iteration %d.", last.modulus.exponent, start.iteration
-        )
-        replay = self._work.open_test(self._open_other(), start)
+        """Run the end of an LL test again on another engine, before a prime is announced.
+
+        A wiped buffer also gives the residue 0, and the Jacobi check cannot tell the two apart.
+        """
+        start = self._computation.checked
+        log.info("%s looks prime. Replaying from iteration %d.", last.modulus, start.iteration)
+        replay = self._computation.open_algorithm(self._open_other_engine(), start)
         for count in self._slices(last.iteration - start.iteration):
             replay.advance(count)
         if replay.snapshot() != last:
             raise MismatchError("A replay on another length did not confirm the prime")
 
     def _accept(self, state: State) -> None:
-        work = self._work
-        work.save(CHECKED, state)
-        work.checked = state
+        self._computation.save(CHECKED, state)
+        self._computation.checked = state
         self._pace.saved()
-        log.info(
-            "%s checked at iteration %d (%.2f%%): res64 %s, %.3f ms/iter, round-off %.3f",
-            *(work.name, state.iteration, 100 * state.iteration / work.total, res64(state.residue)),
-            *(1000 * self._pace.seconds_per_iteration, self._engine.max_roundoff),
-        )
-        for watcher in work.watchers:
-            watcher.checked(state, self._pace.seconds_per_iteration, self._engine.info)
+        for watcher in self._computation.watchers:
+            watcher.checked(state, self._pace.seconds_per_iteration, self._engine)
 
-    def _jobs(self) -> list[Job]:
-        jobs = [self._checking[0]] if self._checking else []
-        if self._cross_check and self._cross_check.job:
-            jobs.append(self._cross_check.job)
-        return jobs
+    def _helpers(self) -> list[Helper[Any]]:
+        helpers: list[Helper[Any]] = []
+        if self._pending_check:
+            helpers.append(self._pending_check[0])
+        if self._cross_check and self._cross_check.helper:
+            helpers.append(self._cross_check.helper)
+        return helpers
 
-    def _wait_for_jobs(self) -> None:
-        while self._jobs():
+    def _wait_for_helpers(self) -> None:
+        while self._helpers():
             time.sleep(0.02)
-            self._look_up()
+            self._between_slices()
 
     def _slices(self, total: int) -> Iterator[int]:
+        """Cut the squarings of a check into slices too."""
         while total > 0:
-            self._look_up()
+            self._between_slices()
             count = min(total, self._pace.slice)
             yield count
             self._pace.ran(count)
             total -= count
 
-    def _look_up(self) -> None:
-        """Between slices: heed a signal, collect background checks, and report progress."""
-        work = self._work
-        work.stop.raise_if_requested()
+    def _between_slices(self) -> None:
+        computation = self._computation
+        computation.settings.stop.raise_if_requested()
         if self._cross_check:
             self._cross_check.poll()
-        if self._checking and self._checking[0].done():
-            (job, state), self._checking = self._checking, None
-            job.result()
+        self._poll_pending_check()
+        progress = Progress(
+            exponent=self._engine.modulus.exponent,
+            iteration=self.reached,
+            # A test that is told to stop early shows its progress towards that stop.
+            total=computation.total if computation.stage else computation.end,
+            ms_per_iter=1000 * self._pace.seconds_per_iteration,
+            stage=computation.stage,
+        )
+        computation.settings.report(progress)
+
+    def _poll_pending_check(self) -> None:
+        if not self._pending_check:
+            return
+        helper, state = self._pending_check
+        if helper.done():
+            self._pending_check = None
+            helper.result()  # raises if the check failed
             self._accept(state)
-            if self._engine.info.backend != "gpu":  # it competed with the engine for a core
-                self._pace.check_seconds = job.seconds
-        if work.on_progress:
-            speed = 1000 * self._pace.seconds_per_iteration
-            total = work.total if work.stage else work.end
-            work.on_progress(
-                Progress(self._engine.modulus.exponent, self.reached, total, speed, work.stage)
-            )
+            if self._engine.info.backend != "gpu":  # the helper took a core from the engine
+                self._pace.check_seconds = helper.seconds

@@ -1,4 +1,4 @@
-"""A long computation with checkpoints: where it stands, and who wants to hear of it."""
+"""A long computation with checkpoints: where it stands, and who follows it."""
 
 import logging
 import sys
@@ -6,58 +6,59 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from prp.algorithms.base import State, Test
-from prp.engine import Engine, EngineInfo
-from prp.files.store import CHECKED, UNCHECKED, Store
-from prp.running.pace import Progress
-from prp.running.task import Setup
-from prp.system.stopping import Stop
+from prp.algorithms.base import Algorithm, State
+from prp.engine import Engine
+from prp.files.checkpoint import Checkpoint
+from prp.files.history import CHECKED, UNCHECKED, History
+from prp.running.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 class Watcher:
-    """Follows a computation. `speed` is in seconds per iteration."""
+    """Follows a computation, for example to log it. Override the events of interest."""
 
     def next_wanted(self, iteration: int) -> int:
-        """Give the next iteration at which `reached` is to be called."""
+        """Give the next iteration after this one at which `reached` is to be called."""
         return sys.maxsize
 
-    def reached(self, test: Test, speed: float) -> None:
-        pass
+    def reached(self, algorithm: Algorithm, seconds_per_iteration: float) -> None:
+        """The algorithm is at the wanted iteration. Its work so far may be unchecked."""
 
     def flush(self) -> None:
-        """Put on disk all that the next checkpoint takes for granted."""
+        """A checkpoint is about to be saved. Finish writing whatever must be on disk before it."""
 
-    def checked(self, state: State, speed: float, info: EngineInfo) -> None:
-        pass
+    def checked(self, state: State, seconds_per_iteration: float, engine: Engine) -> None:
+        """A state has passed its check, and is saved."""
 
     def went_back(self, iteration: int, end: int) -> None:
-        pass
+        """A check failed, so the work from `iteration` to `end` is to be done again."""
 
 
-@dataclass
-class Work:
-    """What outlives an attempt."""
+@dataclass(kw_only=True)
+class Computation:
+    """One run of an algorithm to its end, such as a test or a stage of P-1. A task has one or more.
 
-    open_test: Callable[[Engine, State], Test]
-    store: Store
-    stop: Stop
-    on_progress: Callable[[Progress], None] | None
-    stage: str  # for messages; empty for the task's main computation
-    total: int
-    end: int  # where this run stops
-    checked: State
-    latest: State  # checked or not
-    seconds_before: float
+    It holds no engine, so it can go on with another engine after an error.
+    """
+
+    open_algorithm: Callable[[Engine, State], Algorithm]
+    history: History
+    settings: Settings
+    stage: str  # for messages; empty for a task's main computation
+    total: int  # the last iteration
+    end: int  # where this run stops, which --iters can make earlier
+    checked: State  # the latest state that has passed a check
+    latest: State  # the latest state that was read from an engine, checked or not
+    seconds_before: float  # spent in earlier runs
     resumed_from: int = 0
-    squarings_per_iteration: float = 1.0
+    squarings_per_iteration: float = 1.0  # for a first guess at the speed
     watchers: list[Watcher] = field(default_factory=list)
     began: float = field(default_factory=time.monotonic)
 
     @property
     def name(self) -> str:
-        return f"M{self.latest.modulus.exponent} {self.stage}".strip()
+        return f"{self.latest.modulus} {self.stage}".strip()
 
     @property
     def done(self) -> bool:
@@ -66,46 +67,59 @@ class Work:
     def save(self, status: str, state: State) -> None:
         for watcher in self.watchers:
             watcher.flush()
-        self.store.save(status, state, self.seconds_before + time.monotonic() - self.began)
+        self.history.save(status, state, self.seconds_before + time.monotonic() - self.began)
 
     def go_back(self) -> None:
+        """Drop all work since the last state that passed a check."""
         self.latest = self.checked
-        self.store.discard_unchecked(self.end)
+        self.history.discard_unchecked(self.end)
         for watcher in self.watchers:
             watcher.went_back(self.checked.iteration, self.end)
 
 
 def resume(
-    open_test: Callable[[Engine, State], Test],
-    store: Store,
-    fresh: State,
+    open_algorithm: Callable[[Engine, State], Algorithm],
+    history: History,
+    settings: Settings,
+    *,
+    start: State,
     total: int,
-    setup: Setup,
     stage: str = "",
-) -> Work:
-    """Go on from the newest sound checkpoint, or else from `fresh`.
-
-    The block of a fresh state is 0, to be chosen later from the engine's speed.
-    """
-    settings = setup.settings
+) -> Computation:
+    """Go on from the newest sound checkpoint, or from `start` if there is none."""
     end = total if settings.iters is None else min(total, settings.iters)
-    saved = store.newest(CHECKED, 0, end)
-    unchecked = store.newest(UNCHECKED, saved[0].iteration + 1 if saved else 1, end)
-    latest, seconds = unchecked or saved or (fresh, 0.0)
-    if latest.origin != fresh.origin:
-        log.warning("The checkpoints in %s began from another value. Starting anew.", store.folder)
-        store.discard_all()
-        return resume(open_test, store, fresh, total, setup, stage)
+    last_checked = history.newest(CHECKED, 0, end)
+    checked_up_to = last_checked.state.iteration if last_checked else 0
+    newest = history.newest(UNCHECKED, checked_up_to + 1, end) or last_checked
+    if newest and newest.state.origin != start.origin:
+        log.warning(
+            "The checkpoints in %s began from another value. Starting anew.", history.folder
+        )
+        history.discard_all()
+        newest = last_checked = None
+    newest = newest or Checkpoint(start, seconds=0)
+
+    latest = newest.state
     if settings.shift is not None:
         latest = replace(latest, first_shift=settings.shift)
     if settings.stop_after:
         end = min(end, latest.iteration + settings.stop_after)
-    checked = saved[0] if saved else replace(fresh, block=latest.block)
+    # Going back after an error must change neither the block nor the shift.
+    checked = last_checked.state if last_checked else replace(start, block=latest.block)
     checked = replace(checked, first_shift=latest.first_shift)
-    work = Work(
-        open_test, store, setup.stop, setup.on_progress, stage, total, end, checked, latest, seconds
+
+    computation = Computation(
+        open_algorithm=open_algorithm,
+        history=history,
+        settings=settings,
+        stage=stage,
+        total=total,
+        end=end,
+        checked=checked,
+        latest=latest,
+        seconds_before=newest.seconds,
     )
-    if latest.iteration > fresh.iteration:
-        work.resumed_from = latest.iteration
-        log.info("Resuming %s from iteration %d.", work.name, latest.iteration)
-    return work
+    if latest.iteration > start.iteration:
+        computation.resumed_from = latest.iteration
+        log.info("Resuming %s from iteration %d.", computation.name, latest.iteration)
+    return computation

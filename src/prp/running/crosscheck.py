@@ -1,4 +1,4 @@
-"""`--cross-check`: the CPU oracle replays a stretch of the GPU's work in the background."""
+"""`--cross-check`: the CPU engine replays a stretch of the GPU's work in the background."""
 
 import logging
 import math
@@ -11,8 +11,10 @@ from prp.backends import Backend, Options
 from prp.diagnostics.checker import investigate
 from prp.engine import Engine
 from prp.errors import ComputeError, MismatchError
+from prp.files.crosschecks import count_cross_check
+from prp.files.taskfolder import TaskFolder
 from prp.running.recovery import Rung
-from prp.system.helper import Job
+from prp.system.helper import Helper
 from prp.system.stopping import Stop
 from prp.transform.plan import Plan
 
@@ -22,46 +24,51 @@ INTERVAL_SECONDS = 3000.0
 log = logging.getLogger(__name__)
 
 
-def _oracle_agrees(plan: Plan, start: int, end: int) -> bool:
+def _cpu_agrees(plan: Plan, start: int, end: int) -> bool:
     # One thread leaves the other cores to the user, and to feeding the GPU.
-    oracle = Backend("cpu", plan, Options(threads=1)).open()
-    x = oracle.load(start)
-    oracle.square(x, ITERATIONS)
+    engine = Backend("cpu", plan, Options(threads=1)).open()
+    x = engine.load(start)
+    engine.square(x, ITERATIONS)
     try:
-        return oracle.read(x) == end
+        return engine.read(x) == end
     except ComputeError:
         return False
 
 
 class CrossCheck:
-    def __init__(self, backend: Backend, rung: Rung, folder: Path, stop: Stop) -> None:
+    def __init__(self, backend: Backend, rung: Rung, folder: TaskFolder, stop: Stop) -> None:
         self._backend, self._rung, self._folder, self._stop = backend, rung, folder, stop
-        self._started = -math.inf
-        self._start = self._iteration = 0
-        self.job: Job | None = None
+        self._began_at = -math.inf
+        # Where the latest replay starts.
+        self._residue = self._iteration = 0
+        self.helper: Helper[bool] | None = None  # while a replay is running
 
     def due(self) -> bool:
-        return self.job is None and time.monotonic() - self._started >= INTERVAL_SECONDS
+        return self.helper is None and time.monotonic() - self._began_at >= INTERVAL_SECONDS
 
     def begin(self, engine: Engine, residue: int, iteration: int, slices: Slices) -> None:
-        self._started, self._start, self._iteration = time.monotonic(), residue, iteration
+        """Square a copy of the residue on the GPU, and start a helper that does the same."""
+        self._began_at = time.monotonic()
+        self._residue, self._iteration = residue, iteration
         x = engine.load(residue)
         for count in slices(ITERATIONS):
             engine.square(x, count)
-        self.job = Job(partial(_oracle_agrees, self._rung.plan, residue, engine.read(x)))
+        self.helper = Helper(partial(_cpu_agrees, self._rung.plan, residue, engine.read(x)))
 
     def poll(self) -> None:
-        if self.job is None or not self.job.done():
+        """If the replay has ended, count it, or raise MismatchError if it disagrees."""
+        if self.helper is None or not self.helper.done():
             return
-        job, self.job = self.job, None
+        helper, self.helper = self.helper, None
         subject = f"{ITERATIONS} iterations from iteration {self._iteration}"
-        if job.result():
+        if helper.result():
+            count_cross_check(self._folder.path)
             log.info("Cross-check: the CPU agrees with %s.", subject)
             return
         log.warning("Cross-check: the CPU disagrees with %s. Looking for the cause.", subject)
-        rung = self._rung
-        search = partial(
-            investigate, self._backend, rung.plan, rung.safe, self._start, ITERATIONS, self._folder
-        )
-        report = self._stop.watch(search, "looking for the cause of a mismatch")
+        report = self._stop.watch(self._investigate, "looking for the cause of a mismatch")
         raise MismatchError(f"The cross-check failed (see {report})")
+
+    def _investigate(self) -> Path:
+        plan, safe, folder = self._rung.plan, self._rung.safe, self._folder.work_folder
+        return investigate(self._backend, plan, safe, self._residue, ITERATIONS, folder)

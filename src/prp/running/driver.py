@@ -1,11 +1,10 @@
-"""Run computations on one task's hardware, and go back and retry after errors."""
+"""Run one task's computations on its hardware, and go back and retry after errors."""
 
 import gc
 import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 from prp.backends import Backend, Options
@@ -13,22 +12,25 @@ from prp.diagnostics import startup
 from prp.engine import Engine, EngineInfo
 from prp.errors import ComputeError, DeviceError
 from prp.files.card import remember_card
+from prp.files.taskfolder import TaskFolder
 from prp.running.attempt import Attempt
-from prp.running.computation import Work
+from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace, choose_block
 from prp.running.recovery import Ladder
-from prp.running.task import Setup
+from prp.running.settings import Settings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 class Driver:
-    def __init__(self, backend: Backend, setup: Setup, folder: Path, task_folder: Path) -> None:
-        self.setup, self.backend = setup, backend
-        self._folder, self._task_folder = folder, task_folder
-        self.ladder = Ladder(backend, task_folder)
+    """Owns a task's engine. It makes an Attempt, and after each error it makes another."""
+
+    def __init__(self, backend: Backend, settings: Settings, folder: TaskFolder) -> None:
+        self.backend, self.settings, self.folder = backend, settings, folder
+        self.errors: Counter[str] = Counter()  # by kind, those of earlier runs included
+        self.ladder = Ladder(backend, folder.path, self.errors)
         plan = self.ladder.rung.plan
         self.info = EngineInfo(backend.name, str(backend), plan.ring.name, plan.length)
         self._engine: Engine | None = None
@@ -36,32 +38,30 @@ class Driver:
         if backend.device:
             selector = backend.options.device
             card = f"{backend.device.name} ({backend.device.identity})"
-            remember_card(folder, None if selector is None else str(selector), card)
-
-    @property
-    def errors(self) -> Counter[str]:
-        return self.ladder.errors
+            remember_card(folder.work_folder, None if selector is None else str(selector), card)
 
     def engine(self) -> Engine:
-        """Give an engine on the first rung that passes the known-answer test."""
+        """Give an engine that has passed the start-up test, opening one if need be."""
         while self._engine is None:
             try:
-                try:
-                    rung = self.ladder.rung
-                    self._engine = startup.open_tested(
-                        self.backend, self.setup.stop, rung.plan, rung.safe
-                    )
-                except ComputeError as error:
-                    self.ladder.climb(error)
+                self._engine = self._open_first_sound_rung()
             except DeviceError as error:
-                if self._has_opened:
+                if self._has_opened:  # a device that fails in mid-run should not go unnoticed
                     raise
                 self.backend = self.backend.fall_back(error)
-                self.ladder = Ladder(self.backend, self._task_folder)
+                self.ladder = Ladder(self.backend, self.folder.path, self.errors)
         if self._engine.info != self.info:
-            log.info("M%d runs on %s.", self._engine.modulus.exponent, self._engine.info)
+            log.info("%s runs on %s.", self._engine.modulus, self._engine.info)
         self.info, self._has_opened = self._engine.info, True
         return self._engine
+
+    def _open_first_sound_rung(self) -> Engine:
+        while True:
+            rung = self.ladder.rung
+            try:
+                return startup.open_tested(self.backend, self.settings.stop, rung.plan, rung.safe)
+            except ComputeError as error:
+                self.ladder.climb(error)
 
     def release(self) -> None:
         """Give the engine's memory back, for another process or task."""
@@ -69,53 +69,72 @@ class Driver:
         gc.collect()
 
     def failed(self, error: ComputeError, checked: int = 0, reached: int = 0) -> None:
+        """Count an error that came between two iterations, and drop the engine that made it."""
         self._engine = None  # the fault may lie in its tables
         self.ladder.failed(error, checked, reached)
 
     def retrying(self, compute: Callable[[Engine], T]) -> T:
-        """Run a computation that has no checkpoints."""
+        """Run something short that has no checkpoints, from its start again after an error."""
         while True:
             try:
                 return compute(self.engine())
             except ComputeError as error:
                 self.failed(error)
 
-    def finish(self, work: Work) -> None:
-        """Take the work to its end, checked and saved."""
-        while not self._try_once(work):
+    def finish(self, computation: Computation) -> None:
+        """Take a computation to its `end`, and leave that state checked and saved."""
+        while not self._attempt(computation):
             pass
 
-    def _try_once(self, work: Work) -> bool:
+    def _attempt(self, computation: Computation) -> bool:
+        """Give whether the computation reached its end."""
         engine = self.engine()
-        if work.checked.iteration == work.end:
+        if computation.checked.iteration == computation.end:
             return True
-        speed = work.stop.watch(lambda: startup.seconds_per_iteration(engine), "timing the engine")
-        speed *= work.squarings_per_iteration
-        if not work.latest.block:
-            block = self.setup.settings.block or choose_block(work.total, speed)
-            work.checked = work.latest = replace(work.latest, block=block)
-        start = work.latest
-        pace = Pace(work.total, start.block, start.iteration, speed, self.errors.total())
-        attempt = Attempt(work, engine, pace, self._cross_check(), self._open_other_length)
+        attempt = Attempt(
+            computation,
+            engine,
+            self._set_pace(computation, engine),
+            cross_check=self._cross_check(),
+            open_other_engine=self._open_other_length,
+        )
         try:
             attempt.run()
         except ComputeError as error:
-            work.go_back()
-            self.failed(error, work.checked.iteration, attempt.reached)
+            computation.go_back()
+            self.failed(error, computation.checked.iteration, attempt.reached)
             return False
         return True
 
+    def _set_pace(self, computation: Computation, engine: Engine) -> Pace:
+        """Time the engine, and give a new computation the block that suits that speed."""
+        seconds_per_squaring = computation.settings.stop.watch(
+            lambda: startup.seconds_per_iteration(engine), "timing the engine"
+        )
+        seconds_per_iteration = seconds_per_squaring * computation.squarings_per_iteration
+        if not computation.latest.block:
+            block = self.settings.block or choose_block(computation.total, seconds_per_iteration)
+            computation.checked = computation.latest = replace(computation.latest, block=block)
+        return Pace(
+            total=computation.total,
+            block=computation.latest.block,
+            iteration=computation.latest.iteration,
+            seconds_per_iteration=seconds_per_iteration,
+            errors=self.errors.total(),
+        )
+
     def _cross_check(self) -> CrossCheck | None:
-        if not self.setup.settings.cross_check:
+        if not self.settings.cross_check:
             return None
         if not self.backend.device:
             log.warning("No GPU is in use, so there is nothing to cross-check.")
             return None
-        return CrossCheck(self.backend, self.ladder.rung, self._folder, self.setup.stop)
+        return CrossCheck(self.backend, self.ladder.rung, self.folder, self.settings.stop)
 
     def _open_other_length(self) -> Engine:
-        plan = self.ladder.rung.plan
-        other = self.backend.name != "bigint" and plan.longer()
-        if not other:
-            return Backend("bigint", plan, Options()).open()
-        return startup.open_tested(self.backend, self.setup.stop, other, self.ladder.rung.safe)
+        """Open the next longer transform, or big integers if there is none."""
+        rung = self.ladder.rung
+        longer = None if self.backend.name == "bigint" else rung.plan.longer()
+        if longer is None:
+            return Backend("bigint", rung.plan, Options()).open()
+        return startup.open_tested(self.backend, self.settings.stop, longer, rung.safe)

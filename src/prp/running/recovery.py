@@ -1,38 +1,31 @@
 """What to try after a failed check: the same again, then safer, longer and exact transforms."""
 
-import itertools
 import logging
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from prp.backends import Backend
-from prp.errors import ComputeError, DeviceError, StorageError
+from prp.errors import ComputeError, DeviceError, RoundoffError
+from prp.files.recovery import Recovery, read_recovery, write_recovery
 from prp.modulus import Modulus
-from prp.system.disk import read_record, write_record
 from prp.transform.plan import Plan, lengths
 from prp.transform.rings import M31M61
 from prp.units import format_length
 
-VERSION = 1
-_NAME = "recovery.json"
-_LONGER_LENGTHS = 2
-_ROUNDOFFS_PER_RUNG = 3  # a tight length fails often, though seldom twice in one place
-_LEAST_RETRIES = 4
+_LONGER_LENGTHS = 2  # how many lengths beyond the first are tried
+# A length that is too tight fails often, but seldom twice in one place. So this many round-off
+# errors, wherever they come, lead to a longer one.
+_ROUNDOFFS_PER_RUNG = 3
+_REPEATS_ON_LAST_RUNG = 4  # before giving up; any other rung is left after one
 
 log = logging.getLogger(__name__)
 
 
-def recorded_errors(folder: Path) -> int:
-    with suppress(AttributeError, StorageError, TypeError, ValueError):
-        record = read_record(folder / _NAME, VERSION) or {}
-        return int(sum(record.get("errors", {}).values()))
-    return 0
-
-
 @dataclass(frozen=True)
 class Rung:
+    """One way to run a task: a transform, in its fast variant or its safe one."""
+
     plan: Plan
     safe: bool
 
@@ -41,90 +34,105 @@ class Rung:
         return f"the {'safe' if self.safe else 'fast'} variant of {transform}"
 
 
+def _usual_rungs(backend: Backend) -> list[Rung]:
+    """List the first length and the next longer ones, each fast and then safe."""
+    plans = [backend.plan]
+    if backend.name != "bigint":
+        while len(plans) <= _LONGER_LENGTHS and (longer := plans[-1].longer()):
+            plans.append(longer)
+    return [Rung(plan, safe) for plan in plans for safe in (False, True)]
+
+
 def _exact_rung(modulus: Modulus) -> list[Rung]:
-    """Give a transform that is right for any digits at all, on sound hardware."""
-    fits = (n for n in lengths(M31M61) if modulus.exponent <= n * M31M61.worst_case_bits(n))
-    return [Rung(Plan(modulus, n, M31M61), safe=True) for n in itertools.islice(fits, 1)]
+    """Give the shortest transform that no digits can overflow. The list is empty if none fits."""
+    for length in lengths(M31M61):
+        if modulus.exponent <= length * M31M61.worst_case_bits(length):
+            return [Rung(Plan(modulus, length, M31M61), safe=True)]
+    return []
 
 
 class Ladder:
-    """The rung in use and the errors so far, which recovery.json keeps across restarts."""
+    """Ever safer ways to run a task, and which of them is in use.
 
-    def __init__(self, backend: Backend, folder: Path) -> None:
-        self._backend, self._path = backend, folder / _NAME
-        self.errors: Counter[str] = Counter()
-        plans = [backend.plan]
-        while len(plans) <= _LONGER_LENGTHS and backend.name != "bigint":
-            plans += [plans[-1].longer() or plans[-1]]
-        self._rungs = list(dict.fromkeys(Rung(p, safe) for p in plans for safe in (False, True)))
-        self._usual_rungs = len(self._rungs)
+    Errors are counted in the caller's `errors`. Both the counts and the rung survive a restart.
+    """
+
+    def __init__(self, backend: Backend, task_folder: Path, errors: Counter[str]) -> None:
+        self._backend, self._task_folder, self._errors = backend, task_folder, errors
+        self._rungs = _usual_rungs(backend)
+        self._usual_count = len(self._rungs)
         if backend.name != "bigint" and backend.options.ring == "auto":
-            self._rungs += [
-                rung for rung in _exact_rung(backend.plan.modulus) if rung not in self._rungs
-            ]
-        self._first = self._level = 0
-        self._recall()
-        self._failed_at = -1
-        self._repeats = self._roundoffs = 0
+            exact = _exact_rung(backend.plan.modulus)
+            self._rungs += [rung for rung in exact if rung not in self._rungs]
+        self._level = 0
+        if recovery := read_recovery(task_folder):
+            errors |= Counter(recovery.errors)
+            self._level = self._recorded_level(recovery)
+        if self._level and backend.name != "bigint":
+            log.info("Using %s, because of earlier errors.", self.rung)
+        self._first_level = self._level
+        self._failed_up_to = -1  # the furthest iteration that a failed check has covered
+        self._repeats = 0  # of failures that came before getting past there
+        self._roundoffs = 0  # on this rung
 
     @property
     def rung(self) -> Rung:
         return self._rungs[self._level]
 
-    def _recall(self) -> None:
-        try:
-            if (record := read_record(self._path, VERSION)) is None:
-                return
-            errors = Counter({str(kind): int(count) for kind, count in record["errors"].items()})
-            length, safe = int(record["length"]), record["safe_on"] == str(self._backend)
-            if record.get("ring", "fp64") != self._backend.plan.ring.name:
-                length = 0
-            exact = record.get("exact_on") == str(self._backend)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            log.warning("Ignoring %s, which is damaged: %s.", self._path, error)
-            return
-        self.errors, usual = errors, self._rungs[: self._usual_rungs]
-        enough = (i for i, rung in enumerate(usual) if rung.plan.length >= length)
-        level = len(self._rungs) - 1 if exact else next(enough, len(usual) - 2) + safe
-        self._first = self._level = level
-        if self._level and self._backend.name != "bigint":
-            log.info("Using %s, because of earlier errors.", self.rung)
+    @property
+    def _on_last_rung(self) -> bool:
+        return self._level == len(self._rungs) - 1
+
+    def _recorded_level(self, recovery: Recovery) -> int:
+        """A length is kept in the same ring, and a safe or exact variant on the same hardware."""
+        hardware = str(self._backend)
+        if recovery.exact_on == hardware:
+            return len(self._rungs) - 1
+        least_length = recovery.length if recovery.ring == self._backend.plan.ring.name else 0
+        safe = recovery.safe_on == hardware
+        levels = [i for i in range(self._usual_count) if self._rungs[i].safe == safe]
+        return next((i for i in levels if self._rungs[i].plan.length >= least_length), levels[-1])
 
     def _remember(self) -> None:
-        exact = self._level >= self._usual_rungs
-        moved = self.rung.plan != self._backend.plan and not exact
-        record = {
-            "errors": dict(self.errors),
-            "length": self.rung.plan.length if moved else 0,
-            "safe_on": str(self._backend) if self.rung.safe else None,
-            "ring": self._backend.plan.ring.name,
-            "exact_on": str(self._backend) if exact else None,
-        }
-        write_record(self._path, VERSION, record)
+        hardware = str(self._backend)
+        exact = self._level >= self._usual_count
+        lengthened = self.rung.plan != self._backend.plan and not exact
+        recovery = Recovery(
+            errors=dict(self._errors),
+            length=self.rung.plan.length if lengthened else 0,
+            ring=self._backend.plan.ring.name,
+            safe_on=hardware if self.rung.safe else None,
+            exact_on=hardware if exact else None,
+        )
+        write_recovery(self._task_folder, recovery)
 
     def inherit(self, kind: str, count: int) -> None:
         """Count the errors that another program met in the same test."""
-        if count > self.errors[kind]:
-            self.errors[kind] = count
+        if count > self._errors[kind]:
+            self._errors[kind] = count
             self._remember()
 
     def failed(self, error: ComputeError, checked: int, reached: int) -> None:
-        """Count an error between two iterations, and climb if it is no accident."""
-        self.errors[error.kind] += 1
-        self._repeats = self._repeats + 1 if checked <= self._failed_at else 0
-        self._failed_at = max(self._failed_at, reached - 1, checked)
-        self._roundoffs += error.kind == "roundoff"
+        """Count an error between two iterations, and climb if it does not look like an accident."""
+        self._errors[error.kind] += 1
+        self._repeats = self._repeats + 1 if checked <= self._failed_up_to else 0
+        self._failed_up_to = max(self._failed_up_to, reached - 1, checked)
+        if isinstance(error, RoundoffError):
+            self._roundoffs += 1
         log.warning("%s. Going back to iteration %d.", error, checked)
-        longer = self._level + 2 - self._level % 2
-        if self._repeats >= (1 if self._level + 1 < len(self._rungs) else _LEAST_RETRIES):
+        # The safe variant rounds no better than the fast one, so round-off skips it.
+        rungs_to_next_length = 1 if self.rung.safe else 2
+        has_next_length = self._level + rungs_to_next_length < len(self._rungs)
+        if self._repeats >= (_REPEATS_ON_LAST_RUNG if self._on_last_rung else 1):
             self.climb(error)
-        elif self._roundoffs >= _ROUNDOFFS_PER_RUNG and longer < len(self._rungs):
-            self.climb(error, longer - self._level)  # the safe variant rounds no better
+        elif self._roundoffs >= _ROUNDOFFS_PER_RUNG and has_next_length:
+            self.climb(error, rungs_to_next_length)
         self._remember()
 
     def climb(self, error: ComputeError, rungs: int = 1) -> None:
-        if self._level + 1 == len(self._rungs):
-            self._level = self._first  # nothing helped, so the next run need not start slow
+        """Move to a safer rung, or raise DeviceError if there is none."""
+        if self._on_last_rung:
+            self._level = self._first_level  # nothing helped, so the next run need not start slow
             self._remember()
             raise DeviceError(
                 f"{error}, and neither retries, safer variants nor longer transforms cure it on "
@@ -133,5 +141,5 @@ class Ladder:
             ) from error
         self._level += rungs
         self._roundoffs = 0
-        log.warning("%s, and not by accident. Moving to %s.", error, self.rung)
+        log.warning("%s, and it looks like no accident. Moving to %s.", error, self.rung)
         self._remember()

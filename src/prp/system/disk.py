@@ -1,12 +1,10 @@
 """Write files so that a kill, a power cut or a full disk leaves the old content or the new."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from prp.errors import StorageError
 
@@ -15,6 +13,7 @@ TEMPORARY_SUFFIX = ".tmp"
 
 @contextmanager
 def explaining(action: str, path: Path) -> Iterator[None]:
+    """Turn an OSError into a StorageError that says "Cannot <action> <path>", and the cure."""
     try:
         yield
     except OSError as error:
@@ -36,7 +35,7 @@ def delete(paths: Iterable[Path]) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Make a rename last. Windows and some network file systems cannot, and need not."""
+    """Make a rename survive a power cut. Windows and some network disks do not offer this."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -46,6 +45,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 def replace_file(path: Path, parts: Iterable[bytes]) -> None:
+    """Write the parts to a temporary file, and rename that into place once it is on the disk."""
     temporary = path.with_name(f"{path.name}.{os.getpid()}{TEMPORARY_SUFFIX}")
     with explaining("write", path):
         try:
@@ -68,27 +68,15 @@ def append_line(path: Path, line: str) -> None:
     with explaining("write", path), path.open("a+b", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - 1))
-        data = (b"" if file.read(1) in (b"", b"\n") else b"\n") + line.encode() + b"\n"
+        data = line.encode() + b"\n"
+        if file.read(1) not in (b"", b"\n"):  # the last line has no end yet
+            data = b"\n" + data
         try:
             while data:
-                data = data[file.write(data) :]
+                written = file.write(data)
+                data = data[written:]
             os.fsync(file.fileno())
         except OSError:
             file.truncate(size)
             raise
     _sync_folder(path.parent)
-
-
-def write_record(path: Path, version: int, record: dict[str, Any]) -> None:
-    replace_file(path, [json.dumps({"version": version, **record}, indent=1).encode(), b"\n"])
-
-
-def read_record(path: Path, version: int) -> dict[str, Any] | None:
-    """Give None if there is no such file, and raise ValueError if it is not such a record."""
-    with explaining("read", path):
-        if not path.exists():
-            return None
-        record = json.loads(path.read_bytes())
-    if not isinstance(record, dict) or record.pop("version", None) != version:
-        raise ValueError(f"it is not in format {version}")
-    return record

@@ -1,4 +1,4 @@
-"""Run a function in another process, which can be ended at any moment. GMP calls cannot."""
+"""Run a function in another process. Unlike a long call of GMP, that can be ended at any moment."""
 
 import os
 import pickle
@@ -6,73 +6,95 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Generic, TypeVar
 
 from prp.errors import DeviceError, PrpError
+
+T = TypeVar("T")
 
 _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from prp.system.helper import serve; serve()"
 
 
-class Job:
-    """Not `multiprocessing`: that would import the main module of whoever calls prp."""
+class Helper(Generic[T]):
+    """A process that runs one picklable function.
 
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self._outcome: tuple[Any, PrpError | None] | None = None
-        self.started = time.monotonic()
-        self.seconds = 0.0
+    It does not use `multiprocessing`, which would run the main module of a script that calls prp.
+    """
+
+    def __init__(self, function: Callable[[], T]) -> None:
+        self.seconds = 0.0  # how long it ran, once it is done
+        self._answer: T | PrpError
+        self._answered = False
+        self._stderr = b""
         self._process = subprocess.Popen(
             [sys.executable, "-c", _CHILD, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for the parent, which then ends this process
         )
         self._messenger = threading.Thread(target=self._exchange, args=(function,), daemon=True)
         self._messenger.start()
 
-    def _exchange(self, function: Callable[[], Any]) -> None:
-        process = self._process
+    def _read_stderr(self) -> None:
+        assert self._process.stderr
+        self._stderr = self._process.stderr.read()
+
+    def _exchange(self, function: Callable[[], T]) -> None:
+        began, process = time.monotonic(), self._process
         assert process.stdin and process.stdout
-        with suppress(OSError, EOFError, pickle.UnpicklingError), process:
-            pickle.dump(function, process.stdin)
-            process.stdin.flush()
-            self._outcome = pickle.load(process.stdout)
-        self.seconds = time.monotonic() - self.started
+        # A pipe that nobody reads would fill up, and block the process.
+        listener = threading.Thread(target=self._read_stderr, daemon=True)
+        listener.start()
+        with suppress(OSError), process:
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                pickle.dump(function, process.stdin)
+                process.stdin.flush()
+                self._answer = pickle.load(process.stdout)
+                self._answered = True
+            with suppress(OSError):
+                process.stdin.close()  # ends the process, if it is still there
+            listener.join()
+        self.seconds = time.monotonic() - began
 
     def done(self) -> bool:
         return not self._messenger.is_alive()
 
-    def result(self) -> Any:
+    def result(self) -> T:
+        """Wait for the function's value, or raise its error with the traceback that it had."""
         self._messenger.join()
-        if self._outcome is None:
+        if not self._answered:
+            last_words = self._stderr.decode(errors="replace")
             raise DeviceError(
                 f"A helper process ended with status {self._process.returncode}. "
-                "Check that memory is not running out, then run the same command again."
+                "Check that memory is not running out, then run the same command again.\n"
+                f"{last_words}".rstrip()
             )
-        value, error = self._outcome
-        if error:
-            raise error
-        return value
+        if isinstance(self._answer, PrpError):
+            raise self._answer
+        return self._answer
 
     def cancel(self) -> None:
         self._process.kill()
 
 
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
+    os._exit(1)
+
+
 def serve() -> None:
+    """The helper's main function. Any error but a PrpError leaves its traceback on stderr."""
     function = pickle.load(sys.stdin.buffer)
-
-    def end_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    outcome: tuple[Any, PrpError | None]
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        outcome = function(), None
+        answer = function()
     except PrpError as error:
-        outcome = None, error
-    pickle.dump(outcome, sys.stdout.buffer)
+        error.add_note(f"In a helper process:\n{traceback.format_exc()}")
+        answer = error
+    pickle.dump(answer, sys.stdout.buffer)
     sys.stdout.buffer.flush()
     os._exit(0)

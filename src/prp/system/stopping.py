@@ -11,7 +11,9 @@ from typing import TypeVar
 
 from prp.errors import DeviceError
 
+# When `watch` asks the user to wait, when it warns, and when it gives up.
 NOTICE_SECONDS, SLOW_SECONDS, HUNG_SECONDS = 4.0, 90.0, 900.0
+# A second signal this long after the first ends prp without saving, in case the device hangs.
 _IMPATIENT_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
@@ -19,11 +21,11 @@ T = TypeVar("T")
 
 
 class Stopped(BaseException):
-    """Unwinds to whoever can save the work."""
+    """Raised once a stop is requested. The code that can save the work catches it."""
 
 
 class Stop:
-    """A request to stop. Handlers only set it; the work looks at it between slices."""
+    """Whether a stop is requested. A signal only sets this, and the work looks at it often."""
 
     def __init__(self) -> None:
         self.signal: int | None = None
@@ -32,7 +34,7 @@ class Stop:
     def request(self, number: int, frame: object = None) -> None:
         if self.signal is None:
             self.signal, self._since = number, time.monotonic()
-        elif time.monotonic() - self._since > _IMPATIENT_SECONDS:  # a hung device never answers
+        elif time.monotonic() - self._since > _IMPATIENT_SECONDS:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
@@ -47,10 +49,12 @@ class Stop:
             time.sleep(min(left, 0.05))
 
     def or_when(self, condition: Callable[[], bool]) -> "Stop":
+        """Give a Stop that follows this one, and also stops once `condition()` is true."""
         return _StopWhen(self, condition)
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:
+        """Turn signals into a request to stop. Python allows that only in the main thread."""
         names = ["SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"]
         if threading.current_thread() is not threading.main_thread():
             names = []
@@ -66,7 +70,10 @@ class Stop:
                 signal.signal(number, handler)
 
     def watch(self, work: Callable[[], T], doing: str) -> T:
-        """Run work that cannot be interrupted, such as a compiler, on a thread that can be left."""
+        """Run work that cannot be interrupted, such as a compiler, and wait for its result.
+
+        It runs on another thread, which is abandoned if a signal comes or the work hangs.
+        """
         future: Future[T] = Future()
 
         def run() -> None:
@@ -76,7 +83,8 @@ class Stop:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        start, noticed, reported = time.monotonic(), False, False
+        start = time.monotonic()
+        noticed = reported = False
         while not wait([future], timeout=0.05).done:
             self.raise_if_requested()
             waited = time.monotonic() - start
@@ -105,5 +113,5 @@ class _StopWhen(Stop):
             raise Stopped
 
     def watch(self, work: Callable[[], T], doing: str) -> T:
-        """Only a process that is about to end may leave a thread behind."""
+        """Ignore the condition: the process goes on after it, so no thread may be abandoned."""
         return self._parent.watch(work, doing)

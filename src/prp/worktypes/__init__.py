@@ -1,1 +1,4 @@
-"""One module for each kind of work that prp can do."""
+"""The kinds of work that prp can do.
+
+Each is a subclass of `task.Task`, with a row in `table.py`.
+"""

@@ -1,255 +1,187 @@
-"""Compute the outcome of P-1: choose the bounds, run both stages, and take the GCDs."""
+"""P-1 as a kind of work: its work lines and its result. search.py runs the stages."""
 
 import logging
-import re
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
-import gmpy2
-
-from prp.algorithms import bounds
-from prp.algorithms.base import State
-from prp.algorithms.factors import new_factors
-from prp.algorithms.pairing import Pairing, choose_pairing
-from prp.algorithms.stage1 import Stage1, exponent_bits
-from prp.algorithms.stage2 import Stage2
-from prp.diagnostics import startup
-from prp.engine import Engine
-from prp.errors import DeviceError
+from prp.algorithms.bounds import require_bounds, usual_bits
+from prp.errors import InputError
 from prp.files.outcome import write_outcome
 from prp.files.results import Fields
-from prp.running.computation import Work, resume
+from prp.files.workline import LineParts
 from prp.running.driver import Driver
-from prp.running.order import Order
-from prp.running.pace import Progress
-from prp.system.helper import Job
 from prp.system.stopping import Stopped
-from prp.units import format_duration, format_size
-from prp.worktypes import memory
+from prp.worktypes.search import Search
+from prp.worktypes.summary import Summary, common_fields
+from prp.worktypes.task import Assignment, Task, WorkLine
 
-INLINE_GCD_BITS = 1_000_000  # a GCD this small takes less than starting a process
-KEPT_RUNS = 20  # finished ones, from which a larger B2 can go on
+FIRST_TEST_SAVES = 1.3  # how many tests a factor saves if the number has had none yet
+KEPT_RUNS = 20  # finished runs are kept, so that a larger B2 can go on from them
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class FactorResult:
-    """`status` is "F" (factor), "NF" (none) or "stopped". `b2` is None if stage 2 had no part."""
+@dataclass(frozen=True, kw_only=True)
+class FactorResult(Summary):
+    """`status` is "F" (a factor), "NF" (none), "stopped", or "skipped" if P-1 would not pay.
 
-    exponent: int
-    kind: str = "pm1"
-    status: str = "stopped"
-    factors: list[str] = field(default_factory=list)
-    b1: int = 0
-    b2: int | None = None
-    chance: float = 0.0
-    stage: int = 1
-    iterations: int = 0  # steps of stage 1, or the bound that stage 2 has reached
-    resumed_from: int = 0
-    backend: str = ""
-    device: str = ""
-    ring: str = ""
-    length: int = 0
-    errors: int = 0
-    known_factors: list[str] = field(default_factory=list)
+    `iterations` counts the steps of stage 1, or gives the bound that stage 2 has reached.
+    """
 
+    status: Literal["F", "NF", "stopped", "skipped"]
+    factors: list[str]
+    b1: int
+    b2: int | None  # None if stage 2 had no part in the result
+    chance: float
+    stage: int
 
-class _Gcd:
-    """A GCD that is under way, in another process if it is large."""
+    def verdict(self) -> str:
+        noun = "factor" if len(self.factors) == 1 else "factors"
+        found = {
+            "F": f"has the {noun} {', '.join(self.factors)} (F)",
+            "NF": "has no factor that these bounds can find (NF)",
+            "stopped": f"stopped in stage {self.stage} at {self.iterations}",
+            "skipped": "needs no P-1",
+        }[self.status]
+        details = [f"{name} {bound}" for name, bound in (("B1", self.b1), ("B2", self.b2)) if bound]
+        details.append(f"backend {self.backend}")
+        return f"{found}: {', '.join(details)}"
 
-    def __init__(self, p: int, search: Callable[[], list[int]]) -> None:
-        self._p = p
-        self._job = Job(search) if p > INLINE_GCD_BITS else None
-        self._found = [] if self._job else search()
-
-    def done(self) -> bool:
-        return self._job is None or self._job.done()
-
-    def factors(self) -> list[str]:
-        found = self._job.result() if self._job else self._found
-        if not all(1 < f < 2**self._p - 1 and gmpy2.powmod(2, self._p, f) == 1 for f in found):
-            raise DeviceError("A GCD gave a false factor. Test the processor and its memory.")
-        return [gmpy2.digits(factor) for factor in found]
-
-    def cancel(self) -> None:
-        if self._job:
-            self._job.cancel()
+    def result_fields(self) -> Fields:
+        fields: Fields = {"status": self.status, "exponent": self.exponent, "worktype": "P-1"}
+        optional = {"b1": self.b1, "b2": self.b2, "factors": self.factors}
+        return fields | {key: value for key, value in optional.items() if value}
 
 
-class _Factoring:
-    def __init__(self, order: Order, driver: Driver) -> None:
-        self._order, self._task, self._driver, self._setup = order, order.task, driver, driver.setup
-        self._store = order.store
-        self._store.revive()
-        self.result = FactorResult(order.task.p, known_factors=list(order.task.factors))
+@dataclass(frozen=True, kw_only=True)
+class Factoring(Task):
+    kind = "pm1"
+    title = "P-1"
+    summary_type = FactorResult
 
-    def _saved_b1(self) -> int:
-        names = (re.fullmatch(r"stage1-([0-9]+)", f.name) for f in self._store.folder.iterdir())
-        saved = (int(name[1]) for name in names if name)
-        return max((b1 for b1 in saved if self._store.inner("stage1", b1).reached()), default=0)
+    b1: int = 0  # a bound of 0 is for prp to choose
+    b2: int = 0
+    b2_start: int = 0  # stage 2 is already done up to here
+    bits: float | None = None  # there is no factor below 2^bits
+    tests_saved: float = 0.0  # by finding a factor
 
-    def choose_bounds(self) -> bool:
-        """Give False for a prelude to a test that costs more than it is likely to save."""
-        task, settings, driver = self._task, self._setup.settings, self._driver
-        self._costs = costs = driver.retrying(
-            lambda engine: self._setup.stop.watch(
-                partial(startup.costs, engine), "timing the engine"
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_bounds(self.b1 or None, self.b2 or None)
+        if not (0 <= (self.bits or 0) <= 200 and 0 <= self.tests_saved <= 100):
+            raise InputError(
+                "P-1 takes 0 to 200 bits of trial factoring, and 0 to 100 tests saved."
             )
+        if self.b2_start < 0:
+            raise InputError(f"Stage 2 cannot start at {self.b2_start}.")
+
+    @classmethod
+    def parse(cls, line: LineParts) -> WorkLine:
+        is_pminus1 = line.keyword.lower() == "pminus1"
+        task = cls._parse_pminus1(line) if is_pminus1 else cls._parse_pfactor(line)
+        return WorkLine.of(line, task.with_bounds_of(line))
+
+    @classmethod
+    def _parse_pminus1(cls, line: LineParts) -> Self:
+        """Pminus1=k,b,n,c,B1,B2[,bits[,start of stage 2]]"""
+        line.require_form((6, 7, 8), factors=True, bounds=True)
+        b1 = line.whole(4)
+        require_bounds(b1, None)
+        return cls(
+            line.modulus,
+            line.factors,
+            b1=b1,
+            b2=max(b1, line.whole(5)),
+            bits=line.decimal(6),
+            b2_start=line.whole(7),
         )
-        self._buffers = memory.allowed_buffers(driver.backend, driver.engine(), settings.memory)
 
-        def seconds(b1: int, b2: int) -> float:
-            low = max(b1, task.b2_start)
-            second = b2 > low and self._pairing(b2, low, self._buffers).seconds(low, b2, costs)
-            return b1 * bounds.BITS_PER_B1 * costs.squaring + second
-
-        b1, b2 = task.b1 or settings.b1 or self._saved_b1(), task.b2 or settings.b2 or 0
-        bits = bounds.usual_bits(task.p) if task.bits is None else task.bits
-        given = b1 or b2
-        b1, b2, pays = bounds.best_bounds(
-            task.p, bits, task.saved, lambda *pair: seconds(*pair) / costs.squaring, b1, b2
-        )
-        if not (pays or given) and self._order.line and self._order.line.then:
-            log.info("P-1 would cost more than it is likely to save, so the test comes at once.")
-            return False
-        self.result.b1, self._b2 = b1, max(b1, b2)
-        self.result.chance = bounds.chance(task.p, bits, b1, b2)
-        log.info(
-            "P-1 with B1 = %d and B2 = %d takes about %s. If there is no factor below 2^%g, "
-            "it has a %.2f%% chance of one.",
-            *(b1, self._b2, format_duration(seconds(b1, b2)), bits, 100 * self.result.chance),
-        )
-        return True
-
-    def _pairing(self, b2: int, low: int, buffers: int) -> Pairing:
-        return choose_pairing(low, b2, buffers, self._costs)
-
-    def _finish(self, work: Work, stage: int) -> int:
-        result = self.result
-        result.stage, result.resumed_from = stage, work.resumed_from
-        try:
-            self._driver.finish(self._order.watched(work, self._driver))
-        finally:
-            result.iterations = work.latest.iteration
-        if not work.done:
-            raise Stopped
-        work.store.keep_only(work.total)
-        return work.checked.residue
-
-    def _stage_1(self) -> int:
-        p, b1 = self._task.p, self.result.b1
-        bits = self._setup.stop.watch(partial(exponent_bits, p, b1), "computing stage 1's exponent")
-        store = self._store.inner("stage1", b1)
-        work = resume(
-            partial(Stage1, bits),
-            store,
-            Stage1.start(self._task.modulus),
-            len(bits),
-            self._setup,
-            "stage 1",
-        )
-        return self._finish(work, 1)
-
-    def _stage_2(self, h: int, low: int, overtaken: Callable[[], bool]) -> int:
-        b2, driver = self._b2, self._driver
-        setup = replace(self._setup, stop=self._setup.stop.or_when(overtaken))
-
-        def open_stage(engine: Engine, state: State) -> Stage2:
-            choose, heed = partial(self._pairing, b2), setup.stop.raise_if_requested
-            stage = Stage2(h, b2, choose, self._buffers, heed, engine, state)
-            size = format_size(stage.pairing.buffers * engine.prepared_bytes)
-            shape = stage.pairing.step, stage.pairing.buffers, size
-            log.info("Stage 2 has D = %d, and %d buffers in %s.", *shape)
-            return stage
-
-        fresh = State("stage2", self._task.modulus, low, 1, max(1, min(100_000, (b2 - low) // 16)))
-        work = resume(
-            open_stage,
-            self._store.inner("stage2", self.result.b1, low),
-            fresh,
-            b2,
-            setup,
-            "stage 2",
-        )
-        seconds = self._pairing(b2, low, self._buffers).seconds(low, b2, self._costs)
-        work.squarings_per_iteration = seconds / (b2 - low) / self._costs.squaring
-        with memory.taking_turns(driver.backend, setup.stop):
-            try:
-                return self._finish(work, 2)
-            finally:
-                driver.release()
-
-    def _gcd(self, multiple: int, b2: int, jobs: ExitStack) -> _Gcd:
-        task = self._task
-        gcd = _Gcd(
-            task.p, partial(new_factors, multiple, task.modulus, task.known, self.result.b1, b2)
-        )
-        jobs.callback(gcd.cancel)
-        return gcd
-
-    def _wait(self, done: Callable[[], bool]) -> None:
-        setup = self._setup
-        if not done():
-            log.info("Taking the GCD of M%d in the background.", self._task.p)
-            if setup.on_progress:
-                setup.on_progress(Progress(self._task.p, 0, 1, 0.0, "GCD"))
-            if setup.meanwhile:
-                self._driver.release()
-                setup.meanwhile(done)
-        while not done():
-            setup.stop.sleep(0.02)
-
-    def search(self) -> None:
-        """A factor from stage 1 ends the search, however far stage 2 has got by then."""
-        result, low = self.result, max(self.result.b1, self._task.b2_start)
-        with ExitStack() as jobs:
-            h = self._stage_1()
-            first, second = self._gcd(h - 1, result.b1, jobs), None
-
-            def found_early() -> bool:
-                return first.done() and bool(first.factors())
-
-            if self._b2 > low and not found_early():
-                try:
-                    second = self._gcd(self._stage_2(h, low, found_early), self._b2, jobs)
-                except Stopped:
-                    if not found_early():
-                        result.b2 = self._b2
-                        raise
-            self._wait(lambda: found_early() or all(gcd.done() for gcd in (first, second) if gcd))
-            result.factors = first.factors()
-            if second and not result.factors:
-                result.factors, result.b2 = second.factors(), self._b2
-        result.status, result.stage = "F" if result.factors else "NF", 2 if result.b2 else 1
-
-
-def _fields(result: FactorResult) -> Fields:
-    fields = {"status": result.status, "exponent": result.exponent, "worktype": "P-1"}
-    optional = {"b1": result.b1, "b2": result.b2, "factors": result.factors}
-    return fields | {key: value for key, value in optional.items() if value}
-
-
-def compute_factors(order: Order, driver: Driver) -> Fields:
-    factoring = _Factoring(order, driver)
-    result = factoring.result
-    with suppress(Stopped):
-        if factoring.choose_bounds():
-            factoring.search()
+    @classmethod
+    def _parse_pfactor(cls, line: LineParts) -> Self:
+        """Pfactor=k,b,n,c[,bits,tests saved], or Pfactor=p[,bits,whether it had a first test]"""
+        line.require_form((1, 3, 4, 6), factors=True, bounds=True)
+        if line.is_short:
+            bits = line.decimal(1)
+            tests_saved = 1.0 if line.whole(2) else None
         else:
-            result.status = "skipped"
-    info = driver.info
-    result.backend, result.device, result.ring = info.backend, info.device, info.ring
-    result.length, result.errors = info.length, driver.errors.total()
-    summary = asdict(result)
-    if result.status != "stopped":
-        log.info("%s: status %s %s", order.task, result.status, " ".join(result.factors))
-        outcome = order.outcome(
-            driver, summary, {} if result.status == "skipped" else _fields(result)
+            bits, tests_saved = line.decimal(4), line.decimal(5)
+        if tests_saved is None:
+            tests_saved = FIRST_TEST_SAVES
+        return cls(line.modulus, line.factors, bits=bits, tests_saved=tests_saved)
+
+    def with_bounds(self, b1: int | None, b2: int | None) -> Self:
+        require_bounds(b1, b2)
+        return replace(self, b1=b1 or 0, b2=b2 or 0)
+
+    def with_bounds_of(self, line: LineParts) -> Self:
+        """Apply the `B1=n,B2=n;` that a line may start with."""
+        if not line.bounds:
+            return self
+        b1, b2 = line.bounds
+        return self.with_bounds(b1, max(b1, b2) if b1 and b2 else b2)
+
+    @property
+    def total_iterations(self) -> int:
+        return 0  # the bounds are chosen when the task starts
+
+    def key_fields(self) -> Fields:
+        return {
+            "b1": self.b1,
+            "b2": self.b2,
+            "b2_start": self.b2_start,
+            "bits": self.bits,
+            "saved": self.tests_saved,
+        }
+
+    def run(self, assignment: Assignment, driver: Driver) -> FactorResult:
+        search = Search(assignment, driver, self.b2_start)
+        status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
+        with suppress(Stopped):
+            worth_running = search.choose_bounds(
+                b1=self.b1 or driver.settings.b1 or 0,
+                b2=self.b2 or driver.settings.b2 or 0,
+                bits=usual_bits(self.modulus.exponent) if self.bits is None else self.bits,
+                tests_saved=self.tests_saved,
+            )
+            if worth_running:
+                search.run()
+                status = "F" if search.factors else "NF"
+            else:
+                log.info(
+                    "P-1 would cost more than it is likely to save, so the test comes at once."
+                )
+                status = "skipped"
+        summary = FactorResult(
+            status=status,
+            factors=search.factors,
+            b1=search.b1,
+            b2=search.b2 if search.stage == 2 else None,
+            chance=search.chance,
+            stage=search.stage,
+            iterations=search.iterations,
+            resumed_from=search.resumed_from,
+            **common_fields(driver, self.factors),
         )
-        outcome.keep, outcome.test_follows = bool(outcome.fields), not result.factors
-        order.store.forget_ended(KEPT_RUNS - 1)
-        write_outcome(order.store.folder, outcome)
-    return summary
+        if status != "stopped":
+            self._write_outcome(assignment, driver, summary)
+        return summary
+
+    def _write_outcome(self, assignment: Assignment, driver: Driver, summary: FactorResult) -> None:
+        log.info("%s: status %s %s", self, summary.status, " ".join(summary.factors))
+        has_run = summary.status != "skipped"
+        fields = assignment.result_fields(summary.result_fields(), driver) if has_run else {}
+        outcome = assignment.outcome(summary, fields)
+        outcome.keep = has_run
+        outcome.test_follows = not summary.factors
+        driver.folder.delete_oldest_ended(kept=KEPT_RUNS - 1)
+        write_outcome(driver.folder.path, outcome)
+
+
+def factoring_first(
+    line: LineParts, test: Task, *, bits: float | None, tests_saved: float, text_afterwards: str
+) -> WorkLine:
+    """Give the meaning of a test's line that asks for P-1 first."""
+    factoring = Factoring(test.modulus, test.factors, bits=bits, tests_saved=tests_saved)
+    then = replace(WorkLine.of(line, test), text=text_afterwards)
+    return replace(WorkLine.of(line, factoring.with_bounds_of(line)), then=then)

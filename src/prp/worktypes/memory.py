@@ -17,38 +17,56 @@ from prp.units import format_size
 
 _MOST_BUFFERS = 2000
 _DRIVER_BYTES = 600 * 2**20  # what a GPU's driver takes for each process
-# In buffers: the matrix, five for the two runs of steps, and nine registers of half the size.
+# What stage 2 needs besides its baby steps, counted in buffers: one for the engine's matrix, five
+# for the giant and baby steps in progress, and five for nine registers of half the size.
 _WORKING_SET = 1 + 5 + 5 + SPARE_BUFFERS
-_DEVICE_SHARE, _HOST_SHARE = 0.8, 0.5  # by default; the user may have other plans for the rest
-_MOST_OF_FREE = 0.9
+# The shares of memory that stage 2 takes by default. The user may have other plans for the rest.
+_DEVICE_SHARE, _HOST_SHARE = 0.8, 0.5
+_LARGEST_HOST_SHARE = 0.9  # of the free memory, whatever --memory allows
 
 log = logging.getLogger(__name__)
 
 
-def allowed_buffers(backend: Backend, engine: Engine, allowance: int | None) -> int:
-    device, limits = backend.device, [] if allowance is None else [allowance]
+def _usable_bytes(backend: Backend, allowance: int | None) -> int:
+    device = backend.device
+    if allowance is None:
+        limits, device_share, host_share = [], _DEVICE_SHARE, _HOST_SHARE
+    else:
+        limits, device_share, host_share = [allowance], 1.0, _LARGEST_HOST_SHARE
     if device:
-        limits.append(int(device.memory * (1 if limits else _DEVICE_SHARE)))
+        limits.append(int(device.memory * device_share))
     if not device or device.shares_memory:
-        share = _HOST_SHARE if allowance is None else _MOST_OF_FREE
-        limits.append(int(psutil.virtual_memory().available * share))
-    fixed = _WORKING_SET * engine.prepared_bytes + _DRIVER_BYTES * bool(device and device.is_gpu)
-    buffers = (min(limits) - fixed) // engine.prepared_bytes
+        limits.append(int(psutil.virtual_memory().available * host_share))
+    return min(limits)
+
+
+def allowed_buffers(backend: Backend, engine: Engine, allowance: int | None) -> int:
+    """Give how many baby steps fit in memory. `allowance` is --memory, in bytes."""
+    usable = _usable_bytes(backend, allowance)
+    fixed = _WORKING_SET * engine.prepared_bytes
+    if backend.device and backend.device.is_gpu:
+        fixed += _DRIVER_BYTES
+    buffers = (usable - fixed) // engine.prepared_bytes
     if buffers < 1:
-        need, have = format_size(fixed + engine.prepared_bytes), format_size(min(limits))
+        need, have = format_size(fixed + engine.prepared_bytes), format_size(usable)
         log.warning("Stage 2 needs %s at the least, and has %s. It will be slow.", need, have)
     return max(1, min(buffers, _MOST_BUFFERS))
 
 
 @contextmanager
 def taking_turns(backend: Backend, stop: Stop) -> Iterator[None]:
-    """One process at a time fills a card's memory. The host's is shared by what is free."""
+    """Let only one process at a time run stage 2 on a GPU, since each takes most of its memory.
+
+    On the CPU there are no turns, because each process takes only a share of what is still free.
+    """
     if not backend.device:
         yield
         return
     name = hashlib.sha256(backend.device.identity.encode()).hexdigest()[:16]
-    lock, waited = filelock.FileLock(cache_folder() / f"stage2-{name}.lock", timeout=0), False
-    with suppress(OSError):  # with no cache folder, a failed allocation still makes do with less
+    lock = filelock.FileLock(cache_folder() / f"stage2-{name}.lock", timeout=0)
+    waited = False
+    # If the lock cannot be made, go on without it: stage 2 makes do with less if it must.
+    with suppress(OSError):
         while not lock.is_locked:
             try:
                 lock.acquire()

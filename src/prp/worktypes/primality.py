@@ -1,134 +1,232 @@
-"""Compute the outcome of a PRP test, an LL test or a Cert."""
+"""The two tests of primality: PRP, which can make a proof, and Lucas-Lehmer."""
 
 import logging
 import secrets
+from abc import abstractmethod
+from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
+from prp.algorithms.base import State
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.errors import InputError
-from prp.files import results
-from prp.files.desk import mirror_folder
+from prp.files import proof
 from prp.files.outcome import write_outcome
 from prp.files.results import Fields
-from prp.modulus import res64
-from prp.queue.delivery import free_proof_name
-from prp.running.computation import Work, resume
+from prp.files.workline import LineParts
+from prp.files.workpaths import mirror_folder
+from prp.modulus import factor_product, res64
+from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
-from prp.running.order import Order
-from prp.system.disk import explaining
-from prp.system.stopping import Stopped
+from prp.system.stopping import Stop, Stopped
 from prp.worktypes import transfer
+from prp.worktypes.factoring import FIRST_TEST_SAVES, factoring_first
 from prp.worktypes.proving import Prover
+from prp.worktypes.summary import Summary, common_fields
+from prp.worktypes.task import Assignment, Task, WorkLine
 
 _SEARCHED_BELOW = 57_885_162  # GIMPS has tested every smaller exponent twice
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class TestResult:
+@dataclass(frozen=True, kw_only=True)
+class TestResult(Summary):
     """`status` is "P" (prime or probable prime), "C" (composite) or "stopped"."""
 
     __test__ = False  # pytest would take this for a group of tests
 
-    exponent: int
-    kind: str
-    status: str
-    iterations: int
+    status: Literal["P", "C", "stopped"]
     res64: str
-    resumed_from: int
-    backend: str
-    device: str
-    ring: str
-    length: int
-    errors: int
-    known_factors: list[str]
     proof: str | None = None
 
-
-def _summary(order: Order, driver: Driver, work: Work) -> Fields:
-    last, info = work.latest, driver.info
-    result = TestResult(
-        *(
-            last.modulus.exponent,
-            last.kind,
-            "stopped",
-            last.iteration,
-            res64(last.residue),
-            work.resumed_from,
-        ),
-        *(info.backend, info.device, info.ring, info.length, driver.errors.total()),
-        list(order.task.factors),
-    )
-    return asdict(result)
+    def verdict(self) -> str:
+        found = {
+            "P": "is prime (P)" if self.kind == "ll" else "is a probable prime (P)",
+            "C": "is composite (C)",
+            "stopped": f"stopped at iteration {self.iterations}",
+        }[self.status]
+        text = f"{found}: res64 {self.res64}, backend {self.backend}"
+        return f"{text}, proof {self.proof}" if self.proof else text
 
 
-def compute_test(order: Order, driver: Driver) -> Fields:
-    task, setup, store = order.task, driver.setup, order.store
-    algorithm = Lucas if task.kind == "ll" else Fermat
-    if order.takes_over:
-        transfer.take_over(order.desk.folder, store, driver)
-    fresh = algorithm.start(task.modulus, 0, secrets.randbelow(task.p) if task.kind == "ll" else 0)
-    work = resume(algorithm, store, fresh, algorithm.last_iteration(task.modulus), setup)
-    with suppress(Stopped):
-        prover = Prover(task, work, setup.settings) if task.kind == "prp" else None
-        work.watchers += [prover] if prover else []
-        driver.finish(order.watched(work, driver))
-        if work.done:
-            return _conclude(order, driver, work, prover)
-    return _summary(order, driver, work)
+@dataclass(frozen=True)
+class _PrimalityTest(Task):
+    summary_type = TestResult
+    algorithm: ClassVar[type[Fermat] | type[Lucas]]
+
+    @abstractmethod
+    def _start(self) -> State: ...
+
+    @abstractmethod
+    def _verdict(self, last: State, stop: Stop) -> tuple[bool, int]:
+        """Give whether the number passed, and the residue that GIMPS records."""
+
+    @abstractmethod
+    def _residue_fields(self, residue: int) -> Fields:
+        """Give the fields of the result line that name the test and its residue."""
+
+    def _prover(self, computation: Computation) -> Prover | None:
+        return None
+
+    @property
+    def total_iterations(self) -> int:
+        return self.algorithm.last_iteration(self.modulus)
+
+    def run(self, assignment: Assignment, driver: Driver) -> TestResult:
+        if assignment.takes_over:
+            transfer.take_over(driver)
+        computation = resume(
+            self.algorithm,
+            driver.folder.history,
+            driver.settings,
+            start=self._start(),
+            total=self.total_iterations,
+        )
+        with suppress(Stopped):
+            if prover := self._prover(computation):
+                computation.watchers.append(prover)
+            assignment.finish(computation, driver)
+            if computation.done:
+                return self._conclude(assignment, driver, computation, prover)
+        return self._summary_so_far(driver, computation)
+
+    def _summary_so_far(self, driver: Driver, computation: Computation) -> TestResult:
+        return TestResult(
+            status="stopped",
+            iterations=computation.latest.iteration,
+            res64=res64(computation.latest.residue),
+            resumed_from=computation.resumed_from,
+            **common_fields(driver, self.factors),
+        )
+
+    def _conclude(
+        self,
+        assignment: Assignment,
+        driver: Driver,
+        computation: Computation,
+        prover: Prover | None,
+    ) -> TestResult:
+        """Give the verdict, build the proof, and write the outcome."""
+        last, p = computation.checked, self.modulus.exponent
+        passed, residue = self._verdict(last, driver.settings.stop)
+        status: Literal["P", "C"] = "P" if passed else "C"
+        log.info("%s: status %s, res64 %s.", self, status, res64(residue))
+        fields = {"status": status, "exponent": p, **self._residue_fields(residue)}
+
+        proof_path = None
+        if prover and (built := prover.prove(driver)):
+            proof_path = proof.free_path(built, assignment.paths.proof_folder)
+            fields["proof"] = {
+                "version": proof.VERSION,
+                "power": built.power,
+                "hashsize": proof.HASH_SIZE,
+                "md5": built.md5,
+            }
+
+        summary = replace(
+            self._summary_so_far(driver, computation),
+            status=status,
+            res64=res64(residue),
+            proof=str(proof_path) if proof_path else None,
+        )
+        outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
+        outcome.proof = assignment.relative(proof_path) if proof_path else None
+        mirror = mirror_folder(assignment.paths.folder, self.modulus)
+        outcome.leftovers = [assignment.relative(mirror)]
+        # GIMPS will ask for the checkpoints of a new prime.
+        outcome.keep = passed and p >= _SEARCHED_BELOW and not self.factors
+        write_outcome(driver.folder.path, outcome)
+        return summary
 
 
-def _conclude(order: Order, driver: Driver, work: Work, prover: Prover | None) -> Fields:
-    task, last, heed = order.task, work.checked, work.stop.raise_if_requested
-    if task.kind == "ll":
-        passed, residue = Lucas.verdict(last)
-    else:
-        passed, residue = Fermat.verdict(task.modulus, last.residue, task.known, heed)
-    fields, target = results.verdict_fields(task, passed, residue), None
-    log.info("%s: status %s, res64 %s.", task, fields["status"], res64(residue))
-    if built := prover and prover.prove(driver):
-        target = free_proof_name(built.path, order.desk.proofs / f"{task.p}-{built.power}.proof")
-        fields["proof"] = {"version": 2, "power": built.power, "hashsize": 64, "md5": built.md5()}
-    summary = _summary(order, driver, work) | {"status": fields["status"], "res64": res64(residue)}
-    outcome = order.outcome(driver, summary, fields, last.shift)
-    if target:
-        summary["proof"], outcome.proof = str(target), order.relative(target)
-    outcome.leftovers = [order.relative(mirror_folder(order.desk.folder, task.p))]
-    outcome.keep = passed and task.p >= _SEARCHED_BELOW and not task.factors  # as evidence
-    write_outcome(work.store.folder, outcome)
-    return summary
+@dataclass(frozen=True)
+class PrpTest(_PrimalityTest):
+    kind = "prp"
+    title = "PRP test"
+    algorithm = Fermat
+
+    @classmethod
+    def parse(cls, line: LineParts) -> WorkLine:
+        """PRP=k,b,n,c[,bits,tests saved[,base,residue type]], or PRP=p[,bits,tests saved]"""
+        line.require_form((1, 3, 4, 5, 6, 7, 8), factors=True, bounds=True)
+        modulus, base, residue_type = line.modulus, line.whole(6), line.whole(7)
+        if base not in (0, 3):
+            raise InputError(f"prp tests in base 3, not base {base}.")
+        if residue_type not in ((0, 5) if line.factors else (0, 1, 5)):
+            raise InputError("prp gives residue type 1, or type 5 for a cofactor, and no other.")
+        test = cls(modulus, line.factors)
+
+        saved_field = 2 if line.is_short else 5
+        tests_saved = line.decimal(saved_field)
+        if not (tests_saved or line.bounds):
+            return WorkLine.of(line, test)
+        return factoring_first(
+            line,
+            test,
+            bits=None if tests_saved is None else line.decimal(saved_field - 1),
+            tests_saved=tests_saved or 1,
+            text_afterwards=line.rewritten(saved_field, "0"),
+        )
+
+    def _start(self) -> State:
+        return Fermat.start(self.modulus)
+
+    def _prover(self, computation: Computation) -> Prover:
+        return Prover(computation, self.factors)
+
+    def _verdict(self, last: State, stop: Stop) -> tuple[bool, int]:
+        known = factor_product(self.factors)
+        return Fermat.verdict(self.modulus, last.residue, known, stop.raise_if_requested)
+
+    def _residue_fields(self, residue: int) -> Fields:
+        return {
+            "worktype": "PRP-3",
+            "res64": res64(residue).upper(),
+            "residue-type": 5 if self.factors else 1,
+            "res2048": f"{residue & (2**2048 - 1):0512X}",
+        }
 
 
-def _cert_path(order: Order) -> Path:
-    return order.desk.folder / f"M{order.task.p}.cert"
+@dataclass(frozen=True)
+class LucasTest(_PrimalityTest):
+    kind = "ll"
+    title = "LL test"
+    algorithm = Lucas
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.factors:
+            raise InputError("Lucas-Lehmer cannot test a cofactor. Omit --ll or --factors.")
 
-def read_cert_start(order: Order) -> int:
-    path, p = _cert_path(order), order.task.p
-    if not path.is_file():
-        raise InputError(f"Its start value {path} is not there. AutoPrimeNet downloads it.")
-    with explaining("read", path):
-        whole = path.stat().st_size == (p + 7) // 8
-        value = int.from_bytes(path.read_bytes(), "little") if whole else 0
-    if not 0 < value < order.task.modulus.value:
-        raise InputError(f"{path} is not a residue of M{p}. Delete it, to have it fetched again.")
-    return value
+    @classmethod
+    def parse(cls, line: LineParts) -> WorkLine:
+        """Test=p[,bits[,whether P-1 is done]]"""
+        line.require_form((1, 2, 3), factors=False, bounds=True)
+        test = cls(line.modulus)
+        factoring_done = line.decimal(2)
+        if factoring_done != 0 and not line.bounds:
+            return WorkLine.of(line, test)
+        spares_first_test = factoring_done == 0 and line.keyword.lower() != "doublecheck"
+        return factoring_first(
+            line,
+            test,
+            bits=None if factoring_done is None else line.decimal(1),
+            tests_saved=FIRST_TEST_SAVES if spares_first_test else 1,
+            text_afterwards=line.rewritten(2, "1"),
+        )
 
+    def error_counts(self, errors: Counter[str]) -> dict[str, int]:
+        return {kind.capitalize(): count for kind, count in errors.items()}
 
-def compute_cert(order: Order, driver: Driver) -> Fields:
-    fresh = Fermat.start_from(order.task.modulus, read_cert_start(order))
-    work = resume(Fermat, order.store, fresh, order.task.squarings, driver.setup)
-    with suppress(Stopped):
-        driver.finish(order.watched(work, driver))
-    summary = _summary(order, driver, work)
-    if work.done:
-        fields = results.cert_fields(work.checked)
-        summary |= {"status": "done", "sha3_hash": fields["sha3-hash"]}
-        outcome = order.outcome(driver, summary, fields, work.checked.shift)
-        outcome.leftovers = [_cert_path(order).name]  # AutoPrimeNet would use it again
-        write_outcome(work.store.folder, outcome)
-    return summary
+    def _start(self) -> State:
+        # With a random shift, a double check feeds the transform other data than the first test.
+        return Lucas.start(self.modulus, shift=secrets.randbelow(self.modulus.exponent))
+
+    def _verdict(self, last: State, stop: Stop) -> tuple[bool, int]:
+        return Lucas.verdict(last)
+
+    def _residue_fields(self, residue: int) -> Fields:
+        return {"worktype": "LL", "res64": res64(residue).upper()}

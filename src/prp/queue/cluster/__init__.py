@@ -1,1 +1,1 @@
-"""Many devices from one queue, on Dask. It ships the tasks; all else is in shared files."""
+"""Many devices on one queue. Dask only hands out the tasks; all their data is in shared files."""

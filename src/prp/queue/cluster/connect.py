@@ -34,8 +34,9 @@ class Cluster:
 
 def _worker_count(text: str, options: Options) -> int:
     if text == "all":
-        uses_all = options.backend in ("auto", "gpu") and options.device is None
-        return max(1, uses_all * sum(device.is_gpu for device in list_devices()))
+        if options.on_host or options.device is not None:
+            return 1
+        return max(1, sum(device.is_gpu for device in list_devices()))
     if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= _MOST_WORKERS):
         raise InputError(f"--workers {text[:20]} is neither `all` nor 1 to {_MOST_WORKERS}.")
     return int(text)
@@ -43,7 +44,7 @@ def _worker_count(text: str, options: Options) -> int:
 
 @contextmanager
 def _local(count: int) -> Iterator[Client]:
-    """A scheduler runs whatever it is sent, so it has keys that this machine's other users lack."""
+    """A scheduler runs whatever it is sent, so fresh keys shut out this machine's other users."""
     with ExitStack() as stack:
         cluster = LocalCluster(
             n_workers=count,
@@ -51,25 +52,33 @@ def _local(count: int) -> Iterator[Client]:
             host="127.0.0.1",
             security=True,
             dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # it serves HTTP regardless
+            # The scheduler serves HTTP even with no dashboard.
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             worker_dashboard_address="127.0.0.1:0",
             memory_limit=0,  # stage 2 fills memory on purpose
             local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="prp-")),
             silence_logs=logging.CRITICAL,
         )
-        yield stack.enter_context(Client(stack.enter_context(cluster)))
+        stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster))
+
+
+def _security(cluster: Cluster) -> Security | None:
+    files = cluster.tls_ca_file, cluster.tls_cert, cluster.tls_key
+    if not any(files):
+        return None
+    if not all(file and file.is_file() for file in files):
+        raise InputError("--tls-ca-file, --tls-cert and --tls-key must each name a file.")
+    return Security(
+        require_encryption=True,
+        tls_ca_file=str(cluster.tls_ca_file),
+        tls_client_cert=str(cluster.tls_cert),
+        tls_client_key=str(cluster.tls_key),
+    )
 
 
 def _remote(cluster: Cluster, address: str) -> Client:
-    files = cluster.tls_ca_file, cluster.tls_cert, cluster.tls_key
-    if any(files) and not all(file and file.is_file() for file in files):
-        raise InputError("--tls-ca-file, --tls-cert and --tls-key must each name a file.")
-    security = None
-    if any(files):
-        names = "tls_ca_file", "tls_client_cert", "tls_client_key"
-        security = Security(
-            require_encryption=True, **dict(zip(names, map(str, files), strict=True))
-        )
+    security = _security(cluster)
     try:
         url = urlsplit(address if "://" in address else f"tcp://{address}")
         if not (security or url.scheme == "tls" or url.hostname in _LOOPBACK):

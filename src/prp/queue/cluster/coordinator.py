@@ -1,108 +1,126 @@
 """Hand each task of a queue to the next free worker, and deliver the outcomes."""
 
 import logging
+import math
 import secrets
 import time
 from collections import defaultdict
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import filelock
 from distributed import Client, KilledWorker, wait
 
 from prp.errors import DeviceError, InputError, PrpError, StorageError
-from prp.files.store import BusyError
+from prp.files.taskfolder import BusyError
 from prp.files.workers import Worker, write_workers
 from prp.queue.cluster.roster import Member, Roster
 from prp.queue.cluster.worker import Keeper, Survey, perform, survey
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
-from prp.running.order import Order
-from prp.running.task import Setup
+from prp.running.settings import Settings
 from prp.system.disk import delete, explaining, make_folder
+from prp.system.stopping import Stop
 from prp.version import __version__
+from prp.worktypes.task import Assignment
 
-_REFUSED_SECONDS = 60.0  # before a line that could not start is tried again, with --wait
+_REFUSED_SECONDS = 60.0  # with --wait, a task that could not start is tried again after this long
 _ANSWER_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class _Setbacks:
+    """What has gone wrong with one assignment so far."""
+
+    not_before: float = 0.0  # when it may be tried again
+    refusal: str | None = None  # why it could not start
+    failed_on: list[tuple[str, str]] = field(default_factory=list)  # hardware that gave an error
+    lost_workers: int = 0
+
+
 class Coordinator:
-    def __init__(self, client: Client, queue: Queue, setup: Setup, waits: bool) -> None:
-        self._client, self._queue, self._setup, self._waits = client, queue, setup, waits
-        self._roster = Roster(setup.options)
-        self._not_before: dict[Order, float] = {}
-        self._refusals: dict[Order, str] = {}
-        self._failed_on: dict[Order, list[tuple[str, str]]] = defaultdict(list)  # with an error
-        self._losses: dict[Order, int] = defaultdict(int)
-        self._said: set[str] = set()
+    def __init__(self, client: Client, queue: Queue, settings: Settings, waits: bool) -> None:
+        self._client, self._queue, self._settings, self._waits = client, queue, settings, waits
+        self._roster = Roster(settings.options)
+        self._setbacks: dict[Assignment, _Setbacks] = defaultdict(_Setbacks)
+        self._said_no_workers = self._said_empty = False
 
     def _survey(self, addresses: list[str]) -> dict[str, Survey]:
+        """Ask new workers about themselves, while holding locks that they should be able to see."""
         with ExitStack() as held:
             locked: list[Path] = []
             for folder in self._queue.folders():
-                locked.append(folder / "checkpoints" / f"survey-{secrets.token_hex(8)}.lock")
-                make_folder(locked[-1].parent)
-                held.callback(delete, locked[-1:])
-                with explaining("lock", locked[-1]):
-                    held.enter_context(filelock.FileLock(locked[-1]))
-            arguments = locked, __version__, self._setup.options
-            answers = self._client.run(survey, *arguments, workers=addresses, on_error="return")
-        return {
-            address: answer
-            if isinstance(answer, Survey)
-            else Survey(address, "", 0, {}, "cpu", f"cannot run prp ({answer!r})")
-            for address, answer in answers.items()
-        }
+                path = folder / "checkpoints" / f"survey-{secrets.token_hex(8)}.lock"
+                make_folder(path.parent)
+                held.callback(delete, [path])
+                with explaining("lock", path):
+                    held.enter_context(filelock.FileLock(path))
+                locked.append(path)
+            options = self._settings.options
+            answers = self._client.run(
+                survey, locked, __version__, options, workers=addresses, on_error="return"
+            )
+        surveys = {}
+        for address, answer in answers.items():
+            if not isinstance(answer, Survey):
+                problem = f"cannot run prp ({answer!r})"
+                answer = Survey(address, host="", cores=0, gpus={}, wish="cpu", problem=problem)
+            surveys[address] = answer
+        return surveys
 
-    def _muster(self) -> None:
+    def _update_roster(self) -> None:
+        """Drop the workers that have gone, and enrol the new ones."""
         if self._client.status != "running":
             raise ConnectionError("the connection was lost")
-        present, members = self._client.nthreads(), self._roster.members
+        present, members = self._client.nthreads().keys(), self._roster.members
         for address in members.keys() - present:
             member = members.pop(address)
             log.warning("The %s has gone.", member)
-            if member.order:
+            if member.assignment:
                 member.future.cancel()
-                self._lost(member, member.order)
-        if new := list(present.keys() - members):
+                self._lost(member, member.assignment)
+        if new := list(present - members.keys()):
             self._roster.enrol(self._survey(new))
 
-    def _lost(self, member: Member, order: Order) -> None:
-        """Another worker goes on from its checkpoint, unless the task itself seems to kill them."""
+    def _lost(self, member: Member, assignment: Assignment) -> None:
+        """Another worker will go on from the checkpoint, unless the task seems to kill workers."""
         self._roster.failed(member)
-        self._losses[order] += 1
-        if self._losses[order] >= FAILURES_IN_A_ROW:
-            self._queue.give_up(order, DeviceError(f"{FAILURES_IN_A_ROW} workers were lost."))
+        self._setbacks[assignment].lost_workers += 1
+        if self._setbacks[assignment].lost_workers >= FAILURES_IN_A_ROW:
+            self._queue.set_aside(
+                assignment, DeviceError(f"{FAILURES_IN_A_ROW} workers were lost.")
+            )
 
-    def _failed(self, member: Member, order: Order, error: PrpError) -> None:
+    def _failed(self, member: Member, assignment: Assignment, error: PrpError) -> None:
+        setbacks = self._setbacks[assignment]
         if isinstance(error, BusyError):
-            self._not_before[order] = time.monotonic() + POLL_SECONDS
+            setbacks.not_before = time.monotonic() + POLL_SECONDS
         elif isinstance(error, InputError):
-            self._refusals[order] = str(error)
-            self._not_before[order] = time.monotonic() + (_REFUSED_SECONDS if self._waits else 1e9)
+            setbacks.refusal = str(error)
+            setbacks.not_before = time.monotonic() + _REFUSED_SECONDS if self._waits else math.inf
         elif isinstance(error, DeviceError):
-            log.warning("The %s failed the %s: %s", member, order.task, error)
-            self._failed_on[order].append(member.hardware)
+            log.warning("The %s failed the %s: %s", member, assignment.task, error)
+            setbacks.failed_on.append(member.hardware)
             self._roster.failed(member)
         else:
             raise error
 
     def _collect(self) -> bool:
-        """Take in what workers have ended, and give whether there was any."""
-        ended = [m for m in self._roster.members.values() if m.order and m.future.done()]
+        """Take the answers of the workers that have ended a task. Give whether there were any."""
+        ended = [member for member in self._roster.busy() if member.future.done()]
         for member in ended:
-            order, future, member.order = member.order, member.future, None
-            assert order
+            assignment, member.assignment = member.assignment, None
+            assert assignment
             try:
-                answer = future.result(timeout=_ANSWER_SECONDS)
-            except (CancelledError, KilledWorker, TimeoutError):  # its outcome is on disk, if any
-                future.cancel()
+                answer = member.future.result(timeout=_ANSWER_SECONDS)
+            except (CancelledError, KilledWorker, TimeoutError):
+                member.future.cancel()  # if the task did finish, its outcome is on the disk
                 continue
             if isinstance(answer, PrpError):
-                self._failed(member, order, answer)
+                self._failed(member, assignment, answer)
             elif answer:
                 self._roster.succeeded(member)
             else:
@@ -110,122 +128,131 @@ class Coordinator:
         return bool(ended)
 
     def _dispatch(self) -> bool:
-        """Give work to the free workers, and tell whether any more is left to give."""
-        fit, left = self._roster.fit(), False
-        free = [member for member in fit if not member.order]
-        taken = {m.order.store.folder for m in self._roster.members.values() if m.order}
-        for order in self._queue.orders():
-            assert order.line
-            resting, failures = (
-                time.monotonic() < self._not_before.get(order, 0),
-                self._failed_on.get(order, []),
-            )
-            if resting and order in self._refusals:
-                self._queue.refuse(order.desk.work, order.line.text, self._refusals[order])
+        """Give tasks to the free workers. Give whether the queue holds any task that can run."""
+        fit = self._roster.fit()
+        free = [member for member in fit if not member.assignment]
+        # Two lines may share a task folder, and must not run at once.
+        taken = {m.assignment.task_folder.path for m in self._roster.busy() if m.assignment}
+        has_work = False
+        for assignment in self._queue.assignments():
+            setbacks = self._setbacks.get(assignment) or _Setbacks()
+            too_soon = time.monotonic() < setbacks.not_before
+            if too_soon and setbacks.refusal:
+                self._queue.refuse(assignment, setbacks.refusal)
                 continue
-            if len(failures) >= FAILURES_IN_A_ROW or (
-                fit and all(m.hardware in failures for m in fit)
-            ):
-                self._queue.give_up(order, DeviceError(f"{len(failures)} devices have failed it."))
+            failed_on = setbacks.failed_on
+            failed_on_all = fit and all(member.hardware in failed_on for member in fit)
+            if len(failed_on) >= FAILURES_IN_A_ROW or failed_on_all:
+                error = DeviceError(f"{len(failed_on)} devices have failed it.")
+                self._queue.set_aside(assignment, error)
                 continue
-            left = True
+            has_work = True
             if not free:
                 break
-            member = next((m for m in free if m.hardware not in failures), None)
-            if member and not resting and order.store.folder not in taken:
-                self._start(member, order)
+            member = next((member for member in free if member.hardware not in failed_on), None)
+            if member and not too_soon and assignment.task_folder.path not in taken:
+                self._start(member, assignment)
+                setbacks.refusal = None
                 free.remove(member)
-                taken.add(order.store.folder)
-        return left
+                taken.add(assignment.task_folder.path)
+        return has_work
 
-    def _start(self, member: Member, order: Order) -> None:
-        settings = self._setup.settings
-        settings = replace(settings, cross_check=settings.cross_check and not member.on_cpu)
-        arguments = order, self._roster.options_for(member), settings
-        member.future = self._client.submit(
-            perform, *arguments, workers=[member.address], pure=False
+    def _start(self, member: Member, assignment: Assignment) -> None:
+        settings = replace(
+            self._settings,
+            options=self._roster.options_for(member),
+            cross_check=self._settings.cross_check and not member.on_cpu,
+            # These two belong to this process, and cannot be sent to another.
+            stop=Stop(),
+            on_progress=None,
         )
-        member.order = order
-        self._refusals.pop(order, None)
-        log.info("The %s goes to the %s.", order.task, member)
+        member.future = self._client.submit(
+            perform, assignment, settings, workers=[member.address], pure=False
+        )
+        member.assignment = assignment
+        log.info("The %s goes to the %s.", assignment.task, member)
 
-    def _publish(self, running: bool) -> None:
-        def state(member: Member) -> str:
-            if member.unfit or self._roster.is_retired(member):
-                return "retired"
-            return "busy" if member.order else "idle"
+    def _describe(self, member: Member) -> Worker:
+        state = "busy" if member.assignment else "idle"
+        if member.unfit or self._roster.is_retired(member):
+            state = "retired"
+        return Worker(
+            worker=member.survey.name,
+            host=member.survey.host,
+            device=member.device,
+            state=state,
+            task=str(member.assignment.task) if member.assignment else None,
+        )
 
-        workers = [
-            Worker(
-                m.survey.name,
-                m.survey.host,
-                m.device,
-                state(m),
-                str(m.order.task) if m.order else None,
-            )
-            for m in self._roster.members.values()
-        ]
-        write_workers(self._queue.folders()[0], workers if running else [])
-
-    def _futures(self) -> list[object]:
-        return [member.future for member in self._roster.members.values() if member.order]
+    def _publish(self, members: list[Member]) -> None:
+        """Leave the list of workers for `prp status`."""
+        write_workers(self._queue.folders()[0], [self._describe(member) for member in members])
 
     def _require_workers(self) -> None:
         members = self._roster.members.values()
-        if self._client.cluster and members and all(member.unfit for member in members):
+        if not members:
+            if not self._said_no_workers:
+                log.info("Waiting for workers to join the scheduler.")
+                self._said_no_workers = True
+        elif self._client.cluster and all(member.unfit for member in members):
             raise DeviceError("Every worker has been stopped. The same command goes on.")
-        if members and all(map(self._roster.is_retired, members)):
+        elif all(map(self._roster.is_retired, members)):
             raise DeviceError("Every device keeps failing. The checkpoints are kept.")
-        if not members and self._is_news("no workers"):
-            log.info("Waiting for workers to join the scheduler.")
 
-    def _is_news(self, topic: str) -> bool:
-        news = topic not in self._said
-        self._said.add(topic)
-        return news
+    def _deliver_and_dispatch(self) -> bool:
+        """Give whether any task is still running or waiting."""
+        self._queue.deliver_finished()
+        has_work = self._dispatch() or bool(self._roster.busy())
+        self._publish(list(self._roster.members.values()))
+        if has_work:
+            self._require_workers()
+        elif not self._said_empty:
+            self._queue.say_empty(self._waits)
+        self._said_empty = not has_work
+        return has_work
+
+    def _pause(self) -> None:
+        """Wait a moment, or until a worker ends its task."""
+        if futures := [member.future for member in self._roster.busy()]:
+            with suppress(TimeoutError, CancelledError):
+                wait(futures, timeout=0.2, return_when="FIRST_COMPLETED")
+        else:
+            self._settings.stop.sleep(0.05)
 
     def _work_through(self) -> None:
-        due = 0.0
+        next_poll = 0.0
         while True:
-            self._setup.stop.raise_if_requested()
-            if self._collect() or time.monotonic() >= due:
-                if time.monotonic() >= due:
-                    self._muster()
-                    due = time.monotonic() + POLL_SECONDS
-                self._queue.deliver_finished()
-                left = self._dispatch()
-                self._publish(running=True)
-                if left or self._futures():
-                    self._require_workers()
-                    self._said.discard("empty")
-                elif self._is_news("empty"):
-                    self._queue.say_empty(self._waits)
-                    if not self._waits:
-                        return self._queue.end()
-            if futures := self._futures():
-                with suppress(TimeoutError, CancelledError):
-                    wait(futures, timeout=0.2, return_when="FIRST_COMPLETED")
-            else:
-                self._setup.stop.sleep(0.05)
+            self._settings.stop.raise_if_requested()
+            some_ended = self._collect()
+            poll_due = time.monotonic() >= next_poll
+            if poll_due:
+                self._update_roster()
+                next_poll = time.monotonic() + POLL_SECONDS
+            if some_ended or poll_due:
+                has_work = self._deliver_and_dispatch()
+                if not has_work and not self._waits:
+                    self._queue.raise_if_work_is_left()
+                    return
+            self._pause()
 
     def run(self) -> None:
         client = self._client
         try:
-            self._muster()
+            self._update_roster()
             for member in self._roster.members.values():
                 if member.unfit:
                     raise StorageError(
                         f"The {member} {member.unfit}. Every worker needs prp {__version__}, and "
                         "the work folder at the same path, on storage with working locks."
                     )
-            client.register_plugin(Keeper(heeds_signals=client.cluster is not None))
+            client.register_plugin(Keeper(catches_signals=client.cluster is not None))
             client.forward_logging("prp", logging.INFO)
             try:
                 self._work_through()
             finally:
-                self._publish(running=False)
-                if client.status == "running":  # the plugin's end has every task saved
-                    client.unregister_worker_plugin(Keeper.name)
+                self._publish([])
+                if client.status == "running":
+                    client.unregister_worker_plugin(Keeper.name)  # this saves every task
         except OSError as error:
             raise DeviceError(
                 f"The scheduler is out of reach ({error}). The same command goes on."

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +14,30 @@ from distributed import WorkerPlugin, get_worker
 
 from prp.backends import Options, choose_device, list_devices
 from prp.errors import DeviceError, PrpError
-from prp.files.outcome import read_outcome
 from prp.files.worktodo import WorkFile
-from prp.queue.runner import choose_for, compute
-from prp.running.order import Order
-from prp.running.task import Settings, Setup
+from prp.queue.onetask import compute
+from prp.running.settings import Settings
 from prp.system.processors import usable_cores
 from prp.system.stopping import Stop, Stopped
 from prp.version import __version__
+from prp.worktypes.table import find_lines, waiting_outcome
+from prp.worktypes.task import Assignment
 
-SAVING_SECONDS = 30
+SAVING_SECONDS = 30  # how long a closing worker waits for its task to be saved
 
 
 class Keeper(WorkerPlugin):
-    """Has the task saved when its worker closes, or when a new coordinator replaces this plugin."""
+    """Stops and saves the task when its worker closes, or a new coordinator replaces the plugin."""
 
     name = "prp"
 
-    def __init__(self, heeds_signals: bool) -> None:
-        self._heeds_signals = heeds_signals
+    def __init__(self, catches_signals: bool) -> None:
+        self._catches_signals = catches_signals
 
     def setup(self, worker: Any) -> None:
         self.stop, self.computing = Stop(), threading.Lock()
         logging.getLogger("prp").setLevel(logging.INFO)
-        if self._heeds_signals:  # Ctrl-C reaches the coordinator's own workers too
+        if self._catches_signals:  # Ctrl-C reaches the coordinator's own workers too
             self._signals = self.stop.on_signals()
             self._signals.__enter__()
 
@@ -49,16 +49,18 @@ class Keeper(WorkerPlugin):
 
 @dataclass(frozen=True)
 class Survey:
+    """What a worker says about itself when it joins."""
+
     name: str
     host: str
     cores: int
-    gpus: dict[str, str]  # selector and name
+    gpus: dict[str, str]  # the name of each, by its selector
     wish: str | None  # the device that the worker's environment names, or "cpu"
-    problem: str | None
+    problem: str | None  # why it can take no work
 
 
 def _storage_problem(locked: list[Path]) -> str | None:
-    """The coordinator holds a lock on each of these files."""
+    """Check that this worker sees these files, and the locks that the coordinator holds on them."""
     for path in locked:
         folder = path.parent.parent
         try:
@@ -66,7 +68,7 @@ def _storage_problem(locked: list[Path]) -> str | None:
                 return f"does not see the work folder at {folder}"
             with filelock.FileLock(path, timeout=0):
                 return f"does not see the locks in {folder}, which keep a task from running twice"
-        except filelock.Timeout:
+        except filelock.Timeout:  # as it should be
             if not os.access(path.parent, os.W_OK):
                 return f"cannot write to {folder}"
         except OSError as error:
@@ -75,31 +77,39 @@ def _storage_problem(locked: list[Path]) -> str | None:
 
 
 def survey(locked: list[Path], version: str, options: Options, dask_worker: Any) -> Survey:
-    devices = [] if options.backend in ("cpu", "bigint") else list_devices()
+    devices = [] if options.on_host else list_devices()
     gpus = {device.selector: device.name for device in devices if device.is_gpu}
     problem = _storage_problem(locked) if version == __version__ else f"has prp {__version__}"
     wish = os.environ.get("PRP_DEVICE") or None
-    if options.backend not in ("cpu", "bigint") and wish not in (None, "cpu"):
+    if not options.on_host and wish not in (None, "cpu"):
         try:
             named = choose_device(Options(device=wish))
             wish = named.selector if named else None
         except PrpError:
             problem = f"has no device {wish}, which its PRP_DEVICE names"
-    return Survey(str(dask_worker.name), socket.gethostname(), usable_cores(), gpus, wish, problem)
+    return Survey(
+        name=str(dask_worker.name),
+        host=socket.gethostname(),
+        cores=usable_cores(),
+        gpus=gpus,
+        wish=wish,
+        problem=problem,
+    )
 
 
-def perform(order: Order, options: Options, settings: Settings) -> bool | PrpError:
-    """Give True if the task has ended, False if this worker is to stop, or else the error."""
+def perform(assignment: Assignment, settings: Settings) -> bool | PrpError:
+    """Give True if the task has ended, False if this worker is stopping, or else the error."""
     keeper: Any = get_worker().plugins[Keeper.name]
-    setup = Setup(options, settings, keeper.stop)
-    assert order.line
+    folder, line = assignment.task_folder, assignment.line
+    assert line
     try:
-        with keeper.computing, order.store.locked():
+        with keeper.computing, folder.locked():
             keeper.stop.raise_if_requested()
-            # It may have been done elsewhere, if this worker was out of reach for a while.
-            if read_outcome(order.store.folder) or not WorkFile(order.desk.work).find(order.line):
+            # If this worker was out of reach for a while, another may have done the task.
+            work_file = WorkFile(assignment.paths.work_file)
+            if waiting_outcome(folder) or not find_lines(work_file.lines, line):
                 return True
-            return bool(compute(order, choose_for(order, setup), setup)["status"] != "stopped")
+            return compute(assignment, replace(settings, stop=keeper.stop)).status != "stopped"
     except Stopped:
         return False
     except PrpError as error:

@@ -1,0 +1,59 @@
+"""The commands that exchange savefiles with gpuOwl and PRPLL."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prp.cli.configured import Configured, run_stoppable
+from prp.cli.options import ENGINE, OUTPUT, emit, shared
+from prp.modulus import Modulus, parse_exponent, with_prime_exponent
+from prp.running.settings import Settings
+from prp.worktypes.transfer import run_export, run_import
+
+
+@click.command("import", cls=Configured)
+@click.argument("file", type=Path)
+@shared(*ENGINE, *OUTPUT)
+def import_(file: Path, **given: Any) -> int:
+    """Take over a test from a savefile of gpuOwl or PRPLL."""
+
+    def command(settings: Settings) -> int:
+        moved = run_import(file, given["folder"], settings)
+        flags = " --ll" if moved.kind == "ll" else ""
+        text = (
+            f"{Modulus(moved.exponent)} is at iteration {moved.iterations}, with {moved.residues} "
+            f"proof residues. `prp test {moved.exponent}{flags}` goes on."
+        )
+        emit(moved, given["as_json"], text)
+        return 0
+
+    return run_stoppable(given, command)
+
+
+@click.command(cls=Configured)
+@click.argument("p")
+@click.option("--ll", is_flag=True, help="Take the Lucas-Lehmer test, if there is a PRP test too.")
+@click.option(
+    "--format",
+    "program",
+    type=click.Choice(["prpll", "gpuowl"]),
+    default="prpll",
+    help="The program that is to go on. Default: prpll.",
+)
+@click.option("--to", type=Path, metavar="FOLDER", help="Its work folder. Default: this one.")
+@shared(*ENGINE, *OUTPUT)
+def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:
+    """Write a test's state as a savefile of PRPLL or gpuOwl."""
+
+    def command(settings: Settings) -> int:
+        modulus, folder = with_prime_exponent(parse_exponent(p)), given["folder"]
+        moved = run_export(modulus, folder, settings, ll=ll, program=program, target=to or folder)
+        text = f"Wrote {moved.file} at iteration {moved.iterations}"
+        emit(moved, given["as_json"], f"{text}, and {moved.residues} proof residues.")
+        return 0
+
+    return run_stoppable(given, command)
+
+
+COMMANDS = (import_, export)

@@ -1,0 +1,56 @@
+"""JSON records: each is one object with a `version`, in the shape of a dataclass."""
+
+import json
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, TypeAlias, TypeVar
+
+import msgspec
+
+from prp.system.disk import explaining, replace_file
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+# A duration, or a moment since 1970. The limit is within the calendar of every system.
+Time: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=2**34)]
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+# msgspec checks the shapes, but the text goes through `json`. A work line or a user's name may
+# hold bytes that are not UTF-8, and only `json` can write those and read them back.
+
+
+def _encode(version: int, record: object) -> bytes:
+    fields = {"version": version, **msgspec.to_builtins(record)}
+    return json.dumps(fields, indent=1).encode() + b"\n"
+
+
+def write_record(path: Path, version: int, record: object) -> None:
+    replace_file(path, [_encode(version, record)])
+
+
+def write_disposable_record(path: Path, version: int, record: object) -> None:
+    """Write a record that no work depends on: do not wait for the disk, and ignore a failure."""
+    draft = path.with_name(f"{path.name}.new")
+    with suppress(OSError):
+        draft.write_bytes(_encode(version, record))
+        draft.replace(path)
+
+
+def read_record(path: Path, version: int, shape: type[T], advice: str = "") -> T | None:
+    """Give None if the file is missing. If it is damaged, give None and a warning."""
+    with explaining("read", path):
+        try:
+            data = path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+    try:
+        fields = json.loads(data)
+        if not isinstance(fields, dict) or fields.pop("version", None) != version:
+            raise ValueError(f"it is not in format {version}")
+        return msgspec.convert(fields, shape, str_keys=True)
+    except (RecursionError, ValueError, msgspec.ValidationError) as error:
+        log.warning(f"Ignoring %s, which is damaged: %s. {advice}".rstrip(), path, error)
+        return None

@@ -1,0 +1,80 @@
+"""Compute one assignment. The command line, the queue and a cluster's workers all do it here."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from prp.backends import Backend, choose_backend
+from prp.errors import PrpError
+from prp.files.heartbeat import HeartbeatWriter
+from prp.files.logfile import logging_to
+from prp.queue.delivery import deliver_waiting
+from prp.running.driver import Driver
+from prp.running.progress import Progress
+from prp.running.settings import Settings
+from prp.system.disk import make_folder
+from prp.units import require_count
+from prp.worktypes.summary import Summary
+from prp.worktypes.task import Assignment
+
+log = logging.getLogger(__name__)
+
+
+def _choose_backend(assignment: Assignment, settings: Settings) -> Backend:
+    modulus = assignment.task.modulus
+    require_count(settings.shift, "--shift", 0, modulus.exponent - 1)
+    least_length = assignment.line.least_length if assignment.line else 0
+    return choose_backend(modulus, settings.options, least_length=least_length)
+
+
+def compute(assignment: Assignment, settings: Settings, backend: Backend | None = None) -> Summary:
+    """Run the task. The caller holds the lock on its folder.
+
+    Unless the summary's status is "stopped", an outcome then waits there for delivery.
+    """
+    task, folder = assignment.task.with_inputs(assignment.paths.folder), assignment.task_folder
+    backend = backend or _choose_backend(assignment, settings)
+    heartbeat = HeartbeatWriter(folder.path, str(task), str(backend))
+
+    def on_progress(progress: Progress) -> None:
+        heartbeat.update(progress.stage, progress.iteration, progress.total, progress.ms_per_iter)
+        settings.report(progress)
+
+    with heartbeat.running():
+        log.info("Working on the %s.", task)
+        driver = Driver(backend, replace(settings, on_progress=on_progress), folder)
+        return task.run(assignment, driver)
+
+
+@contextmanager
+def keeping_a_log(folder: Path) -> Iterator[None]:
+    """Copy messages to prp.log, and also the error that ends the command."""
+    make_folder(folder)
+    with logging_to(folder):
+        try:
+            yield
+        except PrpError as error:
+            log.error("%s", error)
+            raise
+
+
+def log_if_stopped(summary: Summary) -> None:
+    if summary.status == "stopped":
+        log.info("Stopped at iteration %d. The same command goes on.", summary.iterations)
+
+
+def compute_and_deliver(assignment: Assignment, settings: Settings) -> Summary:
+    """Run a task that was given on the command line, or through the API."""
+    backend = _choose_backend(assignment, settings)  # refuses bad input before anything is written
+    folder = assignment.task_folder
+    with folder.locked(), keeping_a_log(folder.work_folder):
+        earlier = deliver_waiting(folder, settings.stop)
+        if earlier and earlier.task == assignment.task.key:
+            return earlier.summary
+        make_folder(folder.path)  # a delivery removes it
+        summary = compute(assignment, settings, backend)
+        deliver_waiting(folder, settings.stop)
+        log_if_stopped(summary)
+        return summary

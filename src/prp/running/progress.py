@@ -1,0 +1,18 @@
+"""How far a computation is, as it is reported to the user and to callers of the API."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`stage` is empty during a test itself. Otherwise it names the step, such as "proof"."""
+
+    exponent: int
+    iteration: int
+    total: int
+    ms_per_iter: float
+    stage: str = ""
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.total - self.iteration) * self.ms_per_iter / 1000

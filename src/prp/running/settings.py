@@ -1,0 +1,57 @@
+"""What one command gives to each of its tasks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from prp.algorithms.bounds import require_bounds
+from prp.algorithms.proof import MAX_POWER
+from prp.backends import Options
+from prp.errors import InputError
+from prp.running.progress import Progress
+from prp.system.stopping import Stop
+from prp.units import require_count
+
+BLOCKS = (200, 400, 500, 1000)  # the Gerbicz blocks with which PRPLL can take over a test
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    options: Options = field(default_factory=Options)  # the hardware
+
+    # These mean what the flags of the same names do.
+    iters: int | None = None
+    stop_after: int | None = None
+    shift: int | None = None
+    cross_check: bool = False
+    proof: int | None = None
+    proof_disk: int | None = None
+    block: int | None = None
+    log: int | None = None
+    b1: int | None = None
+    b2: int | None = None
+    memory: int | None = None
+    user: str | None = None
+    computer: str | None = None
+
+    # These connect a task to the process that runs it.
+    stop: Stop = field(default_factory=Stop)
+    on_progress: Callable[[Progress], None] | None = None
+    # A task that must wait calls fill_wait(is_over), to have the device do other work meanwhile.
+    fill_wait: Callable[[Callable[[], bool]], None] | None = None
+
+    def __post_init__(self) -> None:
+        require_count(self.iters, "--iters", 0, 2**63)
+        require_count(self.stop_after, "--stop-after", 1, 2**63)
+        require_count(self.proof, "--proof", 0, MAX_POWER)
+        require_count(self.log, "--log", 1, 2**63)
+        require_bounds(self.b1, self.b2)
+        if self.block not in (None, *BLOCKS):
+            raise InputError(f"--block {self.block} is not one of {', '.join(map(str, BLOCKS))}.")
+        if self.cross_check and self.options.on_host:
+            raise InputError(
+                "--cross-check compares OpenCL with the CPU. Use --backend gpu, or omit it."
+            )
+
+    def report(self, progress: Progress) -> None:
+        if self.on_progress:
+            self.on_progress(progress)

@@ -1,0 +1,100 @@
+"""A Cert: the squarings that are left of someone's proof, from PrimeNet's start value."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from prp.algorithms.base import State
+from prp.algorithms.fermat import Fermat
+from prp.errors import InputError
+from prp.files.cert import cert_path, read_cert_start
+from prp.files.outcome import write_outcome
+from prp.files.results import Fields
+from prp.files.workline import LineParts
+from prp.modulus import res64
+from prp.running.computation import resume
+from prp.running.driver import Driver
+from prp.system.stopping import Stopped
+from prp.worktypes.summary import Summary, common_fields
+from prp.worktypes.task import Assignment, Task, WorkLine
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertResult(Summary):
+    status: Literal["done", "stopped"]
+    res64: str
+    proof: None = None  # so that a Cert has all the JSON keys of a test
+    sha3_hash: str | None = None
+
+    def verdict(self) -> str:
+        found = f"has the Cert hash {self.sha3_hash}"
+        if self.status == "stopped":
+            found = f"stopped at iteration {self.iterations}"
+        return f"{found}: res64 {self.res64}, backend {self.backend}"
+
+
+def _sha3_hash(last: State) -> str:
+    """PrimeNet wants the digest written as a little-endian number."""
+    return hashlib.sha3_256(last.modulus.to_bytes(last.residue)).digest()[::-1].hex()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cert(Task):
+    kind = "cert"
+    title = "Cert"
+    summary_type = CertResult
+    goes_first = True  # it is short, and someone else's result waits for it
+
+    squarings: int = 0
+    start: int = field(default=0, compare=False, repr=False)  # set by `with_inputs`
+
+    @classmethod
+    def parse(cls, line: LineParts) -> WorkLine:
+        """Cert=k,b,n,c,squarings"""
+        line.require_form((5,), factors=False, bounds=False)
+        modulus, squarings = line.modulus, line.whole(4)
+        if not 0 < squarings <= modulus.exponent:
+            raise InputError(f"A Cert of {modulus} cannot have {squarings} squarings.")
+        return WorkLine.of(line, cls(modulus, squarings=squarings))
+
+    @property
+    def total_iterations(self) -> int:
+        return self.squarings
+
+    def key_fields(self) -> Fields:
+        return {"squarings": self.squarings}
+
+    def with_inputs(self, work_folder: Path) -> Self:
+        return replace(self, start=read_cert_start(work_folder, self.modulus))
+
+    def run(self, assignment: Assignment, driver: Driver) -> CertResult:
+        start = Fermat.start_from(self.modulus, self.start)
+        history = driver.folder.history
+        computation = resume(Fermat, history, driver.settings, start=start, total=self.squarings)
+        with suppress(Stopped):
+            assignment.finish(computation, driver)
+        summary = CertResult(
+            status="stopped",
+            iterations=computation.latest.iteration,
+            res64=res64(computation.latest.residue),
+            resumed_from=computation.resumed_from,
+            **common_fields(driver, self.factors),
+        )
+        if not computation.done:
+            return summary
+
+        last = computation.checked
+        summary = replace(summary, status="done", sha3_hash=_sha3_hash(last))
+        fields = {
+            "worktype": "Cert",
+            "exponent": self.modulus.exponent,
+            "sha3-hash": summary.sha3_hash,
+            "squarings": self.squarings,
+        }
+        outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
+        # AutoPrimeNet would use this start value again, for the next Cert of the same number.
+        outcome.leftovers = [cert_path(assignment.paths.folder, self.modulus).name]
+        write_outcome(driver.folder.path, outcome)
+        return summary

@@ -1,0 +1,64 @@
+"""What the user is told when a task ends or stops. Its fields are the keys of the JSON output."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from prp.files.crosschecks import read_cross_checks
+from prp.modulus import Modulus
+from prp.running.driver import Driver
+from prp.units import counted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(ABC):
+    exponent: int
+    kind: str
+    status: str  # "stopped", or a verdict that depends on the kind
+    iterations: int
+    resumed_from: int
+    backend: str
+    device: str
+    ring: str
+    length: int
+    errors: int
+    known_factors: list[str]
+    # An outcome.json from release 0.1.0 lacks these two.
+    cross_checks: int = 0
+    last_cross_check: str | None = None
+
+    @abstractmethod
+    def verdict(self) -> str:
+        """Give the words that follow the number's name, such as "is prime (P): res64 ..."."""
+
+    def final_line(self) -> str:
+        name = Modulus(self.exponent).cofactor_name(self.known_factors)
+        checks = describe_checks(self.errors, self.cross_checks, self.last_cross_check)
+        return ", ".join([f"{name} {self.verdict()}", *checks])
+
+
+def describe_checks(errors: int, cross_checks: int, last_cross_check: str | None) -> list[str]:
+    """Give a phrase for each count that is not zero."""
+    phrases = []
+    if errors:
+        phrases.append(f"{counted(errors, 'error')} corrected")
+    if cross_checks:
+        phrases.append(f"{counted(cross_checks, 'cross-check')} passed (last {last_cross_check})")
+    return phrases
+
+
+def common_fields(driver: Driver, known_factors: tuple[str, ...]) -> dict[str, Any]:
+    """Give the fields of a Summary that every kind of work fills in the same way."""
+    cross_checks = read_cross_checks(driver.folder.path)
+    return {
+        "exponent": driver.folder.modulus.exponent,
+        "kind": driver.folder.kind,
+        "backend": driver.info.backend,
+        "device": driver.info.device,
+        "ring": driver.info.ring,
+        "length": driver.info.length,
+        "errors": driver.errors.total(),
+        "known_factors": list(known_factors),
+        "cross_checks": cross_checks.count,
+        "last_cross_check": cross_checks.last_as_text,
+    }

@@ -1,0 +1,78 @@
+"""The table of work types, and the reading of work lines and outcomes through it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from prp.errors import InputError
+from prp.files import outcome
+from prp.files.taskfolder import TaskFolder
+from prp.files.workline import is_comment, split_line
+from prp.worktypes.cert import Cert
+from prp.worktypes.factoring import Factoring
+from prp.worktypes.primality import LucasTest, PrpTest
+from prp.worktypes.summary import Summary
+from prp.worktypes.task import Task, WorkLine
+
+# Each kind of work, and the keywords of its work lines.
+WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
+    PrpTest: ("prp", "prpdc"),
+    LucasTest: ("test", "doublecheck", "advancedtest"),
+    Factoring: ("pfactor", "pminus1"),
+    Cert: ("cert",),
+}
+
+BY_KIND = {work_type.kind: work_type for work_type in WORK_TYPES}
+_BY_KEYWORD = {word: work_type for work_type, words in WORK_TYPES.items() for word in words}
+
+
+@dataclass(frozen=True)
+class BadLine:
+    """A line of a work file that prp cannot run."""
+
+    text: str
+    reason: str
+
+
+@lru_cache(maxsize=2**17)  # the work files are read again for each task
+def parse_line(text: str) -> WorkLine | BadLine | None:
+    """Give None for a comment."""
+    text = text.strip().lstrip("\ufeff")
+    if is_comment(text):
+        return None
+    try:
+        line = split_line(text)
+        work_type = _BY_KEYWORD.get(line.keyword.lower())
+        if work_type is None:
+            raise InputError(f"prp does not do work of the kind {line.keyword[:20]}.")
+        return work_type.parse(line)
+    except InputError as error:
+        return BadLine(text, str(error))
+
+
+def parse_lines(texts: Iterable[str]) -> list[WorkLine | BadLine]:
+    """Parse a work file, leaving out its comments."""
+    return [line for line in map(parse_line, texts) if line]
+
+
+def find_lines(texts: Iterable[str], wanted: WorkLine) -> list[tuple[int, WorkLine]]:
+    """List the lines that hold the same task, each with its index.
+
+    The assignment ID need not match, since AutoPrimeNet may add one during a run. Lines in which
+    it does match come first.
+    """
+    exponent = str(wanted.task.modulus.exponent)
+    found = []
+    for index, text in enumerate(texts):
+        if exponent in text:  # far quicker than parsing each line of a long file
+            line = parse_line(text)
+            if isinstance(line, WorkLine) and line.task == wanted.task:
+                found.append((index, line))
+    return sorted(found, key=lambda pair: pair[1].aid != wanted.aid)
+
+
+def waiting_outcome(folder: TaskFolder) -> outcome.Outcome[Summary] | None:
+    """Read the outcome in a task's folder, if it has one of a kind that this release knows."""
+    if folder.kind not in BY_KIND:
+        return None
+    return outcome.read_outcome(folder.path, BY_KIND[folder.kind].summary_type)

@@ -1,0 +1,162 @@
+"""A Task says what to compute. An Assignment adds where it came from, and where its result goes."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from prp.files import results
+from prp.files.outcome import Outcome
+from prp.files.results import Fields
+from prp.files.taskfolder import TaskFolder
+from prp.files.workline import LineParts
+from prp.files.workpaths import WorkPaths
+from prp.modulus import Modulus, require_factors, with_prime_exponent
+from prp.running.computation import Computation
+from prp.running.driver import Driver
+from prp.running.watchers import AutoPrimeNetReport, CheckLog, InterimLog
+from prp.worktypes.summary import Summary
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """Each kind of work is a subclass. Tasks that are equal give the same result."""
+
+    kind: ClassVar[str]  # its name in folders and in JSON
+    title: ClassVar[str]  # its name in messages
+    summary_type: ClassVar[type[Summary]]
+    goes_first: ClassVar[bool] = False  # whether it comes before the other lines of a work file
+
+    modulus: Modulus
+    factors: tuple[str, ...] = ()  # those already known
+
+    def __post_init__(self) -> None:
+        with_prime_exponent(self.modulus.exponent)
+        require_factors(self.modulus, self.factors)
+
+    def __str__(self) -> str:
+        return f"{self.title} of {self.modulus.cofactor_name(self.factors)}"
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, line: LineParts) -> "WorkLine":
+        """Give the meaning of a work line of this kind, or raise InputError with the reason."""
+
+    @property
+    @abstractmethod
+    def total_iterations(self) -> int:
+        """What `prp status` measures progress against, or 0 if only the run itself can tell."""
+
+    @abstractmethod
+    def run(self, assignment: "Assignment", driver: Driver) -> Summary:
+        """Compute until the task is done or stopped. If it is done, also write its outcome."""
+
+    def with_inputs(self, work_folder: Path) -> Self:
+        """Read any file that the task starts from, or raise InputError if it cannot start."""
+        return self
+
+    def error_counts(self, errors: Counter[str]) -> dict[str, int]:
+        """Give the `errors` field of the result line."""
+        return {"gerbicz": 0, **errors}
+
+    def key_fields(self) -> Fields:
+        """Give the fields of a subclass that tell its tasks apart."""
+        return {}
+
+    @property
+    def key(self) -> str:
+        """The text by which outcome.json names its task.
+
+        Stored outcomes are recognised by it, so these fields and their order must not change.
+        """
+        fields: Fields = {
+            "kind": self.kind,
+            "p": self.modulus.exponent,
+            "factors": self.factors,
+            "squarings": 0,
+            "b1": 0,
+            "b2": 0,
+            "b2_start": 0,
+            "bits": None,
+            "saved": 0.0,
+            "least_length": 0,
+        }
+        return json.dumps(fields | self.key_fields())
+
+    def folder_in(self, work_folder: Path) -> TaskFolder:
+        return TaskFolder(work_folder, self.kind, self.modulus)
+
+
+@dataclass(frozen=True)
+class WorkLine:
+    """A line of a work file that prp can run."""
+
+    text: str
+    task: Task
+    aid: str | None  # PrimeNet's assignment ID
+    least_length: int = 0  # of the FFT
+    # For a test that needs P-1 first, `task` is the P-1. Without a factor, this line replaces it.
+    then: "WorkLine | None" = None
+
+    @staticmethod
+    def of(line: LineParts, task: Task) -> "WorkLine":
+        return WorkLine(line.text, task, line.aid, line.least_length)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Task
+    paths: WorkPaths
+    line: WorkLine | None = None  # None for a task from the command line
+    takes_over: bool = False  # whether to go on from gpuOwl's or PRPLL's savefiles
+
+    @staticmethod
+    def from_line(line: WorkLine, paths: WorkPaths) -> "Assignment":
+        return Assignment(line.task, paths, line, takes_over=True)
+
+    @property
+    def task_folder(self) -> TaskFolder:
+        return self.task.folder_in(self.paths.folder)
+
+    def relative(self, path: Path) -> str:
+        """Give a path as an outcome stores it."""
+        try:
+            return os.path.relpath(path.resolve(), self.paths.folder.resolve())
+        except ValueError:  # it is on another drive
+            return str(path.resolve())
+
+    def finish(self, computation: Computation, driver: Driver) -> None:
+        """Run one of the task's computations, and report it to the user and to AutoPrimeNet."""
+        computation.watchers.append(CheckLog(computation))
+        # Stage 2's product depends on the pairing, so its interim residues compare with nothing.
+        if driver.settings.log and computation.latest.kind != "stage2":
+            computation.watchers.append(InterimLog(computation, driver.settings.log))
+        if self.line:
+            computation.watchers.append(AutoPrimeNetReport(computation, self.paths, driver.errors))
+        driver.finish(computation)
+
+    def result_fields(self, own_fields: Fields, driver: Driver, shift: int = 0) -> Fields:
+        """Add the fields that every result line has to those of one kind of work."""
+        fields = dict(own_fields)
+        if self.task.factors:
+            fields["known-factors"] = list(self.task.factors)
+        fields["fft-length"] = driver.info.length
+        fields["shift-count"] = shift
+        fields["error-code"] = results.error_code(driver.errors)
+        fields["errors"] = self.task.error_counts(driver.errors)
+        settings = driver.settings
+        return fields | results.sender_fields(settings.user, settings.computer, self.paths.layout)
+
+    def outcome(self, summary: Summary, result_fields: Fields) -> Outcome[Summary]:
+        """With no `result_fields`, there is to be no result line."""
+        return Outcome(
+            task=self.task.key,
+            summary=summary,
+            fields=result_fields,
+            results=self.relative(self.paths.results_file),
+            work=self.paths.work_file.name if self.line else None,
+            work_line=self.line.text if self.line else None,
+        )

@@ -12,6 +12,8 @@ import prp
 from prp.cli import display
 from prp.diagnostics import selftest
 
+pytestmark = pytest.mark.quick
+
 P = COMPOSITE
 
 

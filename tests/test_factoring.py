@@ -69,6 +69,7 @@ def test_factors_at_exactly_their_bounds(backend, row):
     assert str(factor) in outcome["factors"] and result_lines()[0]["factors"] == outcome["factors"]
 
 
+@pytest.mark.quick
 def test_the_published_stage_1():
     assert len(exponent_bits(9973, 1000)) == 1453
     ran = run_cli("factor", 9973, "--b1", "1K", "--b2", "30K", "--backend", "cpu")
@@ -78,6 +79,7 @@ def test_the_published_stage_1():
     assert (line["worktype"], line["status"], line["b1"]) == ("P-1", "F", 1000) and "b2" not in line
 
 
+@pytest.mark.quick
 def test_the_published_stage_2_goes_on_from_a_saved_stage_1():
     ran = run_cli("factor", P, "--b1", 100, "--b2", 100, "--backend", "cpu")
     assert "(100.00%): res64 1888f3c46bfb4b18" in ran.err
@@ -303,6 +305,7 @@ def kinds():
     return [(line["worktype"], line["status"], line["exponent"]) for line in result_lines()]
 
 
+@pytest.mark.quick
 def test_a_factor_ends_an_assignment_and_else_the_test_follows():
     write_work(
         f"B1=100,B2=200;PRP=N/A,1,2,{P},-1,20,2",

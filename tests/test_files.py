@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import os
 import re
 import shutil
@@ -26,6 +27,8 @@ import prp
 from prp.files import logfile
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
+
+pytestmark = pytest.mark.quick
 
 P = COMPOSITE
 
@@ -175,3 +178,23 @@ def test_the_log_is_dated_prompt_and_bounded(monkeypatch):
         prp.test(P, BIGINT)
     logs = list(Path().glob("prp.log*"))
     assert len(logs) <= 2 and all(path.stat().st_size < 1200 for path in logs)
+
+
+def test_a_log_that_another_process_has_rotated_is_begun_anew():
+    script = (
+        "import logging, pathlib; from prp.files import logfile; logfile.MAX_BYTES = 50\n"
+        "with logfile.logging_to(pathlib.Path()): logging.getLogger('prp').info('the second')"
+    )
+    with logfile.logging_to(Path()):
+        logging.getLogger("prp").info("the first")
+        subprocess.run([sys.executable, "-c", script], check=True)
+        logging.getLogger("prp").info("the third")
+    assert re.findall(r"the (\w+)", Path("prp.log.1").read_text()) == ["first"]
+    assert re.findall(r"the (\w+)", Path("prp.log").read_text()) == ["second", "third"]
+
+
+def test_a_log_that_cannot_be_written_gets_one_warning():
+    Path("prp.log").mkdir()
+    ran = run_cli("test", 61)
+    assert ran.status == 0 and ran.err.count("Cannot write prp.log") == 1
+    assert result_lines()[0]["status"] == "P"

@@ -35,6 +35,8 @@ from prp.reference import BigintEngine
 from prp.running.settings import Settings
 from prp.worktypes import proving
 
+pytestmark = pytest.mark.quick
+
 P = COMPOSITE
 MD5_9973 = "d5c8a31d169630170f1ba67b24b39160"
 
@@ -219,6 +221,16 @@ def test_a_signal_while_proving_stops_and_resumes(monkeypatch, step):
     assert ran.status == 143 and not Path("proof").exists() and not Path("results.txt").exists()
     result = prp.test(P, BIGINT)
     assert result.resumed_from == P and proof_holds(result.proof)
+
+
+def test_verification_shows_progress_but_logs_no_checks():
+    seen = []
+    made = prp.test(P, BIGINT, proof=1, on_progress=seen.append).proof
+    verification = [progress for progress in seen if progress.stage == "verification"]
+    assert {progress.total for progress in verification} == {(P + 1) // 2}
+    assert verification[-1].iteration == (P + 1) // 2
+    assert Path("prp.log").read_text().endswith(f"Verifying the proof of M{P}.\n")
+    assert "checked at" not in run_cli("verify", made, "--backend", "bigint").err
 
 
 def test_residues_in_format_1_open():

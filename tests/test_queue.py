@@ -45,6 +45,7 @@ def exponents(folder="."):
     return [line["exponent"] for line in result_lines(folder)]
 
 
+@pytest.mark.quick
 def test_a_mixed_queue():
     Path("M13.cert").write_bytes(b"\5\0")
     write_work(
@@ -117,6 +118,7 @@ def test_an_outcome_in_format_1_is_delivered():
         (None, None, None),
     ],
 )
+@pytest.mark.quick
 def test_edits_during_a_run(edited, left, aid):
     work = Path("worktodo.txt")
     write_work(f"PRP={P}")
@@ -201,6 +203,7 @@ def test_a_pool_feeds_an_instance():
     assert not Path("pool/worktodo.txt").read_text()
 
 
+@pytest.mark.quick
 def test_prplls_layout_and_progress():
     write_work(f"PRP={P}", name="worktodo-0.txt")
     write_work("Test=7", name="worktodo-1.txt")
@@ -250,6 +253,7 @@ def test_finish_dates_follow_the_queue(monkeypatch):
     ]
 
 
+@pytest.mark.quick
 def test_status_of_a_folder_running_or_not():
     write_work(f"PRP={AID},1,2,{P},-1", "Test=9973", "ECM=1")
     run_cli("test", 127, "--iters", 60)

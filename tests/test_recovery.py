@@ -3,19 +3,24 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from support import (
+    BIGINT,
     COMPOSITE,
+    FIXTURES,
     PRIME,
     at_iteration,
     checkpoints,
+    copy_fixture,
     editing_kernels,
     final_res64,
     flip,
@@ -50,6 +55,7 @@ def assert_recovered(result, ll=False, errors=1):
 
 @both_engines
 @pytest.mark.parametrize("iteration", [1, 19, 20, 21, 2000, P - 1, P, P + 1])
+@pytest.mark.quick
 def test_a_flipped_bit_is_caught_anywhere(options, iteration):
     with at_iteration(iteration, rewrite(flip, "_x")):
         assert_recovered(prp.test(P, options))
@@ -152,6 +158,7 @@ def test_a_length_that_is_too_tight_is_left_for_good(monkeypatch, p):
     assert (result.res64, result.errors) == (final_res64(p), first.errors)
 
 
+@pytest.mark.quick
 def test_a_repeated_failure_moves_to_the_safe_variant_and_stays():
     def only_when_fused(test):
         if test._engine.variant.fused:
@@ -205,9 +212,11 @@ def test_wrong_unchecked_work_is_dropped_on_resuming():
     assert_recovered(prp.test(P, CPU))
 
 
+@pytest.mark.quick
 def test_the_cross_check_runs_at_the_start_and_then_by_the_clock(monkeypatch):
     ran = run_cli("test", P, "--backend", "gpu", "--cross-check", "--iters", 100)
     assert ran.status == 0 and ran.err.count("the CPU agrees with 100 iterations") == 1
+    assert "1 cross-check passed (last 2" in ran.out
     assert crosscheck.INTERVAL_SECONDS <= 3600
     monkeypatch.setattr(crosscheck, "INTERVAL_SECONDS", 0)
     begin = crosscheck.CrossCheck.begin
@@ -217,8 +226,22 @@ def test_the_cross_check_runs_at_the_start_and_then_by_the_clock(monkeypatch):
         self.helper._messenger.join()
 
     monkeypatch.setattr(crosscheck.CrossCheck, "begin", begin_and_wait)
-    ran = run_cli("test", P, "--backend", "gpu", "--cross-check", "--iters", 140)
+    ran = run_cli("test", P, "--backend", "gpu", "--cross-check", "--iters", 140, "--json")
     assert "from iteration 100" in ran.err and "from iteration 120" in ran.err
+    assert ran.outcome["cross_checks"] == 1 + ran.err.count("the CPU agrees")
+    shown = run_cli("status", "--json").outcome
+    assert all(shown[key] == ran.outcome[key] for key in ("cross_checks", "last_cross_check"))
+
+
+def test_a_count_of_cross_checks_in_format_1_reaches_status_and_the_outcome():
+    copy_fixture("release-0.1.0/prp")
+    shutil.copy(FIXTURES / "crosschecks-1.json", f"checkpoints/M{P}-prp/crosschecks.json")
+    last = f"{datetime.fromtimestamp(1798214596):%Y-%m-%d %H:%M}"
+    assert f"3 cross-checks passed (last {last})" in run_cli("status").out
+    result = prp.test(P, BIGINT)
+    assert (result.cross_checks, result.last_cross_check) == (3, last)
+    result = prp.test(P, BIGINT)
+    assert (result.cross_checks, result.last_cross_check) == (0, None)
 
 
 def test_a_cross_check_mismatch_counts_as_an_error_and_is_reported():
@@ -231,7 +254,9 @@ def test_a_cross_check_mismatch_counts_as_an_error_and_is_reported():
         mock.patch.object(GpuEngine, "square", skip_once),
         mock.patch.object(pace.Pace, "slice", 100),
     ):
-        assert_recovered(prp.test(P, prp.Options(backend="gpu"), cross_check=True))
+        result = prp.test(P, prp.Options(backend="gpu"), cross_check=True)
+    assert_recovered(result)
+    assert result.cross_checks == 1  # only the one after the retry
     (report,) = Path().glob("prp-check-*.txt")
     assert "Kernel source:" in report.read_text()
     assert result_lines()[-1]["errors"]["mismatch"] == 1

@@ -16,9 +16,12 @@ from support import COMPOSITE, at_iteration, checkpoints, final_res64, hex64, pr
 import prp
 from prp.backends import Backend
 from prp.files import history
+from prp.modulus import parse_exponent
 from prp.running import attempt
 from prp.system import stopping
 from prp.system.helper import Helper
+
+pytestmark = pytest.mark.quick
 
 P = COMPOSITE
 SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -146,6 +149,15 @@ def test_a_helper_process_does_not_outlive_a_killed_parent():
             if helper.status() == psutil.STATUS_ZOMBIE:
                 raise psutil.NoSuchProcess(helper.pid)
             time.sleep(0.05)
+
+
+def test_a_helper_process_keeps_the_traceback_of_an_error():
+    explained, unexpected = Helper(partial(parse_exponent, "x")), Helper(partial(parse_exponent, 7))
+    with pytest.raises(prp.InputError, match="not an exponent") as raised:
+        explained.result()
+    assert "in parse_exponent" in raised.value.__notes__[0]
+    with pytest.raises(prp.DeviceError, match=r"(?s)status 1.*in parse_exponent.*AttributeError"):
+        unexpected.result()
 
 
 def test_python_callers_get_their_interrupt_after_the_save():

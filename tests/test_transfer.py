@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import (
+    BIGINT,
     hex64,
     ll_residue,
     prp_residue,
@@ -19,8 +20,10 @@ from support import (
 
 import prp
 
+pytestmark = pytest.mark.quick
+
 P, K = 9973, 5000
-BIGINT = ("--backend", "bigint", "--json")
+ON_BIGINT = ("--backend", "bigint", "--json")
 
 
 def words(value):
@@ -72,7 +75,7 @@ def test_each_format_imports_and_finishes(form):
     ll = form.startswith("LL")
     imported = run_cli("import", "saved", "--backend", "cpu", "--json").outcome
     assert imported["res64"] == ("3edc6bf7436f0a2c" if ll else "b780b152ecf74278")
-    result = prp.test(P, prp.Options(backend="bigint"), ll=ll)
+    result = prp.test(P, BIGINT, ll=ll)
     assert result.res64 == ("18157db4bc99e72a" if ll else "36ea61ae9ebcde07")
     assert (result.resumed_from, result.errors) == (K, 2 * (form == "PRP 13"))
 
@@ -108,14 +111,14 @@ def test_the_published_shift():
 )
 def test_a_bad_savefile_is_refused(content):
     put("saved", content)
-    ran = run_cli("import", "saved", *BIGINT)
+    ran = run_cli("import", "saved", *ON_BIGINT)
     assert ran.status == 2 and "saved" in ran.err and not list(Path().glob("checkpoints/*/"))
 
 
 def test_import_does_not_go_back():
-    prp.test(P, prp.Options(backend="bigint"), iters=6000)
+    prp.test(P, BIGINT, iters=6000)
     put("saved", prp_13())
-    assert run_cli("import", "saved", *BIGINT).status == 2
+    assert run_cli("import", "saved", *ON_BIGINT).status == 2
 
 
 @pytest.mark.parametrize("crc_first", [True, False])
@@ -138,8 +141,8 @@ def test_run_takes_over_a_test_with_its_proof_and_leaves_the_originals(crc_first
 
 
 def test_export_runs_on_to_a_block_and_gives_the_published_savefile():
-    run_cli("test", P, "--block", 1000, "--iters", 4321, "--proof", 4, "--shift", 5, *BIGINT)
-    made = run_cli("export", P, "--to", "out", *BIGINT).outcome
+    run_cli("test", P, "--block", 1000, "--iters", 4321, "--proof", 4, "--shift", 5, *ON_BIGINT)
+    made = run_cli("export", P, "--to", "out", *ON_BIGINT).outcome
     header, body = Path(f"out/{P}/{P}-000005000.prp").read_bytes().split(b"\n", 1)
     assert header.startswith(
         b"OWL PRP 13 N=1*2^9973-1 k=5000 block=1000 res64=b780b152ecf74278 err=0 "
@@ -148,18 +151,18 @@ def test_export_runs_on_to_a_block_and_gives_the_published_savefile():
     assert hex64(int.from_bytes(body[4:], "little")) == "c911c151d6a6b45e"
     x = words(prp_residue(P, 4987))
     assert made["residues"] == 8 and Path(f"out/{P}/proof/4987").read_bytes() == crc(x) + x
-    made = run_cli("export", P, "--format", "gpuowl", *BIGINT).outcome
+    made = run_cli("export", P, "--format", "gpuowl", *ON_BIGINT).outcome
     assert Path(made["file"]).read_bytes() == savefiles()["PRP 12"]
     assert Path(f"{P}/proof/4987").read_bytes() == x + crc(x)
 
 
 def test_ll_exports_without_its_shift():
-    run_cli("test", P, "--ll", "--shift", 1234, "--iters", K, *BIGINT)
-    assert run_cli("export", P, *BIGINT).status == 0
+    run_cli("test", P, "--ll", "--shift", 1234, "--iters", K, *ON_BIGINT)
+    assert run_cli("export", P, *ON_BIGINT).status == 0
     header, body = Path(f"ll-{P}/{P}-000005000.ll").read_bytes().split(b"\n", 1)
     s = words(ll_residue(P, K))
     assert header.startswith(b"OWL LL 13 N=1*2^9973-1 k=5000 time=") and body == crc(s) + s
-    run_cli("export", P, "--format", "gpuowl", *BIGINT)
+    run_cli("export", P, "--format", "gpuowl", *ON_BIGINT)
     assert Path(f"{P}/{P}.ll.owl").read_bytes() == savefiles()["LL 1"]
 
 

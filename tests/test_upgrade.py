@@ -18,6 +18,8 @@ from support import (
     run_cli,
 )
 
+pytestmark = pytest.mark.quick
+
 P = COMPOSITE
 
 
@@ -72,5 +74,6 @@ def test_an_undelivered_result_is_delivered_and_not_computed_again(fixture, comm
     outcome = finish(f"undelivered-{fixture}", command)
     assert outcome[key] == value
     assert outcome["backend"] == "cpu"  # the release's run, since this one has big integers
+    assert (outcome["cross_checks"], outcome["last_cross_check"]) == (0, None)
     if fixture == "line":
         assert proof_holds(f"proof/{P}-1.proof")

@@ -23,6 +23,7 @@ def assert_verdict(p, backend, ll):
 
 
 @both_tests
+@pytest.mark.quick
 def test_every_small_exponent(ll):
     for p in filter(gmpy2.is_prime, range(2, 620)):
         assert_verdict(p, "bigint", ll)
@@ -73,6 +74,7 @@ def test_ll_takes_a_random_shift():
 
 
 @both_tests
+@pytest.mark.quick
 def test_any_engine_and_length_resumes_at_any_iteration(ll):
     p, done = COMPOSITE, 0
     for iterations, options in (

@@ -25,6 +25,8 @@ from prp.worktypes.primality import LucasTest, PrpTest
 from prp.worktypes.table import parse_line
 from prp.worktypes.task import WorkLine
 
+pytestmark = pytest.mark.quick
+
 M9973 = Modulus(9973)
 COFACTOR = PrpTest(Modulus(6883), ("1885943", "2043031664890199"))
 

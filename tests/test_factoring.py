@@ -18,6 +18,7 @@ from support import (
     final_res64,
     flip,
     killed_at_step,
+    posix_only,
     result_lines,
     rewrite,
     run_cli,
@@ -326,6 +327,7 @@ def test_a_factor_ends_an_assignment_and_else_the_test_follows():
     assert result_lines()[5]["exponent"] == 1063
 
 
+@posix_only
 def test_a_kill_at_each_step_never_repeats_the_factoring():
     for nth in itertools.count():
         folder = Path(f"kill-{nth}")

@@ -23,6 +23,7 @@ from support import (
     final_res64,
     flip,
     killed_at_step,
+    posix_only,
     proof_holds,
     result_lines,
     rewrite,
@@ -68,6 +69,7 @@ def test_with_no_work_the_file_is_named():
 
 
 @pytest.mark.parametrize("copies", [1, 2])
+@posix_only
 def test_a_kill_at_each_step_gives_exactly_one_result(copies):
     Path("start").mkdir()
     write_work(*["PRP=N/A,1,2,29,-1"] * copies, "# kept", name="start/worktodo.txt")

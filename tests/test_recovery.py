@@ -1,9 +1,9 @@
 """Errors in the arithmetic: each is caught, counted and undone, or ends the run clearly."""
 
 import json
-import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -204,7 +204,7 @@ def test_frequent_round_off_errors_move_on_even_if_none_repeats():
 def test_wrong_unchecked_work_is_dropped_on_resuming():
     def spoil_and_stop(test):
         rewrite(flip, "_x")(test)
-        os.kill(os.getpid(), 15)
+        signal.raise_signal(signal.SIGTERM)
 
     with at_iteration(1010, spoil_and_stop):
         assert run_cli("test", P, "--backend", "cpu").status == 128 + 15

@@ -11,7 +11,16 @@ from unittest import mock
 
 import psutil
 import pytest
-from support import COMPOSITE, at_iteration, checkpoints, final_res64, hex64, prp_residue, run_cli
+from support import (
+    COMPOSITE,
+    at_iteration,
+    checkpoints,
+    final_res64,
+    hex64,
+    posix_only,
+    prp_residue,
+    run_cli,
+)
 
 import prp
 from prp.backends import Backend
@@ -173,6 +182,7 @@ def test_python_callers_get_their_interrupt_after_the_save():
     assert prp.test(P).resumed_from == 1000
 
 
+@posix_only
 def test_a_real_process_stops_on_a_real_signal():
     command = [sys.executable, "-m", "prp", "test", "859433", "--backend", "cpu"]
     with subprocess.Popen(

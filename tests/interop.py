@@ -102,7 +102,8 @@ def _load_autoprimenet(path, layout):
 
 def _autoprimenet(path, layout):
     module, log = _load_autoprimenet(path, layout), logging.getLogger("autoprimenet")
-    tag, flags = "-0" * (layout == "prpll"), ("--layout", layout, "--user", 'J "Ü"', "--proof", 2)
+    tag = "-0" if layout == "prpll" else ""
+    flags = ("--layout", layout, "--user", 'J "Ü"', "--proof", 2)
     Path("M9973.cert").write_bytes((3).to_bytes(1247, "little"))
     lines = [
         *(f"{keyword}={AID},1,2,{p},-1,70,0" for keyword, p in (("PRP", 4423), ("PRPDC", 4441))),

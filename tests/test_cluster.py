@@ -103,7 +103,8 @@ def comparable(folder):
 
 def test_a_mixed_queue_survives_the_kill_of_a_worker_and_then_of_the_coordinator(start):
     Path("alone").mkdir()
-    mixed_queue("alone"), mixed_queue(".")
+    mixed_queue("alone")
+    mixed_queue(".")
     address, workers = start_cluster(start, 3)
     flags = ("run", "--backend", "bigint", "--proof", 3)
     first = start("prp", *flags, "--scheduler", address)
@@ -252,8 +253,12 @@ def test_each_worker_gets_a_card_or_a_share_of_the_cores(options, wishes, bound)
 @pytest.mark.parametrize(
     "flags",
     [
-        *("--workers 0", "--workers many", "--workers 2 --scheduler x", "--workers 2 -iters 5"),
-        *("--scheduler nonsense://127.0.0.1:1", "--scheduler 127.0.0.1:1 --tls-key missing"),
+        "--workers 0",
+        "--workers many",
+        "--workers 2 --scheduler x",
+        "--workers 2 -iters 5",
+        "--scheduler nonsense://127.0.0.1:1",
+        "--scheduler 127.0.0.1:1 --tls-key missing",
     ],
 )
 def test_bad_cluster_options(flags):

@@ -104,9 +104,8 @@ def test_the_published_chance():
 @pytest.mark.parametrize("buffers", [4, 120])
 def test_chosen_bounds_beat_a_grid(buffers):
     def cost(b1, b2):
-        return 1.44 * b1 + (
-            b2 > b1 and choose_pairing(b1, b2, buffers, COSTS).seconds(b1, b2, COSTS)
-        )
+        stage_2 = choose_pairing(b1, b2, buffers, COSTS).seconds(b1, b2, COSTS) if b2 > b1 else 0
+        return 1.44 * b1 + stage_2
 
     def gain(b1, b2):
         return bounds.chance(130_000_001, 77, b1, b2) * 1.336 * 130e6 - cost(b1, b2)
@@ -252,8 +251,18 @@ def test_known_factors_are_divided_out():
 @pytest.mark.parametrize(
     "flags",
     [
-        *("--b1 1", "--b1 0", "--b1 -5", "--b1 x", "--b1 1.5", "--b1 100 --b2 50", "--b1 1e12"),
-        *("--b2 1e15", "--bits -1", "--bits nan", "--tests-saved -1", "--memory lots"),
+        "--b1 1",
+        "--b1 0",
+        "--b1 -5",
+        "--b1 x",
+        "--b1 1.5",
+        "--b1 100 --b2 50",
+        "--b1 1e12",
+        "--b2 1e15",
+        "--bits -1",
+        "--bits nan",
+        "--tests-saved -1",
+        "--memory lots",
     ],
 )
 def test_senseless_bounds_are_refused(flags):

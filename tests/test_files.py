@@ -36,7 +36,8 @@ P = COMPOSITE
 @pytest.mark.parametrize("ll", [False, True])
 def test_a_work_folder_in_format_1_resumes(ll):
     copy_fixture("format-1")
-    ran = run_cli("test", 9973, "--backend", "cpu", "--json", *["--ll"] * ll)
+    flags = ["--ll"] if ll else []
+    ran = run_cli("test", 9973, "--backend", "cpu", "--json", *flags)
     # From the GIMPS test vectors, computed with GMP.
     assert ran.outcome["res64"] == ("18157db4bc99e72a" if ll else "36ea61ae9ebcde07")
     assert (ran.outcome["resumed_from"], ran.outcome["errors"]) == (5000, 0 if ll else 2)

@@ -79,9 +79,8 @@ def test_the_published_proof():
 def test_published_verdicts(p, factors, status, res64, res2048):
     prp.test(p, prp.Options(backend="cpu"), factors=factors)
     (line,) = result_lines()
-    assert (line["status"], line["res64"]) == (status, res64) and line["res2048"].startswith(
-        res2048
-    )
+    assert (line["status"], line["res64"]) == (status, res64)
+    assert line["res2048"].startswith(res2048)
     assert line["residue-type"] == (5 if factors else 1)
     assert line.get("known-factors", []) == list(map(str, factors))
 

@@ -57,11 +57,12 @@ def assert_exact_resume(ran, number, ll=False):
 @pytest.mark.parametrize("ll", [False, True])
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_while_iterating(number, ll, backend):
+    flags = ["--ll"] if ll else []
     with (
         mock.patch("prp.running.pace.Pace.slice", 7),
         at_iteration(1003, lambda test: signal.raise_signal(number)),
     ):
-        ran = run_cli("test", P, "--backend", backend, "--json", *["--ll"] * ll)
+        ran = run_cli("test", P, "--backend", backend, "--json", *flags)
     assert ran.outcome["iterations"] == 1007
     assert checkpoints() and checkpoints("*.unchecked")
     assert_exact_resume(ran, number, ll)

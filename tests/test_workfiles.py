@@ -147,11 +147,14 @@ def test_a_mangled_line_never_raises_or_names_a_number_that_it_does_not_hold():
 @pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\r\n", "\n", "\r"]])
 @pytest.mark.parametrize("last", ["test=13", "; the end"])
 def test_only_the_finished_lines_leave_the_file(encoding, endings, last):
-    lines = ["[Worker #1]", "PRP=11", "# café", "", "  prp = 1,2,7,-1 ", "[Worker #2]", last]
-    lines = [line + endings[i % len(endings)] * (line != last) for i, line in enumerate(lines)]
+    lines = ["[Worker #1]", "PRP=11", "# café", "", "  prp = 1,2,7,-1 ", "[Worker #2]"]
+    lines = [line + endings[i % len(endings)] for i, line in enumerate(lines)]
+    lines.append(last)  # with no ending
     Path("worktodo.txt").write_bytes("".join(lines).encode(encoding))
     assert run_queue().status == 0
-    assert [line["exponent"] for line in result_lines()] == [11, 7, 13][: 2 + ("=" in last)]
+    assert [line["exponent"] for line in result_lines()] == (
+        [11, 7, 13] if "=" in last else [11, 7]
+    )
     kept = "".join(line for line in lines if "=" not in line)
     assert Path("worktodo.txt").read_bytes() == kept.encode(encoding)
 
@@ -207,7 +210,8 @@ def test_gpuowls_flags(where):
     write_work(f"PRP={PRIME}")
     if where == "config":
         Path("config.txt").write_bytes(f"# mine\r\n{FLAGS}\r\n-use X".encode("utf-16"))
-    ran = run_cli(*["run"] * (where != "alone"), *FLAGS.split() * (where != "config"), "--json")
+    command = {"config": "run", "after run": f"run {FLAGS}", "alone": FLAGS}[where]
+    ran = run_cli(*command.split(), "--json")
     (line,) = result_lines()
     assert (line["user"], line["computer"], line["proof"]["power"]) == ("me", "box", 8)
     assert ran.outcome["backend"] == "gpu" and ran.err.count("has no meaning") == 1
@@ -242,7 +246,7 @@ def test_iters_block_and_log_have_their_usual_meaning():
     ],
 )
 def test_fft_specs(spec, length):
-    assert translate(["-fft", spec], {}, set()) == [["--length", length]] * bool(length)
+    assert translate(["-fft", spec], {}, set()) == ([["--length", length]] if length else [])
 
 
 @pytest.mark.parametrize("config", ["-proof x", "-proof", "stray", '-user "open', "--nonsense 1"])

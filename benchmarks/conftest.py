@@ -7,7 +7,9 @@ FIGURES = []
 
 def pytest_addoption(parser):
     parser.addoption("--prpll", metavar="PATH", help="time this PRPLL binary too")
-    parser.addoption("--mlucas", metavar="PATH", action="append", default=[], help="likewise")
+    parser.addoption(
+        "--mlucas", metavar="PATH", action="append", default=[], help="time this Mlucas binary too"
+    )
     parser.addoption("--prpll-use", metavar="K=V,...", help="the options that PRPLL's -tune chose")
 
 
@@ -24,7 +26,7 @@ def gpu():
 
 @pytest.fixture
 def measure(benchmark, request):
-    """Run something once that gives a dict of figures, and record those."""
+    """Give a function that runs a measurement once, and records its dict of figures."""
 
     def run(function):
         figures = benchmark.pedantic(function, rounds=1)

@@ -21,9 +21,12 @@ from prp.modulus import Modulus, res64
 
 def wrong_rows(options, rows):
     """Run one test through all of its rows."""
-    p, algorithm = int(rows[0]["exponent"]), Fermat if rows[0]["kind"] == "prp" else Lucas
-    engine = choose_backend(Modulus(p), options).open()
-    test = algorithm(engine, algorithm.start(Modulus(p), 1000, p // 3 if algorithm is Lucas else 0))
+    modulus = Modulus(int(rows[0]["exponent"]))
+    engine = choose_backend(modulus, options).open()
+    if rows[0]["kind"] == "prp":
+        test = Fermat(engine, Fermat.start(modulus, block=1000))
+    else:
+        test = Lucas(engine, Lucas.start(modulus, block=1000, shift=modulus.exponent // 3))
     wrong = []
     for row in sorted(rows, key=lambda row: int(row["iterations"])):
         test.advance(int(row["iterations"]) - test.iteration)
@@ -68,7 +71,7 @@ if __name__ == "__main__":
             partial(wrong_rows, Options(backend=wanted.backend, ring=wanted.ring)), tests[::-1]
         )
         wrong = list(itertools.chain.from_iterable(found))
-    print(
-        *wrong, f"{sum(map(len, tests))} rows of {len(tests)} tests, {len(wrong)} wrong", sep="\n"
-    )
+    for row in wrong:
+        print(row)
+    print(f"{sum(map(len, tests))} rows of {len(tests)} tests, {len(wrong)} wrong")
     sys.exit(bool(wrong))

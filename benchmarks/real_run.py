@@ -1,5 +1,6 @@
-"""Time a stretch of a real `prp test`, and watch its memory."""
+"""Time a stretch of a real `prp test`, watch its memory, and check what was timed."""
 
+import math
 import re
 import shutil
 import subprocess
@@ -8,45 +9,87 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 import prp
+from prp.files.taskfolder import TaskFolder
 from prp.running.pace import SAVE_SECONDS, choose_block
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Stretch:
     ms_per_iter: float
     host_share: float  # of one core
     length: int
+    errors: int  # found by the Gerbicz check, which covers the whole stretch
+    cross_checks: int
 
 
-def real_run(p, options, seconds=6.0, **task):
-    """Include the check's multiplications, and a check and save at their real interval."""
+class Mark(NamedTuple):
+    iteration: int
+    wall_seconds: float
+    host_seconds: float
+
+
+def real_run(p, options, seconds=6.0, **test_options):
+    """The time includes the check's multiplications, and a share of one check and save."""
     speed = prp.bench(p, options, iters=p.bit_length() + 30).ms_per_iter / 1000
     marks = []
 
     def mark(progress):
-        marks.append((progress.iteration, time.perf_counter(), time.process_time()))
+        marks.append(Mark(progress.iteration, time.perf_counter(), time.process_time()))
 
     block = choose_block(p, speed)
-    end = 1000 * -(-(3 * block + int(seconds / speed)) // 1000)
+    end = 1000 * math.ceil((3 * block + seconds / speed) / 1000)
     with tempfile.TemporaryDirectory() as folder:
-        result = prp.test(p, options, iters=end, folder=folder, on_progress=mark, **task)
+        result = prp.test(p, options, iters=end, folder=folder, on_progress=mark, **test_options)
         ended = time.perf_counter()
-    assert not result.errors
-    # Every start is checked after two blocks. The run's last check stands for the later ones.
-    steady = [one for one in marks if 2 * block < one[0] < end]
-    iterations, wall, host = (b - a for a, b in zip(steady[0], steady[-1], strict=True))
-    per_iteration = wall / iterations
-    check = ended - steady[-1][1] - (end - steady[-1][0]) * per_iteration
-    interval = min(SAVE_SECONDS / per_iteration, p / 8)
-    return Stretch(1000 * (per_iteration + check / interval), host / wall, result.length)
+    assert result.iterations == end
+    # Leave out the early check that follows every start, after two blocks.
+    first, *_, last = (one for one in marks if 2 * block < one.iteration < end)
+    wall_seconds = last.wall_seconds - first.wall_seconds
+    per_iteration = wall_seconds / (last.iteration - first.iteration)
+    # The run's last check stands for those of a whole test, spread over their real interval.
+    check_seconds = ended - last.wall_seconds - (end - last.iteration) * per_iteration
+    check_interval = min(SAVE_SECONDS / per_iteration, p / 8)
+    return Stretch(
+        ms_per_iter=1000 * (per_iteration + check_seconds / check_interval),
+        host_share=(last.host_seconds - first.host_seconds) / wall_seconds,
+        length=result.length,
+        errors=result.errors,
+        cross_checks=result.cross_checks,
+    )
+
+
+def checked_res64(p, options, iterations):
+    """Give the res64 of 3^(2^iterations), from a run that passes the Gerbicz check.
+
+    Its checkpoints stay in the current folder, so a later call goes on from them.
+    """
+    result = prp.test(p, options, iters=iterations, proof=0)
+    assert (result.iterations, result.errors) == (iterations, 0)
+    return result.res64
+
+
+def errors_in_saved_tests(options, work_folder="."):
+    """Check the work that each stopped test has saved, and give each one's count of errors."""
+    counts = []
+    for folder in TaskFolder.all_in(Path(work_folder)):
+        if reached := folder.history.reached():
+            p, ll = folder.modulus.exponent, folder.kind == "ll"
+            result = prp.test(p, options, ll=ll, iters=reached, folder=work_folder)
+            assert result.resumed_from == reached
+            counts.append(result.errors)
+    return counts
 
 
 def peak_mib():
-    """Give this process's peak since the last call, on Linux. ru_maxrss counts a parent's too."""
+    """Give this process's peak memory since the last call. This needs Linux.
+
+    ru_maxrss would not do: it cannot be reset, and starts from the parent's peak.
+    """
     kib = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
     Path("/proc/self/clear_refs").write_text("5")
     return int(kib) / 1024
@@ -54,9 +97,9 @@ def peak_mib():
 
 @contextmanager
 def device_memory():
-    """Yield a list that then holds the peak MiB, by the driver's count and so with its overhead.
+    """Give a list, which afterwards holds the GPU's peak memory in MiB.
 
-    Nothing else may be using the card.
+    The figure is the driver's, so it includes the driver's own. Nothing else may use the card.
     """
     if not shutil.which("nvidia-smi"):
         pytest.skip("only NVIDIA's tool is known here")

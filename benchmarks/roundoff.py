@@ -2,7 +2,7 @@
 
     python benchmarks/roundoff.py --backend cpu --up-to 1M
 
-It fails if any length reaches 0.4. The limits in prp/rings/ come from this. For an exact
+It fails if any length reaches 0.4. The limits in transform/rings/ come from this. For an exact
 ring it prints the largest sum, as a share of the modulus.
 """
 
@@ -26,9 +26,8 @@ def worst_roundoff(backend, ring, count, length):
     chosen = choose_backend(
         Modulus(1009), Options(backend=backend, threads=1, ring=ring.name), tuned=False
     )
-    engine = chosen.open(
-        Plan(Modulus(p), length, ring)
-    )  # the longest lengths are only reached after errors
+    # The plan is made here, because prp chooses its longest lengths only after errors.
+    engine = chosen.open(Plan(Modulus(p), length, ring))
     x = engine.load(Modulus(p).dense_residue(seed=p))
     engine.square(x, count if length <= 20 * 2**20 else count // 10)
     try:

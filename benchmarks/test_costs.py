@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from real_run import device_memory, real_run
+from real_run import checked_res64, device_memory, errors_in_saved_tests, real_run
 
 import prp
 
@@ -34,6 +34,7 @@ def backend(request):
 
 
 def start_and_stop(backend, kind, iteration, environment=None):
+    """Run a test in a new process, and stop it once it has reached an iteration."""
     command = [sys.executable, "-c", CHILD, str(P), backend, kind]
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
@@ -52,12 +53,14 @@ def test_cold_start(measure, backend, tmp_path):
     caches = ("PRP_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
     cold = os.environ | {name: str(tmp_path / name) for name in caches}
     measure(lambda: start_and_stop(backend, "prp", 1, cold))
+    assert errors_in_saved_tests(prp.Options(backend=backend)) == [0]
 
 
 @pytest.mark.parametrize("kind", ["prp", "ll"])
 def test_warm_start_and_stop_after_a_check(measure, backend, kind):
     prp.bench(P, prp.Options(backend=backend), iters=1)
     measure(lambda: start_and_stop(backend, kind, 450 if backend == "cpu" else 4500))
+    assert errors_in_saved_tests(prp.Options(backend=backend)) == [0]
 
 
 def test_device_memory(gpu, measure):
@@ -67,6 +70,7 @@ def test_device_memory(gpu, measure):
         return {"peak MiB": used[0]}
 
     measure(run)
+    assert errors_in_saved_tests(prp.Options(backend="gpu")) == [0]
 
 
 def test_cross_check(gpu, measure):
@@ -76,6 +80,7 @@ def test_cross_check(gpu, measure):
         prp.bench(P, prp.Options(backend="cpu"), iters=1)
         plain = real_run(P, prp.Options(backend="gpu"), seconds=7)
         crossed = real_run(P, prp.Options(backend="gpu"), seconds=7, cross_check=True)
+        assert (plain.errors, crossed.errors, crossed.cross_checks) == (0, 0, 1)
         return {"host share": plain.host_share, "slowdown": crossed.ms_per_iter / plain.ms_per_iter}
 
     measure(compare)
@@ -83,10 +88,12 @@ def test_cross_check(gpu, measure):
 
 @pytest.mark.parametrize("p", [1257787, 6972593, 77936863])
 def test_two_cores_with_one_busy(measure, p):
+    results = []
+
     def compare():
-        times = [
-            prp.bench(p, prp.Options(backend="cpu", threads=n)).ms_per_iter for n in (1, None) * 3
-        ]
+        for threads in (1, None) * 3:
+            results.append(prp.bench(p, prp.Options(backend="cpu", threads=threads)))
+        times = [result.ms_per_iter for result in results]
         one, default = statistics.median(times[::2]), statistics.median(times[1::2])
         return {"default over one thread": default / one}
 
@@ -100,3 +107,5 @@ def test_two_cores_with_one_busy(measure, p):
         finally:
             hog.kill()
             own.cpu_affinity(cpus)
+    for result in sorted(results, key=lambda result: result.iterations):
+        assert result.res64 == checked_res64(p, prp.Options(backend="cpu"), result.iterations)

@@ -8,7 +8,7 @@ import timeit
 import gmpy2
 import peers
 import pytest
-from real_run import real_run
+from real_run import checked_res64, real_run
 
 import prp
 from prp.modulus import Modulus
@@ -26,13 +26,25 @@ def beside(ours, peer_times):
 def test_gpu(gpu, measure, pytestconfig, p):
     binary, use = pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
     peer = [peers.prpll(binary, use, p)] if binary else []
-    measure(lambda: beside(real_run(p, prp.Options(backend="gpu"), seconds=3), peer))
+
+    def compare():
+        ours = real_run(p, prp.Options(backend="gpu"), seconds=3)
+        assert ours.errors == 0
+        return beside(ours, peer)
+
+    measure(compare)
 
 
 def test_gpu_m31m61(gpu, measure, pytestconfig):
     p, binary, use = 136279841, pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
     peer = [peers.prpll(binary, use, p, peers.PRPLL_M31M61)] if binary else []
-    measure(lambda: beside(real_run(p, prp.Options(backend="gpu", ring="m31m61"), seconds=3), peer))
+
+    def compare():
+        ours = real_run(p, prp.Options(backend="gpu", ring="m31m61"), seconds=3)
+        assert ours.errors == 0
+        return beside(ours, peer)
+
+    measure(compare)
 
 
 @pytest.mark.parametrize("p", [6972593, 77936863])
@@ -41,6 +53,7 @@ def test_cpu_m61_against_gmp(measure, p):
         x = gmpy2.mpz(Modulus(p).dense_residue(seed=1))
         gmp = 1000 * min(timeit.repeat(lambda: Modulus(p).reduce(x * x), number=1, repeat=10))
         ours = real_run(p, prp.Options(backend="cpu", ring="m61", threads=1), seconds=3)
+        assert ours.errors == 0
         return beside(ours, [gmp])
 
     measure(compare)
@@ -52,15 +65,17 @@ def test_cpu_m61_against_gmp(measure, p):
 def test_cpu(measure, pytestconfig, p, threads):
     if threads > usable_cpus():
         pytest.skip("too few cores")
-    binaries, options = (
-        pytestconfig.getoption("mlucas"),
-        prp.Options(backend="cpu", threads=threads),
-    )
+    binaries = pytestconfig.getoption("mlucas")
+    options = prp.Options(backend="cpu", threads=threads)
     timers = [peers.fastest_mlucas(binaries, p, threads)] if binaries else []
 
     def take_turns():
         """A shared processor's speed drifts, so give the median of five pairs of runs."""
-        pairs = [beside(real_run(p, options, seconds=3), [t() for t in timers]) for _ in range(5)]
+        pairs = []
+        for _ in range(5):
+            ours = real_run(p, options, seconds=3)
+            assert ours.errors == 0
+            pairs.append(beside(ours, [time_peer() for time_peer in timers]))
         pairs.sort(key=lambda pair: pair.get("ratio", pair["ms/iter"]))
         return pairs[2] | {"ratios": " ".join(f"{pair.get('ratio', 0):.2f}" for pair in pairs)}
 
@@ -72,7 +87,9 @@ def test_gpu_has_no_cliffs(gpu, measure):
         costs = []
         for step in range(30):
             p = int(gmpy2.next_prime(int(50e6 * 7 ** (step / 29))))
-            costs.append(prp.bench(p, iters=1000).ms_per_iter * 1e9 / (p * math.log(p)))
+            result = prp.bench(p, iters=1000)
+            assert result.res64 == checked_res64(p, prp.Options(), 1000)
+            costs.append(result.ms_per_iter * 1e9 / (p * math.log(p)))
         jumps = [max(a / b, b / a) - 1 for a, b in itertools.pairwise(costs)]
         return {"largest jump": max(jumps), "ps per p ln p": " ".join(f"{c:.4f}" for c in costs)}
 
@@ -85,15 +102,19 @@ def test_bench_agrees_with_the_wall_clock(request, measure, backend):
     if backend == "gpu":
         request.getfixturevalue("gpu")
     p, extra = (6972593, 20_000) if backend == "cpu" else (77936863, 100_000)
+    options = prp.Options(backend=backend)
 
     def timed(iterations):
         start = time.perf_counter()
-        result = prp.bench(p, prp.Options(backend=backend), iters=iterations)
-        return time.perf_counter() - start, result.ms_per_iter
+        result = prp.bench(p, options, iters=iterations)
+        return time.perf_counter() - start, result
 
     def compare():
         timed(30)
-        (short, _), (long, reported) = timed(30), timed(30 + extra)
-        return {"reported over wall": reported * extra / 1000 / (long - short)}
+        short_seconds, _ = timed(30)
+        long_seconds, result = timed(30 + extra)
+        assert result.res64 == checked_res64(p, options, 30 + extra)
+        reported_seconds = result.ms_per_iter * extra / 1000
+        return {"reported over wall": reported_seconds / (long_seconds - short_seconds)}
 
     measure(compare)

@@ -6,8 +6,10 @@ import hashlib
 import io
 import itertools
 import json
+import logging
 import os
 import random
+import shutil
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -16,8 +18,9 @@ from unittest import mock
 
 import gmpy2
 import numpy as np
+import pytest
 
-from prp import cli
+from prp import Options, cli
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.modulus import Modulus
@@ -25,6 +28,10 @@ from prp.transform.plan import MIN_BITS, Plan, max_exponent
 from prp.transform.rings import FP64
 
 PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kernel builds
+AID = "0123456789ABCDEF0123456789ABCDEF"  # an assignment ID
+BIGINT = Options(backend="bigint")
+FIXTURES = Path(__file__).parent / "fixtures"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="this needs fork or real signals")
 
 
 def hex64(value):
@@ -119,6 +126,11 @@ def result_lines(folder="."):
 
 def write_work(*lines, name="worktodo.txt"):
     Path(name).write_text("".join(f"{line}\n" for line in lines))
+
+
+def copy_fixture(name):
+    """Make the current folder a copy of a stored work folder."""
+    shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
 
 
 def run_queue(*arguments):
@@ -238,6 +250,9 @@ class FullDisk:
             file = real_open(path, mode, *args, **kwargs)
             return file if "r" in mode else Writer(file)
 
+        def opening_log(handler):
+            return opening(Path(handler.baseFilename), "a", encoding=handler.encoding)
+
         def replacing(path, target):
             disk._step("rename")
             return real_replace(path, target)
@@ -248,6 +263,7 @@ class FullDisk:
 
         for owner, name, patch in (
             (Path, "open", opening),
+            (logging.FileHandler, "_open", opening_log),
             (Path, "replace", replacing),
             (os, "fsync", syncing),
         ):

@@ -16,8 +16,10 @@ import pytest
 from distributed import LocalCluster
 from support import (
     COMPOSITE,
+    FIXTURES,
     checkpoints,
     final_res64,
+    posix_only,
     result_lines,
     run_cli,
     run_queue,
@@ -26,13 +28,13 @@ from support import (
 
 import prp
 from prp.errors import DeviceError
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
 from prp.queue.cluster import connect, coordinator, worker
 from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
 
 LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def until(condition):
@@ -101,18 +103,20 @@ def comparable(folder):
 
 def test_a_mixed_queue_survives_the_kill_of_a_worker_and_then_of_the_coordinator(start):
     Path("alone").mkdir()
-    mixed_queue("alone"), mixed_queue(".")
+    mixed_queue("alone")
+    mixed_queue(".")
     address, workers = start_cluster(start, 3)
     flags = ("run", "--backend", "bigint", "--proof", 3)
-    first, store = start("prp", *flags, "--scheduler", address), Store(Path(), "prp", LONG)
-    until(lambda: store.reached() > LONG // 10)
+    first = start("prp", *flags, "--scheduler", address)
+    history = TaskFolder(Path(), "prp", Modulus(LONG)).history
+    until(lambda: history.reached() > LONG // 10)
     (victim,) = until(lambda: [w for w in workers_shown() if str(LONG) in str(w["task"])])
     workers[victim["worker"]].kill()
-    reached = store.reached()
-    until(lambda: store.reached() > reached + LONG // 7)
+    reached = history.reached()
+    until(lambda: history.reached() > reached + LONG // 7)
     first.kill()
     first.wait()
-    assert store.reached() < LONG and not workers_shown()
+    assert history.reached() < LONG and not workers_shown()
     ran = run_cli(*flags, "--scheduler", address, "--json")
     assert ran.status == 0 and not Path("worktodo.txt").read_text()
     assert next(o for o in ran.outcomes if o["exponent"] == LONG)["resumed_from"] >= reached
@@ -120,6 +124,7 @@ def test_a_mixed_queue_survives_the_kill_of_a_worker_and_then_of_the_coordinator
     assert comparable(".") == comparable("alone") and len(result_lines()) == 6
 
 
+@posix_only
 def test_a_local_cluster_keeps_to_loopback_and_saves_on_ctrl_c(start):
     write_work("PRP=216091", "Test=216091")
     run = start("prp", "run", "--backend", "bigint", "--workers", 2, start_new_session=True)
@@ -172,11 +177,11 @@ def threads_for_workers(count):
 def failing(monkeypatch, fails):
     real = worker.compute
 
-    def compute(order, backend, setup):
-        if fails(worker.get_worker().name, order.task.p):
+    def compute(assignment, settings):
+        if fails(worker.get_worker().name, assignment.task.modulus.exponent):
             raise DeviceError("The card has fallen off the bus.")
         time.sleep(0.1)
-        return real(order, backend, setup)
+        return real(assignment, settings)
 
     monkeypatch.setattr(worker, "compute", compute)
 
@@ -248,8 +253,12 @@ def test_each_worker_gets_a_card_or_a_share_of_the_cores(options, wishes, bound)
 @pytest.mark.parametrize(
     "flags",
     [
-        *("--workers 0", "--workers many", "--workers 2 --scheduler x", "--workers 2 -iters 5"),
-        *("--scheduler nonsense://127.0.0.1:1", "--scheduler 127.0.0.1:1 --tls-key missing"),
+        "--workers 0",
+        "--workers many",
+        "--workers 2 --scheduler x",
+        "--workers 2 -iters 5",
+        "--scheduler nonsense://127.0.0.1:1",
+        "--scheduler 127.0.0.1:1 --tls-key missing",
     ],
 )
 def test_bad_cluster_options(flags):

@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-import shutil
 import signal
 import time
 from pathlib import Path
@@ -12,11 +11,14 @@ import filelock
 import gmpy2
 import pytest
 from support import (
+    BIGINT,
     at_iteration,
     checkpoints,
+    copy_fixture,
     final_res64,
     flip,
     killed_at_step,
+    posix_only,
     result_lines,
     rewrite,
     run_cli,
@@ -33,14 +35,12 @@ from prp.algorithms.primes import primes_between
 from prp.algorithms.stage1 import Stage1, exponent_bits
 from prp.algorithms.stage2 import Stage2
 from prp.backends import choose_backend
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
 from prp.system.stopping import Stop, Stopped
-from prp.worktypes import factoring, memory
+from prp.worktypes import factoring, memory, search
 
-BIGINT = prp.Options(backend="bigint")
-FIXTURES = Path(__file__).parent / "fixtures"
 COSTS = Costs(1, 1.3, 5)
 P, FACTOR = 9239, "800633263"  # GIMPS's vector: B1 = 100 and the prime 101
 SMALLEST_BOUNDS = [
@@ -70,6 +70,7 @@ def test_factors_at_exactly_their_bounds(backend, row):
     assert str(factor) in outcome["factors"] and result_lines()[0]["factors"] == outcome["factors"]
 
 
+@pytest.mark.quick
 def test_the_published_stage_1():
     assert len(exponent_bits(9973, 1000)) == 1453
     ran = run_cli("factor", 9973, "--b1", "1K", "--b2", "30K", "--backend", "cpu")
@@ -79,6 +80,7 @@ def test_the_published_stage_1():
     assert (line["worktype"], line["status"], line["b1"]) == ("P-1", "F", 1000) and "b2" not in line
 
 
+@pytest.mark.quick
 def test_the_published_stage_2_goes_on_from_a_saved_stage_1():
     ran = run_cli("factor", P, "--b1", 100, "--b2", 100, "--backend", "cpu")
     assert "(100.00%): res64 1888f3c46bfb4b18" in ran.err
@@ -102,9 +104,8 @@ def test_the_published_chance():
 @pytest.mark.parametrize("buffers", [4, 120])
 def test_chosen_bounds_beat_a_grid(buffers):
     def cost(b1, b2):
-        return 1.44 * b1 + (
-            b2 > b1 and choose_pairing(b1, b2, buffers, COSTS).seconds(b1, b2, COSTS)
-        )
+        stage_2 = choose_pairing(b1, b2, buffers, COSTS).seconds(b1, b2, COSTS) if b2 > b1 else 0
+        return 1.44 * b1 + stage_2
 
     def gain(b1, b2):
         return bounds.chance(130_000_001, 77, b1, b2) * 1.336 * 130e6 - cost(b1, b2)
@@ -139,7 +140,15 @@ def test_stage_2_covers_every_prime_for_any_step_memory_and_resume_points(monkey
         costs = Costs(1, 1, rng.choice([0, 0.1, 5, 1000]))
         chosen = choose_pairing(state.iteration, 10**7, rng.choice([1, 2, 7, 60, 300]), costs)
         engine = Recorder()
-        stage = Stage2(5, b2, lambda *_, one=chosen: one, 0, lambda: None, engine, state)
+        stage = Stage2(
+            engine,
+            state,
+            h=5,
+            b2=b2,
+            buffers=0,
+            choose_pairing=lambda *_, one=chosen: one,
+            raise_if_stopped=lambda: None,
+        )
         for _ in range(rng.randint(1, 3)):
             stage.advance(min(b2 - stage.iteration, rng.randrange(1, b2)))
         state = stage.snapshot()
@@ -229,7 +238,7 @@ def test_a_gcd_of_zero_gives_only_true_factors():
 
 
 def test_a_false_factor_is_never_reported(monkeypatch):
-    monkeypatch.setattr(factoring, "new_factors", lambda *_: [800633265])
+    monkeypatch.setattr(search, "new_factors", lambda *_: [800633265])
     assert run_cli("factor", P, "--b1", 100).status == 3 and not Path("results.txt").exists()
 
 
@@ -242,8 +251,18 @@ def test_known_factors_are_divided_out():
 @pytest.mark.parametrize(
     "flags",
     [
-        *("--b1 1", "--b1 0", "--b1 -5", "--b1 x", "--b1 1.5", "--b1 100 --b2 50", "--b1 1e12"),
-        *("--b2 1e15", "--bits -1", "--bits nan", "--tests-saved -1", "--memory lots"),
+        "--b1 1",
+        "--b1 0",
+        "--b1 -5",
+        "--b1 x",
+        "--b1 1.5",
+        "--b1 100 --b2 50",
+        "--b1 1e12",
+        "--b2 1e15",
+        "--bits -1",
+        "--bits nan",
+        "--tests-saved -1",
+        "--memory lots",
     ],
 )
 def test_senseless_bounds_are_refused(flags):
@@ -296,6 +315,7 @@ def kinds():
     return [(line["worktype"], line["status"], line["exponent"]) for line in result_lines()]
 
 
+@pytest.mark.quick
 def test_a_factor_ends_an_assignment_and_else_the_test_follows():
     write_work(
         f"B1=100,B2=200;PRP=N/A,1,2,{P},-1,20,2",
@@ -316,6 +336,7 @@ def test_a_factor_ends_an_assignment_and_else_the_test_follows():
     assert result_lines()[5]["exponent"] == 1063
 
 
+@posix_only
 def test_a_kill_at_each_step_never_repeats_the_factoring():
     for nth in itertools.count():
         folder = Path(f"kill-{nth}")
@@ -332,21 +353,21 @@ def test_a_kill_at_each_step_never_repeats_the_factoring():
 @pytest.mark.parametrize(("b2", "last"), [(100, "C"), (200, "F")])
 def test_the_device_goes_on_during_a_gcd(monkeypatch, b2, last):
     """The GCD is in another process, and is held back until the next test has begun."""
-    monkeypatch.setattr(factoring, "INLINE_GCD_BITS", 0)
-    real, deadline = factoring._Gcd.done, time.monotonic() + 60
+    monkeypatch.setattr(search, "INLINE_GCD_BITS", 0)
+    real, deadline = search._Gcd.done, time.monotonic() + 60
     write_work(f"B1=100,B2={b2};PRP={P}")
     with at_iteration(500, lambda _: None) as begun:
         monkeypatch.setattr(
-            factoring._Gcd, "done", lambda gcd: (begun or time.monotonic() > deadline) and real(gcd)
+            search._Gcd, "done", lambda gcd: (begun or time.monotonic() > deadline) and real(gcd)
         )
         assert run_queue().status == 0 and begun
     assert result_lines()[-1]["status"] == last and len(result_lines()) == 1 + (last == "C")
     assert last == "F" or result_lines()[1]["res64"] == final_res64(P).upper()
-    assert not Store.all_in(Path())
+    assert not TaskFolder.all_in(Path())
 
 
 def test_the_next_line_runs_during_a_gcd(monkeypatch):
-    monkeypatch.setattr(factoring._Gcd, "done", lambda _: Path("results.txt").exists())
+    monkeypatch.setattr(search._Gcd, "done", lambda _: Path("results.txt").exists())
     write_work(f"Pminus1=1,2,{P},-1,100,200", "PRP=127")
     assert run_queue().status == 0 and kinds() == [("PRP-3", "P", 127), ("P-1", "F", P)]
 
@@ -359,7 +380,7 @@ def test_finished_runs_do_not_pile_up(monkeypatch):
 
 
 def test_both_stages_in_format_1_resume():
-    shutil.copytree(FIXTURES / "factoring-1", ".", dirs_exist_ok=True)
+    copy_fixture("factoring-1")
     results = prp.factor(9973, BIGINT, b2=1000), prp.factor(P, BIGINT, b2=5000)
     assert [(r.b1, r.resumed_from) for r in results] == [(1000, 700), (100, 800)]
     assert len(results[0].factors) == 4 and results[1].factors == [FACTOR]

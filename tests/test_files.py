@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import os
 import re
 import shutil
@@ -11,10 +12,12 @@ from pathlib import Path
 
 import pytest
 from support import (
+    BIGINT,
     COMPOSITE,
     PRIME,
     FullDisk,
     checkpoints,
+    copy_fixture,
     final_res64,
     result_lines,
     run_cli,
@@ -22,17 +25,19 @@ from support import (
 
 import prp
 from prp.files import logfile
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
+
+pytestmark = pytest.mark.quick
 
 P = COMPOSITE
-BIGINT = prp.Options(backend="bigint")
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.mark.parametrize("ll", [False, True])
 def test_a_work_folder_in_format_1_resumes(ll):
-    shutil.copytree(FIXTURES / "format-1", ".", dirs_exist_ok=True)
-    ran = run_cli("test", 9973, "--backend", "cpu", "--json", *["--ll"] * ll)
+    copy_fixture("format-1")
+    flags = ["--ll"] if ll else []
+    ran = run_cli("test", 9973, "--backend", "cpu", "--json", *flags)
     # From the GIMPS test vectors, computed with GMP.
     assert ran.outcome["res64"] == ("18157db4bc99e72a" if ll else "36ea61ae9ebcde07")
     assert (ran.outcome["resumed_from"], ran.outcome["errors"]) == (5000, 0 if ll else 2)
@@ -150,7 +155,7 @@ def test_the_result_line_has_what_submission_needs():
 
 
 def test_one_test_has_one_process_but_others_may_share_the_folder():
-    with Store(Path(), "prp", P).locked():
+    with TaskFolder(Path(), "prp", Modulus(P)).locked():
         ran = run_cli("test", P)
         assert ran.status == 4 and "Another process" in ran.err
         assert prp.test(61).status == "P"
@@ -174,3 +179,23 @@ def test_the_log_is_dated_prompt_and_bounded(monkeypatch):
         prp.test(P, BIGINT)
     logs = list(Path().glob("prp.log*"))
     assert len(logs) <= 2 and all(path.stat().st_size < 1200 for path in logs)
+
+
+def test_a_log_that_another_process_has_rotated_is_begun_anew():
+    script = (
+        "import logging, pathlib; from prp.files import logfile; logfile.MAX_BYTES = 50\n"
+        "with logfile.logging_to(pathlib.Path()): logging.getLogger('prp').info('the second')"
+    )
+    with logfile.logging_to(Path()):
+        logging.getLogger("prp").info("the first")
+        subprocess.run([sys.executable, "-c", script], check=True)
+        logging.getLogger("prp").info("the third")
+    assert re.findall(r"the (\w+)", Path("prp.log.1").read_text()) == ["first"]
+    assert re.findall(r"the (\w+)", Path("prp.log").read_text()) == ["second", "third"]
+
+
+def test_a_log_that_cannot_be_written_gets_one_warning():
+    Path("prp.log").mkdir()
+    ran = run_cli("test", 61)
+    assert ran.status == 0 and ran.err.count("Cannot write prp.log") == 1
+    assert result_lines()[0]["status"] == "P"

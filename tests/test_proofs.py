@@ -10,10 +10,12 @@ from pathlib import Path
 import gmpy2
 import pytest
 from support import (
+    BIGINT,
     COMPOSITE,
     PRIME,
     at_iteration,
     checkpoints,
+    copy_fixture,
     final_res64,
     flip,
     hex64,
@@ -30,12 +32,12 @@ from prp.algorithms import proof
 from prp.files.residues import Residues
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
-from prp.running.task import Settings
+from prp.running.settings import Settings
 from prp.worktypes import proving
 
+pytestmark = pytest.mark.quick
+
 P = COMPOSITE
-BIGINT = prp.Options(backend="bigint")
-FIXTURES = Path(__file__).parent / "fixtures"
 MD5_9973 = "d5c8a31d169630170f1ba67b24b39160"
 
 
@@ -77,9 +79,8 @@ def test_the_published_proof():
 def test_published_verdicts(p, factors, status, res64, res2048):
     prp.test(p, prp.Options(backend="cpu"), factors=factors)
     (line,) = result_lines()
-    assert (line["status"], line["res64"]) == (status, res64) and line["res2048"].startswith(
-        res2048
-    )
+    assert (line["status"], line["res64"]) == (status, res64)
+    assert line["res2048"].startswith(res2048)
     assert line["residue-type"] == (5 if factors else 1)
     assert line.get("known-factors", []) == list(map(str, factors))
 
@@ -128,7 +129,7 @@ def test_a_tiny_exponent_gets_the_power_that_it_can_have(p):
 
 def test_the_default_power_follows_the_exponent_and_the_disk():
     def power(p, **settings):
-        return proving.wanted_power(p, Settings(**settings), None)
+        return proving.wanted_power(Modulus(p), Settings(**settings), None)
 
     assert [power(p) for p in (859433, 1257787, 6972593, 77936863, 136279841)] == [0, 6, 8, 9, 8]
     assert power(136279841, proof_disk=20 * 2**30) == power(136279841, proof=10) == 10
@@ -163,7 +164,7 @@ def test_a_lost_residue_lowers_the_power(harm, index, power, while_running):
 
 def test_a_wrong_residue_with_a_good_checksum_is_not_released():
     prp.test(P, BIGINT, proof=3, iters=3000)
-    Residues(residues()[0].parent.parent, P).write(int(residues()[0].stem), 12345)
+    Residues(residues()[0].parent.parent, Modulus(P)).write(int(residues()[0].stem), 12345)
     result = prp.test(P, BIGINT)
     assert [str(f) for f in Path("proof").iterdir()] == [result.proof]
     assert result.proof.endswith("-2.proof") and proof_holds(result.proof)
@@ -221,8 +222,18 @@ def test_a_signal_while_proving_stops_and_resumes(monkeypatch, step):
     assert result.resumed_from == P and proof_holds(result.proof)
 
 
+def test_verification_shows_progress_but_logs_no_checks():
+    seen = []
+    made = prp.test(P, BIGINT, proof=1, on_progress=seen.append).proof
+    verification = [progress for progress in seen if progress.stage == "verification"]
+    assert {progress.total for progress in verification} == {(P + 1) // 2}
+    assert verification[-1].iteration == (P + 1) // 2
+    assert Path("prp.log").read_text().endswith(f"Verifying the proof of M{P}.\n")
+    assert "checked at" not in run_cli("verify", made, "--backend", "bigint").err
+
+
 def test_residues_in_format_1_open():
-    shutil.copytree(FIXTURES / "proof-1", ".", dirs_exist_ok=True)
+    copy_fixture("proof-1")
     assert prp.test(9973, BIGINT).resumed_from == 2000
     assert result_lines()[0]["proof"]["md5"] == MD5_9973
 
@@ -306,6 +317,6 @@ def test_a_cert_without_a_sound_start_waits(content):
 
 
 def test_a_cert_in_format_1_resumes():
-    shutil.copytree(FIXTURES / "cert-1", ".", dirs_exist_ok=True)
+    copy_fixture("cert-1")
     outcome = run_queue("--json").outcome
     assert (outcome["resumed_from"], outcome["sha3_hash"][:16]) == (30, "9fe66b9074b547b9")

@@ -13,14 +13,17 @@ from pathlib import Path
 
 import pytest
 from support import (
+    AID,
     COMPOSITE,
     PRIME,
     FullDisk,
     at_iteration,
     checkpoints,
+    copy_fixture,
     final_res64,
     flip,
     killed_at_step,
+    posix_only,
     proof_holds,
     result_lines,
     rewrite,
@@ -31,19 +34,19 @@ from support import (
 
 from prp import DeviceError
 from prp.files import sharedlock
-from prp.files.store import Store
+from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
 from prp.queue import status
 from prp.system.stopping import Stop
 
 P = COMPOSITE
-AID = "0123456789ABCDEF0123456789ABCDEF"
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def exponents(folder="."):
     return [line["exponent"] for line in result_lines(folder)]
 
 
+@pytest.mark.quick
 def test_a_mixed_queue():
     Path("M13.cert").write_bytes(b"\5\0")
     write_work(
@@ -66,6 +69,7 @@ def test_with_no_work_the_file_is_named():
 
 
 @pytest.mark.parametrize("copies", [1, 2])
+@posix_only
 def test_a_kill_at_each_step_gives_exactly_one_result(copies):
     Path("start").mkdir()
     write_work(*["PRP=N/A,1,2,29,-1"] * copies, "# kept", name="start/worktodo.txt")
@@ -80,7 +84,7 @@ def test_a_kill_at_each_step_gives_exactly_one_result(copies):
         assert (folder / "worktodo.txt").read_text() == "# kept\n"
         (made,) = (folder / "proof").iterdir()
         assert proof_holds(made) and not [*folder.glob("*.lck"), *folder.glob("*.cert")]
-        assert not Store.all_in(folder)
+        assert not TaskFolder.all_in(folder)
     assert nth > 50
 
 
@@ -100,7 +104,7 @@ def test_a_full_disk_at_each_step_loses_nothing():
 
 
 def test_an_outcome_in_format_1_is_delivered():
-    shutil.copytree(FIXTURES / "outcome-1", ".", dirs_exist_ok=True)
+    copy_fixture("outcome-1")
     assert run_cli("status", "--json").outcome["state"] == "finished"
     assert run_queue().status == 0 and not Path("worktodo.txt").read_text()
     (line,) = result_lines()
@@ -116,6 +120,7 @@ def test_an_outcome_in_format_1_is_delivered():
         (None, None, None),
     ],
 )
+@pytest.mark.quick
 def test_edits_during_a_run(edited, left, aid):
     work = Path("worktodo.txt")
     write_work(f"PRP={P}")
@@ -153,7 +158,7 @@ def test_two_processes_share_a_queue():
 
 def test_a_task_in_other_hands_is_passed_over():
     write_work("PRP=7", "PRP=11")
-    with Store(Path(), "prp", 7).locked():
+    with TaskFolder(Path(), "prp", Modulus(7)).locked():
         assert run_queue().status == 0 and exponents() == [11]
         assert run_queue().status == 4
 
@@ -200,6 +205,7 @@ def test_a_pool_feeds_an_instance():
     assert not Path("pool/worktodo.txt").read_text()
 
 
+@pytest.mark.quick
 def test_prplls_layout_and_progress():
     write_work(f"PRP={P}", name="worktodo-0.txt")
     write_work("Test=7", name="worktodo-1.txt")
@@ -249,6 +255,7 @@ def test_finish_dates_follow_the_queue(monkeypatch):
     ]
 
 
+@pytest.mark.quick
 def test_status_of_a_folder_running_or_not():
     write_work(f"PRP={AID},1,2,{P},-1", "Test=9973", "ECM=1")
     run_cli("test", 127, "--iters", 60)

@@ -11,14 +11,26 @@ from unittest import mock
 
 import psutil
 import pytest
-from support import COMPOSITE, at_iteration, checkpoints, final_res64, hex64, prp_residue, run_cli
+from support import (
+    COMPOSITE,
+    at_iteration,
+    checkpoints,
+    final_res64,
+    hex64,
+    posix_only,
+    prp_residue,
+    run_cli,
+)
 
 import prp
 from prp.backends import Backend
-from prp.files import store
+from prp.files import history
+from prp.modulus import parse_exponent
 from prp.running import attempt
 from prp.system import stopping
-from prp.system.helper import Job
+from prp.system.helper import Helper
+
+pytestmark = pytest.mark.quick
 
 P = COMPOSITE
 SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -45,11 +57,12 @@ def assert_exact_resume(ran, number, ll=False):
 @pytest.mark.parametrize("ll", [False, True])
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_while_iterating(number, ll, backend):
+    flags = ["--ll"] if ll else []
     with (
         mock.patch("prp.running.pace.Pace.slice", 7),
         at_iteration(1003, lambda test: signal.raise_signal(number)),
     ):
-        ran = run_cli("test", P, "--backend", backend, "--json", *["--ll"] * ll)
+        ran = run_cli("test", P, "--backend", backend, "--json", *flags)
     assert ran.outcome["iterations"] == 1007
     assert checkpoints() and checkpoints("*.unchecked")
     assert_exact_resume(ran, number, ll)
@@ -65,13 +78,13 @@ def test_while_checking(iteration):
 
 @each_signal
 def test_while_saving(number):
-    write = store.write_checkpoint
+    write = history.write_checkpoint
 
     def interrupted(*arguments):
         signal.raise_signal(number)
         write(*arguments)
 
-    with mock.patch.object(store, "write_checkpoint", interrupted):
+    with mock.patch.object(history, "write_checkpoint", interrupted):
         ran = run_cli("test", P, "--backend", "cpu", "--json")
     assert ran.outcome["iterations"] == 40
     assert_exact_resume(ran, number)
@@ -116,25 +129,26 @@ def test_a_compile_that_hangs_is_reported(endless_compiler, monkeypatch, device)
 
 
 def test_a_long_jacobi_check_is_ended(monkeypatch):
-    jobs = []
+    helpers = []
 
     def endless(function):
-        jobs.append(Job(partial(time.sleep, 1000)))
+        helpers.append(Helper(partial(time.sleep, 1000)))
         signal.raise_signal(signal.SIGTERM)
-        return jobs[-1]
+        return helpers[-1]
 
     with monkeypatch.context() as patch:
         patch.setattr(attempt, "INLINE_CHECK_BITS", 0)
-        patch.setattr(attempt, "Job", endless)
+        patch.setattr(attempt, "Helper", endless)
         ran = run_cli("test", P, "--backend", "cpu", "--ll", "--json")
-    assert jobs[0]._process.wait(60) != 0
+    assert helpers[0]._process.wait(60) != 0
     assert_exact_resume(ran, signal.SIGTERM, ll=True)
 
 
 def test_a_helper_process_does_not_outlive_a_killed_parent():
     script = (
-        "import functools, time; from prp.system.helper import Job\n"
-        "print(Job(functools.partial(time.sleep, 1000))._process.pid, flush=True); time.sleep(1000)"
+        "import functools, time; from prp.system.helper import Helper\n"
+        "print(Helper(functools.partial(time.sleep, 1000))._process.pid, flush=True)\n"
+        "time.sleep(1000)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         helper = psutil.Process(int(parent.stdout.readline()))
@@ -145,6 +159,15 @@ def test_a_helper_process_does_not_outlive_a_killed_parent():
             if helper.status() == psutil.STATUS_ZOMBIE:
                 raise psutil.NoSuchProcess(helper.pid)
             time.sleep(0.05)
+
+
+def test_a_helper_process_keeps_the_traceback_of_an_error():
+    explained, unexpected = Helper(partial(parse_exponent, "x")), Helper(partial(parse_exponent, 7))
+    with pytest.raises(prp.InputError, match="not an exponent") as raised:
+        explained.result()
+    assert "in parse_exponent" in raised.value.__notes__[0]
+    with pytest.raises(prp.DeviceError, match=r"(?s)status 1.*in parse_exponent.*AttributeError"):
+        unexpected.result()
 
 
 def test_python_callers_get_their_interrupt_after_the_save():
@@ -160,6 +183,7 @@ def test_python_callers_get_their_interrupt_after_the_save():
     assert prp.test(P).resumed_from == 1000
 
 
+@posix_only
 def test_a_real_process_stops_on_a_real_signal():
     command = [sys.executable, "-m", "prp", "test", "859433", "--backend", "cpu"]
     with subprocess.Popen(

@@ -246,3 +246,17 @@ def test_the_oracle_catches_one_wrong_entry_in_a_shared_table(against):
     ):
         result = prp.check(P, iters=10, against=against)
     assert (result.wrong_side, result.first_bad_iteration, result.stage) == ("gpu", 1, "carry")
+
+
+@pytest.mark.parametrize(
+    "name", ["a dropped addend on odd words", "a difference that is not taken"]
+)
+def test_the_cross_check_catches_what_plain_squarings_would_not(monkeypatch, name):
+    monkeypatch.setattr(startup, "check_known_answer", lambda engine: None)
+    monkeypatch.setattr(
+        "prp.running.recovery.Ladder.failed", mock.Mock(side_effect=InterruptedError)
+    )
+    with editing_kernels(*FAULTS[name][0]), pytest.raises(InterruptedError):
+        prp.test(P, GPU, iters=10, cross_check=True)
+    (report,) = Path().glob("prp-check-*.txt")
+    assert f"Operation: {FAULTS[name][1][0]}" in report.read_text()

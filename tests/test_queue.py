@@ -224,7 +224,7 @@ def test_errors_after_a_fall_back_reach_the_savefile_for_autoprimenet(device, mo
     def refuse(*_):
         raise DeviceError("No driver.")
 
-    monkeypatch.setattr("prp.backends.list_devices", lambda: [replace(device, is_gpu=True)])
+    monkeypatch.setattr("prp.gpu.device.list_devices", lambda: [replace(device, is_gpu=True)])
     monkeypatch.setattr("prp.gpu.family.GpuFamily.open_default", refuse)
     write_work(f"PRP={P}", name="worktodo-0.txt")
     with at_iteration(100, rewrite(flip, "_x")):

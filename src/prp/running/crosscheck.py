@@ -3,12 +3,14 @@
 import logging
 import math
 import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from prp.algorithms.base import Slices
-from prp.backends import Backend, Options
+from prp.backends import Backend, Options, choose_backend
 from prp.diagnostics.checker import investigate
+from prp.diagnostics.operations import every_operation
 from prp.engine import Engine
 from prp.errors import ComputeError, MismatchError
 from prp.files.crosschecks import count_cross_check
@@ -24,13 +26,19 @@ INTERVAL_SECONDS = 3000.0
 log = logging.getLogger(__name__)
 
 
-def _cpu_agrees(plan: Plan, start: int, end: int) -> bool:
-    # One thread leaves the other cores to the user, and to feeding the GPU.
-    engine = Backend("cpu", plan, Options(threads=1)).open()
+def _replay(plan: Plan, engine: Engine, start: int, slices: Iterable[int]) -> int:
+    """Square a value for a stretch, and then use every other operation that a task can need."""
     x = engine.load(start)
-    engine.square(x, ITERATIONS)
+    for count in slices:
+        engine.square(x, count)
+    return engine.read(every_operation(plan, engine, x))
+
+
+def _cpu_agrees(gpu_plan: Plan, start: int, end: int) -> bool:
+    # One thread leaves the other cores to the user, and to feeding the GPU.
+    engine = choose_backend(gpu_plan.modulus, Options(backend="cpu", threads=1), tuned=False).open()
     try:
-        return engine.read(x) == end
+        return _replay(gpu_plan, engine, start, [ITERATIONS]) == end
     except ComputeError:
         return False
 
@@ -47,13 +55,11 @@ class CrossCheck:
         return self.helper is None and time.monotonic() - self._began_at >= INTERVAL_SECONDS
 
     def begin(self, engine: Engine, residue: int, iteration: int, slices: Slices) -> None:
-        """Square a copy of the residue on the GPU, and start a helper that does the same."""
+        """Work on a copy of the residue on the GPU, and start a helper that does the same."""
         self._began_at = time.monotonic()
         self._residue, self._iteration = residue, iteration
-        x = engine.load(residue)
-        for count in slices(ITERATIONS):
-            engine.square(x, count)
-        self.helper = Helper(partial(_cpu_agrees, self._rung.plan, residue, engine.read(x)))
+        end = _replay(self._rung.plan, engine, residue, slices(ITERATIONS))
+        self.helper = Helper(partial(_cpu_agrees, self._rung.plan, residue, end))
 
     def poll(self) -> None:
         """If the replay has ended, count it, or raise MismatchError if it disagrees."""

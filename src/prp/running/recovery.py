@@ -61,7 +61,7 @@ class Ladder:
         self._backend, self._task_folder, self._errors = backend, task_folder, errors
         self._rungs = _usual_rungs(backend)
         self._usual_count = len(self._rungs)
-        if backend.name != "bigint" and backend.options.ring == "auto":
+        if backend.has_variants and backend.options.ring == "auto":
             exact = _exact_rung(backend.plan.modulus)
             self._rungs += [rung for rung in exact if rung not in self._rungs]
         self._level = 0

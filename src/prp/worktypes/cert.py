@@ -23,10 +23,22 @@ from prp.worktypes.task import Assignment, Task, WorkLine
 
 @dataclass(frozen=True, kw_only=True)
 class CertResult(Summary):
+    exponent: int
+    kind: str
     status: Literal["done", "stopped"]
+    iterations: int
     res64: str
+    resumed_from: int
+    backend: str
+    device: str
+    ring: str
+    length: int
+    errors: int
+    known_factors: list[str]
     proof: None = None  # so that a Cert has all the JSON keys of a test
     sha3_hash: str | None = None
+    cross_checks: int = 0
+    last_cross_check: str | None = None
 
     def verdict(self) -> str:
         found = f"has the Cert hash {self.sha3_hash}"

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from prp.algorithms.bounds import require_bounds, usual_bits
@@ -22,19 +22,31 @@ KEPT_RUNS = 20  # finished runs are kept, so that a larger B2 can go on from the
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class FactorResult(Summary):
     """`status` is "F" (a factor), "NF" (none), "stopped", or "skipped" if P-1 would not pay.
 
     `iterations` counts the steps of stage 1, or gives the bound that stage 2 has reached.
     """
 
-    status: Literal["F", "NF", "stopped", "skipped"]
-    factors: list[str]
-    b1: int
-    b2: int | None  # None if stage 2 had no part in the result
-    chance: float
-    stage: int
+    exponent: int
+    kind: str = "pm1"
+    status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
+    factors: list[str] = field(default_factory=list)
+    b1: int = 0
+    b2: int | None = None  # None if stage 2 had no part in the result
+    chance: float = 0.0
+    stage: int = 1
+    iterations: int = 0
+    resumed_from: int = 0
+    backend: str = ""
+    device: str = ""
+    ring: str = ""
+    length: int = 0
+    errors: int = 0
+    known_factors: list[str] = field(default_factory=list)
+    cross_checks: int = 0
+    last_cross_check: str | None = None
 
     def verdict(self) -> str:
         noun = "factor" if len(self.factors) == 1 else "factors"

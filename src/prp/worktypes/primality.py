@@ -32,15 +32,27 @@ _SEARCHED_BELOW = 57_885_162  # GIMPS has tested every smaller exponent twice
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class TestResult(Summary):
     """`status` is "P" (prime or probable prime), "C" (composite) or "stopped"."""
 
     __test__ = False  # pytest would take this for a group of tests
 
+    exponent: int
+    kind: str
     status: Literal["P", "C", "stopped"]
+    iterations: int
     res64: str
+    resumed_from: int
+    backend: str
+    device: str
+    ring: str
+    length: int
+    errors: int
+    known_factors: list[str]
     proof: str | None = None
+    cross_checks: int = 0
+    last_cross_check: str | None = None
 
     def verdict(self) -> str:
         found = {

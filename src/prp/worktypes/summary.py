@@ -1,7 +1,6 @@
 """What the user is told when a task ends or stops. Its fields are the keys of the JSON output."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 from prp.files.crosschecks import read_cross_checks
@@ -10,8 +9,12 @@ from prp.running.driver import Driver
 from prp.units import counted
 
 
-@dataclass(frozen=True, kw_only=True)
 class Summary(ABC):
+    """Each subclass is a dataclass that has at least these fields.
+
+    It lists them again itself, because the order of a public class's arguments must not change.
+    """
+
     exponent: int
     kind: str
     status: str  # "stopped", or a verdict that depends on the kind
@@ -23,9 +26,8 @@ class Summary(ABC):
     length: int
     errors: int
     known_factors: list[str]
-    # An outcome.json from release 0.1.0 lacks these two.
-    cross_checks: int = 0
-    last_cross_check: str | None = None
+    cross_checks: int
+    last_cross_check: str | None
 
     @abstractmethod
     def verdict(self) -> str:

@@ -19,6 +19,12 @@ def work_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut could tell the difference, and a tiny test spends most of its time here."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+@pytest.fixture
 def private_cache(tmp_path, monkeypatch):
     """For tests that store tuning or a fallback, which other tests must not see."""
     import prp.cpu.engine  # noqa: F401  (finds its compiled code in the shared cache)

@@ -137,6 +137,11 @@ def run_queue(*arguments):
     return run_cli("run", "--backend", "bigint", *arguments)
 
 
+def replaying_at_most(iterations):
+    """Make a small test like a large one, which cannot be replayed to vouch for a savefile."""
+    return mock.patch("prp.worktypes.vouching.affordable_replay", return_value=iterations)
+
+
 def killed_at_step(nth, *arguments):
     """Run a command in a copy of this process that dies at its nth change to the disk."""
     if child := os.fork():

@@ -29,7 +29,6 @@ from support import (
 
 import prp
 from prp.algorithms import proof
-from prp.files.residues import Residues
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
 from prp.running.settings import Settings
@@ -162,14 +161,6 @@ def test_a_lost_residue_lowers_the_power(harm, index, power, while_running):
     assert proof_holds(result.proof) if power else result.proof is None
 
 
-def test_a_wrong_residue_with_a_good_checksum_is_not_released():
-    prp.test(P, BIGINT, proof=3, iters=3000)
-    Residues(residues()[0].parent.parent, Modulus(P)).write(int(residues()[0].stem), 12345)
-    result = prp.test(P, BIGINT)
-    assert [str(f) for f in Path("proof").iterdir()] == [result.proof]
-    assert result.proof.endswith("-2.proof") and proof_holds(result.proof)
-
-
 @pytest.mark.parametrize(("later", "power"), [(2, 2), (6, 3), (0, 0)])
 def test_the_power_can_change_on_resume(later, power):
     prp.test(P, BIGINT, proof=3, iters=3000)
@@ -228,7 +219,7 @@ def test_verification_shows_progress_but_logs_no_checks():
     verification = [progress for progress in seen if progress.stage == "verification"]
     assert {progress.total for progress in verification} == {(P + 1) // 2}
     assert verification[-1].iteration == (P + 1) // 2
-    assert Path("prp.log").read_text().endswith(f"Verifying the proof of M{P}.\n")
+    assert "checked at" not in Path("prp.log").read_text().split("Verifying the proof")[1]
     assert "checked at" not in run_cli("verify", made, "--backend", "bigint").err
 
 
@@ -258,19 +249,93 @@ def test_verify_refuses_any_changed_bit_and_a_proof_of_zeros():
         (b"M4423", b"M4425"),
         (b"M4423", b"M4423/7"),
         (b"M4423", b"F12"),
-        *((b"POWER=1", b"POWER=" + power) for power in (b"0", b"2", b"999999999", b"1x2", b"-1")),
+        *((b"POWER=1", b"POWER=" + power) for power in b"0 2 999999999 1x0 1x2 1x5 -1".split()),
         (b"VERSION=2", b"VERSION=1"),
-        (b"=64", b"=32"),
-        (b"NUMBER", b"BASE=5\nNUMBER"),
+        *((b"=64", size) for size in (b"=31", b"=65")),
+        *((b"NUMBER", b"BASE=%d\nNUMBER" % base) for base in (0, 1, 2, 16)),
         (b"PRP PROOF\n", b""),
     ],
 )
 def test_verify_refuses_a_malformed_proof_before_opening_an_engine(monkeypatch, old, new):
     header = b"PRP PROOF\nVERSION=2\nHASHSIZE=64\nPOWER=1\nNUMBER=M4423\n"
     Path("bad.proof").write_bytes(header.replace(old, new) + b"\1" * 1106)
-    monkeypatch.setattr("prp.worktypes.verifying.choose_backend", None)
+    monkeypatch.setattr("prp.running.settings.choose_backend", None)
     ran = run_cli("verify", "bad.proof")
     assert ran.status == 2 and "bad.proof" in ran.err
+
+
+def proof_in_parts(p, power, parts, base, hash_size, number=""):
+    """Make a proof as Prime95 does, by the definition: each middle value is really computed."""
+    modulus, size = 2**p - 1, (p + 7) // 8
+    start, body = pow(base, 2 ** (p % parts), modulus), b""
+    for _ in range(parts):
+        a, span = start, p // parts
+        start = int(gmpy2.powmod(a, 2**span, modulus))
+        body += start.to_bytes(size, "little")
+        digest = hashlib.sha3_256(body[-size:]).digest()
+        for _ in range(power):
+            span = (span + 1) // 2
+            middle = int(gmpy2.powmod(a, 2**span, modulus))
+            body += middle.to_bytes(size, "little")
+            digest = hashlib.sha3_256(digest + body[-size:]).digest()
+            a = pow(a, int.from_bytes(digest, "little") % 2**hash_size, modulus) * middle % modulus
+    lines = ["PRP PROOF", "VERSION=2", f"HASHSIZE={hash_size}"]
+    lines.append(f"POWER={power}x{parts}" if parts > 1 else f"POWER={power}")
+    lines += [f"BASE={base}"] * (base != 3) + [f"NUMBER=M{p}{number}", ""]
+    return "\n".join(lines).encode() + body
+
+
+def test_the_tests_own_prover_makes_the_published_proof():
+    assert hashlib.md5(proof_in_parts(9973, 4, 1, 3, 64)).hexdigest() == MD5_9973
+
+
+@pytest.mark.parametrize(
+    ("p", "number", "status"), [(1279, "", "P"), (1277, "", "C"), (1063, "/1485761479", "P")]
+)
+@pytest.mark.parametrize(
+    ("power", "parts", "base", "hash_size"),
+    [(5, 2, 3, 64), (3, 3, 5, 64), (2, 4, 6, 47), (4, 1, 7, 32)],
+)
+def test_proofs_in_parts_with_other_bases_and_shorter_hashes(
+    p, number, status, power, parts, base, hash_size
+):
+    data = proof_in_parts(p, power, parts, base, hash_size, number)
+    Path("p.proof").write_bytes(data)
+    ran = run_cli("verify", "p.proof", "--backend", "bigint", "--json")
+    expected = {"status": status, "res64": hex64(pow(base, 2**p - 2, 2**p - 1))}
+    assert ran.status == 0
+    assert ran.outcome.items() >= (expected | {"parts": parts, "base": base}).items()
+    for part in range(parts):
+        at = len(data) - 9 - part * (power + 1) * ((p + 7) // 8)
+        Path("p.proof").write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        assert run_cli("verify", "p.proof", "--backend", "bigint").status == 1
+
+
+def test_a_proof_decides_the_cofactor_of_a_new_factor():
+    old, new = "1885943", "2043031664890199"
+    assert gmpy2.is_prime((2**6883 - 1) // (int(old) * int(new)))
+    made = prp.test(6883, BIGINT, factors=[old], proof=4)
+    assert made.status == "C"
+    for factors in (new, f"{new},{old}"):
+        ran = run_cli("verify", made.proof, "--factors", factors, "--backend", "bigint", "--json")
+        assert (ran.outcome["status"], ran.outcome["known_factors"]) == ("P", [old, new])
+    ran = run_cli("verify", made.proof, "--factors", "7")
+    assert ran.status == 2 and "7 is not a factor" in ran.err and len(result_lines()) == 1
+
+
+@pytest.mark.parametrize("p", [2, 3, 11, 1277, 1279])
+@pytest.mark.parametrize("residue_type", [1, 2, 3, 4])
+def test_each_residue_type(p, residue_type):
+    m = 2**p - 1
+    residue = pow(3, {1: m - 1, 2: (m - 1) // 2, 3: m + 1, 4: (m + 1) // 2}[residue_type], m)
+    write_work(f"PRPDC=1,2,{p},-1,70,0,3,{residue_type}")
+    outcome = run_queue("--proof", 2, "--json").outcome
+    (line,) = result_lines()
+    assert line["residue-type"] == outcome["residue_type"] == residue_type
+    assert line["res64"].lower() == outcome["res64"] == hex64(residue)
+    assert int(line["res2048"], 16) == residue
+    assert line["status"] == ("P" if gmpy2.is_prime(m) else "C")
+    assert p == 2 or proof_holds(outcome["proof"])
 
 
 def write_cert(p, value, squarings):

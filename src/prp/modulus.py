@@ -69,8 +69,7 @@ class Modulus:
         return int(self.reduce(gmpy2.mpz(residue) ** 2))
 
     def jacobi(self, number: int) -> int:
-        with gmpy2.context(allow_release_gil=True):
-            return int(gmpy2.jacobi(number, self.value))
+        return int(gmpy2.jacobi(number, self.value))
 
     def dense_residue(self, seed: int) -> int:
         """Give a repeatable residue whose bits all look random."""

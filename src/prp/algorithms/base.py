@@ -22,8 +22,11 @@ class State:
     first_shift: int = 0
     # For the Gerbicz check: the product of the residues at all earlier multiples of `block`.
     product: int | None = None
-    # The residue at iteration 0 of a Cert. The other kinds always start from the same number.
+    # The first residue, where it is not the usual one: a Cert's start value, for example. In a PRP
+    # test whose product was started anew, it is the first residue in that product.
     origin: int | None = None
+    # So many of the iterations were imported on another program's word alone.
+    unvouched: int = 0
 
     @property
     def on_a_block(self) -> bool:

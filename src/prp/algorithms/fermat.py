@@ -39,24 +39,6 @@ class Fermat:
         return modulus.exponent
 
     @staticmethod
-    def verdict(
-        modulus: Modulus, final: int, known: int, raise_if_stopped: Callable[[], None]
-    ) -> tuple[bool, int]:
-        """Give whether M / known passes, and the residue 3^(M - 1) = x_p / 9 that GIMPS records.
-
-        `final` is x_p, and `known` is the product of the known factors, or 1. If the cofactor
-        M / known is prime, then the residue equals 3^(known - 1) modulo that cofactor.
-        """
-        if modulus.exponent == 2:  # every x_k is 0
-            return final == 0, 0
-        residue, expected = modulus.divide(final, 9), 1
-        for bit in f"{known - 1:b}":
-            raise_if_stopped()
-            expected = modulus.reduce(modulus.square(expected) * 3 ** int(bit))
-        # The cofactor divides a number just when M divides that number times `known`.
-        return modulus.reduce((residue - expected) * known) == 0, residue
-
-    @staticmethod
     def residue_after(
         engine: Engine, product: int, block: int, raise_if_stopped: Callable[[], None]
     ) -> int:

@@ -15,6 +15,8 @@ from prp.engine import Engine, Reg
 from prp.modulus import Modulus
 
 MAX_POWER = 13
+# Joined claims are raised to different powers of this, so that their errors do not cancel.
+_MIXER = 2**64 - 59
 
 
 def spans(p: int, power: int) -> list[int]:
@@ -72,16 +74,35 @@ def middles(
         yield middle
 
 
-def last_claim(engine: Engine, final: int, power: int, values: Iterable[int]) -> tuple[int, int]:
-    """Give A and B of the last claim, from a proof's middle values.
+def last_claim(
+    engine: Engine, start: int, final: int, span: int, values: Iterable[int], hash_size: int
+) -> tuple[int, int]:
+    """Give A and B of the last claim, from the first claim and a proof's middle values.
 
     The proof holds if A, squared as often as the last span says, is B.
     """
     chain = _HashChain(engine.modulus, final)
-    a, b = engine.load(3), engine.load(final)
-    for span, value in zip(spans(engine.modulus.exponent, power)[:-1], values, strict=True):
-        challenge, middle = chain.challenge(value), engine.load(value)
+    a, b = engine.load(start), engine.load(final)
+    for value in values:
+        challenge, middle = chain.challenge(value) % 2**hash_size, engine.load(value)
         engine.square(b, span % 2)  # an odd span is first made even
         b = times(engine, raised(engine, middle, challenge), b)
         a = times(engine, raised(engine, a, challenge), middle)
+        span = (span + 1) // 2
+    return engine.read(a), engine.read(b)
+
+
+def joined_claim(
+    engine: Engine, claims: Iterable[tuple[int, int]], surplus_spans: Iterable[int]
+) -> tuple[int, int]:
+    """Join claims (A, B) into one that holds only if they all do, barring a freak.
+
+    It has the shortest of their spans, and `surplus_spans` says by how much each exceeds that.
+    """
+    a, b = engine.load(1), engine.load(1)
+    for (start, end), surplus in zip(claims, surplus_spans, strict=True):
+        x = engine.load(start)
+        engine.square(x, surplus)
+        a = times(engine, raised(engine, a, _MIXER), x)
+        b = times(engine, raised(engine, b, _MIXER), engine.load(end))
     return engine.read(a), engine.read(b)

@@ -1,4 +1,4 @@
-"""The commands that exchange savefiles with gpuOwl and PRPLL."""
+"""The commands that exchange savefiles with other programs."""
 
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,15 @@ from prp.cli.configured import Configured, run_stoppable
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
 from prp.modulus import Modulus, parse_exponent, with_prime_exponent
 from prp.running.settings import Settings
-from prp.worktypes.transfer import run_export, run_import
+from prp.worktypes.exporting import run_export
+from prp.worktypes.importing import run_import
 
 
 @click.command("import", cls=Configured)
 @click.argument("file", type=Path)
 @shared(*ENGINE, *OUTPUT)
 def import_(file: Path, **given: Any) -> int:
-    """Take over a test from a savefile of gpuOwl or PRPLL."""
+    """Take over a test from a savefile of gpuOwl, PRPLL or Prime95."""
 
     def command(settings: Settings) -> int:
         moved = run_import(file, given["folder"], settings)

@@ -32,6 +32,10 @@ def _report(settings: Settings, as_json: bool, summary: Summary) -> None:
         settings.stop.raise_if_requested()  # so that a signal decides the exit status
 
 
+def _known_factors(given: dict[str, Any]) -> tuple[str, ...]:
+    return () if given.get("factors") is None else parse_factors(given["factors"])
+
+
 def _run_one(task: Task, given: dict[str, Any], takes_over: bool = False) -> int:
     assignment = Assignment(task, work_paths(given)[0], takes_over=takes_over)
 
@@ -91,7 +95,7 @@ def _describe_proof(file: Path, result: VerifyResult) -> str:
 
 def _verify(file: Path, given: dict[str, Any]) -> int:
     def command(settings: Settings) -> int:
-        result = run_verify(file, settings)
+        result = run_verify(file, _known_factors(given), settings)
         emit(result, given["as_json"], _describe_proof(file, result))
         return 0 if result.valid else 1
 
@@ -100,6 +104,7 @@ def _verify(file: Path, given: dict[str, Any]) -> int:
 
 @click.command(cls=Configured)
 @click.argument("file", type=Path)
+@click.option("--factors", metavar="F1,F2", help="Also divide out these factors, for the verdict.")
 @shared(*ENGINE, *OUTPUT)
 def verify(file: Path, **given: Any) -> int:
     """Check a proof file."""

@@ -13,7 +13,8 @@ from prp.errors import StorageError
 from prp.modulus import Modulus
 from prp.system.disk import explaining, replace_file
 
-VERSION = 1
+VERSION = 2
+LARGEST_BLOCK = 100_000
 _DIGEST_SIZE = 32
 _LONGEST_HEADER = 4096
 # The fields of a State that follow the header, for each kind of state.
@@ -45,16 +46,25 @@ class _Header:
     block: int
     first_shift: int
     seconds: float
+    # Version 2 added these.
+    own_origin: bool = False  # whether an origin follows the residues that the kind always has
+    unvouched: int = 0
 
     @property
     def in_range(self) -> bool:
         # Only the stages of P-1 can have more iterations than the exponent.
         within_test = self.iteration <= self.exponent or self.kind in ("stage1", "stage2")
         shift_fits = 0 <= self.first_shift < self.exponent
-        return self.iteration >= 0 and within_test and self.block > 0 and shift_fits
+        counts_fit = 0 <= self.unvouched <= self.iteration and 0 < self.block <= LARGEST_BLOCK
+        return within_test and shift_fits and counts_fit and self.seconds >= 0
+
+    @property
+    def residue_names(self) -> tuple[str, ...]:
+        return _RESIDUES[self.kind] + (("origin",) if self.own_origin else ())
 
 
 def write_checkpoint(path: Path, state: State, seconds: float) -> None:
+    """Write version 1 wherever that can hold the state, so that older releases can read it."""
     header = _Header(
         kind=state.kind,
         exponent=state.modulus.exponent,
@@ -62,9 +72,15 @@ def write_checkpoint(path: Path, state: State, seconds: float) -> None:
         block=state.block,
         first_shift=state.first_shift,
         seconds=round(seconds, 3),
+        own_origin=state.origin is not None and "origin" not in _RESIDUES[state.kind],
+        unvouched=state.unvouched,
     )
-    parts = [f"prp checkpoint {VERSION}\n{json.dumps(asdict(header))}\n".encode()]
-    parts += [state.modulus.to_bytes(getattr(state, name)) for name in _RESIDUES[state.kind]]
+    version, fields = VERSION, asdict(header)
+    if not (header.own_origin or header.unvouched):
+        version = 1
+        del fields["own_origin"], fields["unvouched"]
+    parts = [f"prp checkpoint {version}\n{json.dumps(fields)}\n".encode()]
+    parts += [state.modulus.to_bytes(getattr(state, name)) for name in header.residue_names]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
@@ -87,14 +103,17 @@ def _split(path: Path, data: bytes) -> tuple[_Header, memoryview]:
         raise DamagedError(f"its header cannot be read ({error})") from None
 
 
-def read_checkpoint(path: Path, kind: str, modulus: Modulus) -> Checkpoint:
-    """Raise DamagedError unless the file is a sound checkpoint of that kind and number."""
-    size, names = modulus.residue_bytes, _RESIDUES[kind]
+def read_checkpoint(path: Path, kind: str, modulus: Modulus, iteration: int) -> Checkpoint:
+    """Raise DamagedError unless the file is sound, and of that kind, number and iteration."""
+    size = modulus.residue_bytes
     with explaining("read", path), path.open("rb") as file:
         data = file.read(_LONGEST_HEADER + 4 * size)  # more than any sound file holds
     header, body = _split(path, data)
     if (header.kind, header.exponent) != (kind, modulus.exponent):
         raise DamagedError(f"it belongs to the {header.kind} test of {Modulus(header.exponent)}")
+    if header.iteration != iteration:
+        raise DamagedError(f"it belongs to iteration {header.iteration}")
+    names = header.residue_names
     residues = {
         name: int.from_bytes(body[i * size : (i + 1) * size], "little")
         for i, name in enumerate(names)
@@ -108,6 +127,7 @@ def read_checkpoint(path: Path, kind: str, modulus: Modulus) -> Checkpoint:
         iteration=header.iteration,
         block=header.block,
         first_shift=header.first_shift,
+        unvouched=header.unvouched,
         **residues,
     )
     return Checkpoint(state, header.seconds)

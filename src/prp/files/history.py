@@ -47,7 +47,7 @@ class History:
                 log.info("%s is past iteration %d; it stays for a later run.", path, last)
             elif iteration >= first:
                 try:
-                    return read_checkpoint(path, self.kind, self.modulus)
+                    return read_checkpoint(path, self.kind, self.modulus, iteration)
                 except DamagedError as error:
                     _set_aside(path, error)
         return None
@@ -65,8 +65,9 @@ class History:
     def discard_before(self, iteration: int) -> None:
         delete(self._up_to(CHECKED, iteration - 1))
 
-    def discard_all(self) -> None:
-        delete([*self._files(UNCHECKED).values(), *self._files(CHECKED).values()])
+    def discard_after(self, iteration: int) -> None:
+        for status in (UNCHECKED, CHECKED):
+            delete(path for later, path in self._files(status).items() if later > iteration)
 
 
 def _set_aside(path: Path, error: DamagedError) -> None:

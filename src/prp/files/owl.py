@@ -9,8 +9,10 @@ from pathlib import Path
 
 from prp.algorithms.base import State
 from prp.errors import InputError
-from prp.modulus import Modulus, res64, with_prime_exponent
-from prp.system.disk import explaining, make_folder, replace_file
+from prp.files.checkpoint import LARGEST_BLOCK
+from prp.files.savefile import GerbiczProduct, Savefile, modulus_in_file
+from prp.modulus import Modulus, res64
+from prp.system.disk import explaining, make_subfolder, replace_file
 
 # The first line of each version of savefile. <name> stands for a field.
 _HEADER_FORMS = (
@@ -30,8 +32,8 @@ _FIELD_PATTERNS = {
     "time": r"[0-9]{1,15}(?:\.[0-9]*)?",
     "extra": r"[ 0-9]*",  # version 11 has more fields, and more data after the residue
 }
+_NUMBERED_NAME = re.compile(r"(?P<p>[0-9]+)[-.](?P<k>[0-9]+)\.(?:prp|ll|owl|ll\.owl)")
 _LONGEST_HEADER = 300
-_LARGEST_BLOCK = 100_000
 _CRC_SIZE = 4
 
 
@@ -41,19 +43,6 @@ def _field_pattern(placeholder: re.Match[str]) -> str:
 
 
 _HEADERS = [re.compile(re.sub(r"<(\w+)>", _field_pattern, form).encode()) for form in _HEADER_FORMS]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Header:
-    """The body after it is s_k for LL. For PRP it is the Gerbicz product, which determines x_k."""
-
-    kind: str
-    modulus: Modulus
-    iteration: int
-    block: int
-    res64: str
-    errors: int
-    seconds: float
 
 
 def _body_size(modulus: Modulus) -> int:
@@ -70,67 +59,93 @@ def _ll_hash(modulus: Modulus, iteration: int, words: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(hashed, digest_size=8).digest(), "little")
 
 
-def _first_line(path: Path) -> bytes:
-    with explaining("read", path), path.open("rb") as file:
-        return file.readline(_LONGEST_HEADER)
+@dataclass(frozen=True, kw_only=True)
+class _OwlSavefile(Savefile):
+    fields: dict[str, str]
+    header_size: int
+
+    def read_body(self) -> int | GerbiczProduct:
+        path, modulus, fields = self.path, self.modulus, self.fields
+        # Version 13, the only one with a time, has its checksum between the header and the body.
+        crc_size = _CRC_SIZE if "time" in fields else 0
+        with explaining("read", path), path.open("rb") as file:
+            surplus = path.stat().st_size - self.header_size - crc_size - _body_size(modulus)
+            if surplus < 0 or (surplus > 0 and "extra" not in fields):
+                raise InputError(f"{path} is damaged: its size does not fit {modulus}.")
+            file.seek(self.header_size)
+            crc = file.read(crc_size)
+            words = file.read(_body_size(modulus))
+        sound = True
+        if crc:
+            sound = crc == _crc(words)
+        elif "crc" in fields:
+            sound = int(fields["crc"]) == zlib.crc32(words)
+        elif "hash" in fields:
+            sound = int(fields["hash"], 16) == _ll_hash(modulus, self.iteration, words)
+        if not sound:
+            raise InputError(f"{path} is damaged: its checksum is wrong.")
+        value = modulus.reduce(int.from_bytes(words, "little"))
+        if self.kind == "ll":
+            return value
+        return GerbiczProduct(value, int(fields["block"]), fields["res64"])
+
+    def proof_residues(self) -> dict[int, Path]:
+        paths = self.path.parent.glob("proof/*") if self.kind == "prp" else ()
+        numbered = (path for path in paths if re.fullmatch(r"[1-9][0-9]*", path.name))
+        return {int(path.name): path for path in numbered if path.is_file()}
+
+    def read_proof_residue(self, iteration: int) -> int | None:
+        path = self.path.parent / "proof" / str(iteration)
+        with explaining("read", path):
+            if path.stat().st_size != _body_size(self.modulus) + _CRC_SIZE:
+                return None
+            data = path.read_bytes()
+        as_prpll = data[:_CRC_SIZE], data[_CRC_SIZE:]
+        as_gpuowl = data[-_CRC_SIZE:], data[:-_CRC_SIZE]
+        for crc, words in (as_prpll, as_gpuowl):
+            if crc == _crc(words):
+                return self.modulus.reduce(int.from_bytes(words, "little"))
+        return None
 
 
 def _fields(path: Path, line: bytes) -> dict[str, str]:
     for form in _HEADERS:
         if match := form.fullmatch(line.rstrip(b"\r\n")):
             return {name: value.decode() for name, value in match.groupdict().items()}
-    raise InputError(f"{path} is not a PRP or LL savefile of gpuOwl or PRPLL.")
+    raise InputError(f"{path} is not a PRP or LL savefile of gpuOwl, PRPLL or Prime95.")
 
 
-def _header(path: Path, fields: dict[str, str]) -> Header:
-    p, iteration, block = int(fields["p"]), int(fields["k"]), int(fields.get("block", 0))
-    kind = "prp" if "block" in fields else "ll"
-    if kind == "prp":
-        consistent = iteration < p and 0 < block <= _LARGEST_BLOCK and iteration % block == 0
-    else:
-        consistent = iteration <= p - 2
-    if not consistent:
-        raise InputError(f"{path} is damaged: its header contradicts itself.")
-    return Header(
-        kind=kind,
-        modulus=with_prime_exponent(p),
-        iteration=iteration,
-        block=block,
-        res64=fields.get("res64", ""),
-        errors=int(fields.get("errors", 0)),
-        seconds=float(fields.get("time", 0)),
-    )
+def _voucher(path: Path, fields: dict[str, str]) -> str | None:
+    """Only one version has a checksum that covers the header, but most names repeat it."""
+    if name := _NUMBERED_NAME.fullmatch(path.name):
+        if any(int(name[field]) != int(fields[field]) for field in ("p", "k")):
+            raise InputError(
+                f"{path} is refused: its header claims iteration {fields['k']} of M{fields['p']}, "
+                "which disagrees with its name."
+            )
+        return "its name"
+    return "its checksum" if "hash" in fields else None
 
 
-def read_header(path: Path) -> Header:
-    return _header(path, _fields(path, _first_line(path)))
-
-
-def read_savefile(path: Path) -> tuple[Header, int]:
-    """Give the header and the body, having checked whatever checksum this version has."""
-    line = _first_line(path)
-    fields = _fields(path, line)
-    header = _header(path, fields)
-    modulus = header.modulus
-    # Version 13, the only one with a time, has its checksum between the header and the body.
-    crc_size = _CRC_SIZE if "time" in fields else 0
+def open_savefile(path: Path) -> Savefile:
     with explaining("read", path), path.open("rb") as file:
-        surplus = path.stat().st_size - len(line) - crc_size - _body_size(modulus)
-        if surplus < 0 or (surplus > 0 and "extra" not in fields):
-            raise InputError(f"{path} is damaged: its size does not fit {modulus}.")
-        file.seek(len(line))
-        crc = file.read(crc_size)
-        words = file.read(_body_size(modulus))
-    sound = True
-    if crc:
-        sound = crc == _crc(words)
-    elif "crc" in fields:
-        sound = int(fields["crc"]) == zlib.crc32(words)
-    elif "hash" in fields:
-        sound = int(fields["hash"], 16) == _ll_hash(modulus, header.iteration, words)
-    if not sound:
-        raise InputError(f"{path} is damaged: its checksum is wrong.")
-    return header, modulus.reduce(int.from_bytes(words, "little"))
+        line = file.readline(_LONGEST_HEADER)
+    fields = _fields(path, line)
+    modulus, iteration = modulus_in_file(path, int(fields["p"])), int(fields["k"])
+    voucher, block = _voucher(path, fields), int(fields.get("block", 1))
+    if iteration > modulus.exponent or not 0 < block <= LARGEST_BLOCK or iteration % block:
+        raise InputError(f"{path} is damaged: its header contradicts itself.")
+    return _OwlSavefile(
+        path=path,
+        kind="prp" if "block" in fields else "ll",
+        modulus=modulus,
+        iteration=iteration,
+        voucher=voucher,
+        errors={"gerbicz": int(fields.get("errors", 0))},
+        seconds=float(fields.get("time", 0)),
+        fields=fields,
+        header_size=len(line),
+    )
 
 
 def savefile_path(folder: Path, state: State, program: str) -> Path:
@@ -156,31 +171,17 @@ def write_savefile(path: Path, state: State, program: str, *, errors: int, secon
     else:
         line = f"OWL LL 1 {p} {k} 0 {_ll_hash(state.modulus, k, words):x}"
     crc = _crc(words) if program == "prpll" else b""
-    make_folder(path.parent)
+    make_subfolder(path.parent)
     replace_file(path, [f"{line}\n".encode(), crc, words])
 
 
-def find_savefiles(folder: Path, modulus: Modulus) -> list[Path]:
+def find_paths(folder: Path, modulus: Modulus) -> list[Path]:
     p = modulus.exponent
     paths = [*folder.glob(f"{p}/{p}*"), *folder.glob(f"ll-{p}/{p}*")]
     return [path for path in paths if path.suffix in (".prp", ".ll", ".owl")]
 
 
-def read_residue(path: Path, modulus: Modulus) -> int | None:
-    """Read a residue that was saved for a proof. Give None if it is damaged."""
-    with explaining("read", path):
-        if path.stat().st_size != _body_size(modulus) + _CRC_SIZE:
-            return None
-        data = path.read_bytes()
-    as_prpll = data[:_CRC_SIZE], data[_CRC_SIZE:]
-    as_gpuowl = data[-_CRC_SIZE:], data[:-_CRC_SIZE]
-    for crc, words in (as_prpll, as_gpuowl):
-        if crc == _crc(words):
-            return modulus.reduce(int.from_bytes(words, "little"))
-    return None
-
-
 def write_residue(path: Path, modulus: Modulus, value: int, program: str) -> None:
     words = value.to_bytes(_body_size(modulus), "little")
-    make_folder(path.parent)
+    make_subfolder(path.parent)
     replace_file(path, [_crc(words), words] if program == "prpll" else [words, _crc(words)])

@@ -1,12 +1,27 @@
 """gpuowl.log: progress in the few forms of gpuOwl's log that AutoPrimeNet reads."""
 
+import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from prp.algorithms.base import State
-from prp.modulus import res64
+from prp.modulus import Modulus, res64
 from prp.system.disk import append_line
 from prp.units import format_length
+
+_SEARCHED_BYTES = 2**23  # at the end of a log
+
+
+def logged_iterations(folder: Path, modulus: Modulus, low_bits: str) -> dict[int, Path]:
+    """Find where the logs in a folder show a residue. Map each iteration to its log."""
+    line = rf"\b{modulus.exponent} +(?:OK +|LL +)?([0-9]{{1,10}}) [ -~]{{0,80}}?\b{low_bits}"
+    found: dict[int, Path] = {}
+    for path in folder.glob("gpuowl*.log"):
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _SEARCHED_BYTES))
+            found |= {int(k): path for k in re.findall(line.encode(), file.read(_SEARCHED_BYTES))}
+    return found
 
 
 class OwlLog:

@@ -1,8 +1,12 @@
-"""A proof file: five lines of header, then the final residue x_p and the middle values."""
+"""A proof file: a header, then for each part its final residue and its middle values.
+
+prp's own proofs have one part, whose final residue is x_p.
+"""
 
 import filecmp
 import hashlib
 import itertools
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +19,8 @@ from prp.modulus import Modulus, parse_factors, require_factors, with_prime_expo
 from prp.system.disk import explaining, replace_file
 
 VERSION, HASH_SIZE = 2, 64
+REFUTED_NAME = "refuted.proof"  # in a task's folder: the last proof that failed its verification
+_SHORTEST_HASH, _MOST_PARTS = 32, 4  # as in Prime95
 _LONGEST_HEADER = 100_000
 _HEADER = re.compile(
     rb"PRP PROOF\n"
@@ -32,13 +38,21 @@ class ProofFile:
     modulus: Modulus
     factors: tuple[str, ...]
     power: int
+    parts: int
+    base: int
+    hash_size: int
     header_size: int
 
-    def residue(self, index: int) -> int:
-        """Give x_p for index 0, and the middle values for 1 to `power`."""
+    @property
+    def final(self) -> int:
+        """The base, squared p times."""
+        return self.residue(0, self.parts - 1)
+
+    def residue(self, index: int, part: int = 0) -> int:
+        """Give a part's final residue for index 0, and its middle values for 1 to `power`."""
         size = self.modulus.residue_bytes
         with explaining("read", self.path), self.path.open("rb") as file:
-            file.seek(self.header_size + index * size)
+            file.seek(self.header_size + (part * (self.power + 1) + index) * size)
             return int.from_bytes(file.read(size), "little")
 
     @cached_property
@@ -76,24 +90,24 @@ def open_proof(path: Path) -> ProofFile:
         size = path.stat().st_size
     if not header:
         raise InputError(f"{path} does not start with the header of a Mersenne PRP proof.")
-    if (
-        int(header["version"]) != VERSION
-        or int(header["hash_size"]) != HASH_SIZE
-        or int(header["parts"] or 1) != 1
-        or int(header["base"] or 3) != 3
-    ):
+    hash_size, parts = int(header["hash_size"]), int(header["parts"] or 1)
+    known_form = _SHORTEST_HASH <= hash_size <= HASH_SIZE and 1 <= parts <= _MOST_PARTS
+    if int(header["version"]) != VERSION or not known_form:
         raise InputError(
-            f"{path} is in a form that prp cannot check. It knows version {VERSION} in one part, "
-            f"with base 3 and hash size {HASH_SIZE}."
+            f"{path} is in a form that prp cannot check. It knows version {VERSION}, in up to "
+            f"{_MOST_PARTS} parts, with hashes of {_SHORTEST_HASH} to {HASH_SIZE} bits."
         )
     modulus, factors = _number(path, header)
-    power = int(header["power"])
-    if not 1 <= power <= highest_power(modulus.exponent):
+    power, base = int(header["power"]), int(header["base"] or 3)
+    if not 1 <= power <= highest_power(modulus.exponent // parts):
         raise InputError(f"{path} has power {power}, which {modulus} cannot have.")
-    expected = header.end() + (power + 1) * modulus.residue_bytes
+    # Every Mersenne number with a prime exponent passes the test if the base is a power of 2.
+    if base.bit_count() < 2 or math.gcd(pow(2, modulus.exponent, base) - 1, base) > 1:
+        raise InputError(f"{path} has base {base}, which shows nothing about {modulus}.")
+    expected = header.end() + parts * (power + 1) * modulus.residue_bytes
     if size != expected:
         raise InputError(f"{path} has {size} bytes, but its header calls for {expected}.")
-    return ProofFile(path, modulus, factors, power, header_size=header.end())
+    return ProofFile(path, modulus, factors, power, parts, base, hash_size, header.end())
 
 
 def free_path(proof: ProofFile, folder: Path) -> Path:

@@ -7,7 +7,7 @@ from prp.algorithms.base import State
 from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
 from prp.files.records import Count, read_record, write_record
 from prp.modulus import Modulus
-from prp.system.disk import delete, explaining, make_folder
+from prp.system.disk import delete, explaining, make_subfolder
 
 VERSION = 1
 
@@ -28,10 +28,10 @@ class Residues:
     def iterations(self) -> set[int]:
         with explaining("read", self._folder):
             names = [path.stem for path in self._folder.glob("*.residue")]
-        return {int(name) for name in names if name.isdigit()}
+        return {int(name) for name in names if name.isdecimal()}
 
     def write(self, iteration: int, value: int) -> None:
-        make_folder(self._folder)
+        make_subfolder(self._folder)
         state = State("residue", self._modulus, iteration, residue=value, block=1)
         write_checkpoint(self._path(iteration), state, seconds=0)
 
@@ -41,12 +41,9 @@ class Residues:
         if not path.is_file():
             raise DamagedError(f"{path} is missing")
         try:
-            state = read_checkpoint(path, "residue", self._modulus).state
+            return read_checkpoint(path, "residue", self._modulus, iteration).state.residue
         except DamagedError as error:
             raise DamagedError(f"{path} is damaged: {error}") from None
-        if state.iteration != iteration:
-            raise DamagedError(f"{path} belongs to iteration {state.iteration}")
-        return state.residue
 
     def discard(self, iterations: set[int]) -> None:
         delete(map(self._path, iterations))
@@ -56,5 +53,5 @@ class Residues:
         return record.power if record else None
 
     def record_power(self, power: int) -> None:
-        make_folder(self._folder)
+        make_subfolder(self._folder)
         write_record(self._power_file, VERSION, _Power(power))

@@ -30,6 +30,11 @@ def error_code(errors: Mapping[str, int]) -> str:
     return f"{code:08X}"
 
 
+def error_counts(code: int) -> dict[str, int]:
+    """Unpack an error code."""
+    return {kind: code >> first_bit & largest for kind, (first_bit, largest) in _COUNTERS.items()}
+
+
 def sender_fields(user: str | None, computer: str | None, layout: str) -> Fields:
     """Give the fields that say who found a result, with what, and when."""
     program: Fields = {"name": "prp", "version": __version__}

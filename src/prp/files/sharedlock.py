@@ -14,7 +14,7 @@ from pathlib import Path
 
 import filelock
 
-from prp.system.disk import delete, explaining, make_folder
+from prp.system.disk import delete, explaining, make_subfolder
 from prp.system.stopping import Stop
 
 _MARK = b"prp\n"  # AutoPrimeNet's locks are empty
@@ -42,7 +42,7 @@ def _try_lock(lock: Path, held: ExitStack) -> bool:
     """Take the guard and the lock if both are free. They are released when `held` closes."""
     guard = lock.parent / "checkpoints" / f"{lock.stem}.lock"
     draft = guard.with_suffix(".mark")
-    make_folder(guard.parent)
+    make_subfolder(guard.parent)
     with ExitStack() as attempt, explaining("write", lock):
         try:
             attempt.enter_context(filelock.FileLock(guard, timeout=0))

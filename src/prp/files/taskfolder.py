@@ -12,7 +12,7 @@ import filelock
 from prp.errors import StorageError
 from prp.files.history import History
 from prp.modulus import Modulus, modulus_named
-from prp.system.disk import TEMPORARY_SUFFIX, delete, explaining, make_folder
+from prp.system.disk import TEMPORARY_SUFFIX, delete, explaining, make_subfolder
 
 
 class BusyError(StorageError):
@@ -42,13 +42,13 @@ class TaskFolder:
     def stage_history(self, kind: str, *bounds: int) -> History:
         """Give the checkpoints of one stage of the task, in a subfolder like stage1-1000."""
         folder = self.path / "-".join([kind, *map(str, bounds)])
-        make_folder(folder)
+        make_subfolder(folder)
         return History(folder, kind, self.modulus)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder, and keep other processes out. The system unlocks it if this one dies."""
-        make_folder(self.path.parent)
+        make_subfolder(self.path.parent)
         lock_file = self.path.with_suffix(".lock")
         lock = filelock.FileLock(lock_file, timeout=0)
         with explaining("lock", lock_file):
@@ -60,7 +60,7 @@ class TaskFolder:
                     "Stop it, or choose another --dir."
                 ) from None
         try:
-            make_folder(self.path)
+            make_subfolder(self.path)
             delete(list(self.path.rglob(f"*{TEMPORARY_SUFFIX}")))
             yield
         finally:

@@ -14,7 +14,7 @@ from prp.files.sharedlock import shared_lock
 from prp.files.taskfolder import BusyError, TaskFolder
 from prp.files.workpaths import mirror_folder
 from prp.files.worktodo import WorkFile
-from prp.system.disk import append_line, delete, explaining, make_folder, replace_file
+from prp.system.disk import append_line, delete, explaining, make_subfolder, replace_file
 from prp.system.stopping import Stop
 from prp.worktypes.summary import Summary
 from prp.worktypes.table import find_lines, parse_line, waiting_outcome
@@ -26,7 +26,7 @@ _COPY_BYTES = 2**24  # at a time
 def _move_proof(built: Path, target: Path) -> None:
     if not built.exists():  # an earlier try has moved it
         return
-    make_folder(target.parent)
+    make_subfolder(target.parent)
     try:
         built.replace(target)
     except OSError:  # a pool may be on another disk

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from prp.backends import Backend, choose_backend
+from prp.backends import Backend
 from prp.errors import PrpError
 from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
@@ -14,7 +14,7 @@ from prp.queue.delivery import deliver_waiting
 from prp.running.driver import Driver
 from prp.running.progress import Progress
 from prp.running.settings import Settings
-from prp.system.disk import make_folder
+from prp.system.disk import make_folder, make_subfolder
 from prp.units import require_count
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Assignment
@@ -26,7 +26,7 @@ def _choose_backend(assignment: Assignment, settings: Settings) -> Backend:
     modulus = assignment.task.modulus
     require_count(settings.shift, "--shift", 0, modulus.exponent - 1)
     least_length = assignment.line.least_length if assignment.line else 0
-    return choose_backend(modulus, settings.options, least_length=least_length)
+    return settings.backend_for(modulus, least_length)
 
 
 def compute(assignment: Assignment, settings: Settings, backend: Backend | None = None) -> Summary:
@@ -69,11 +69,11 @@ def compute_and_deliver(assignment: Assignment, settings: Settings) -> Summary:
     """Run a task that was given on the command line, or through the API."""
     backend = _choose_backend(assignment, settings)  # refuses bad input before anything is written
     folder = assignment.task_folder
-    with folder.locked(), keeping_a_log(folder.work_folder):
+    with keeping_a_log(folder.work_folder), folder.locked():
         earlier = deliver_waiting(folder, settings.stop)
         if earlier and earlier.task == assignment.task.key:
             return earlier.summary
-        make_folder(folder.path)  # a delivery removes it
+        make_subfolder(folder.path)  # a delivery removes it
         summary = compute(assignment, settings, backend)
         deliver_waiting(folder, settings.stop)
         log_if_stopped(summary)

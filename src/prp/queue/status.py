@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prp.errors import InputError, PrpError, StorageError
-from prp.files import owl
 from prp.files.crosschecks import read_cross_checks
+from prp.files.foreign import find_savefiles
 from prp.files.heartbeat import Heartbeat, read_heartbeat
 from prp.files.recovery import read_recovery
 from prp.files.taskfolder import TaskFolder
@@ -58,13 +58,8 @@ def _unstarted_entry(task: Task) -> Entry:
 
 def _saved_iteration(folder: TaskFolder) -> int:
     """Give the furthest iteration in a checkpoint, or in a savefile that prp would take over."""
-    iterations = [folder.history.reached()]
-    for path in owl.find_savefiles(folder.work_folder, folder.modulus):
-        with suppress(PrpError):
-            header = owl.read_header(path)
-            if header.kind == folder.kind:
-                iterations.append(header.iteration)
-    return max(iterations)
+    savefiles = find_savefiles(folder, refuse=lambda _: None)
+    return max([folder.history.reached(), *(savefile.iteration for savefile in savefiles)])
 
 
 def _add_heartbeat(entry: Entry, beat: Heartbeat) -> None:

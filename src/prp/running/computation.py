@@ -76,6 +76,13 @@ class Computation:
         for watcher in self.watchers:
             watcher.went_back(self.checked.iteration, self.end)
 
+    def go_back_to(self, state: State) -> None:
+        """Drop all work since an earlier state, even work that passed its checks."""
+        self.checked = replace(state, first_shift=self.checked.first_shift)
+        self.save(CHECKED, self.checked)
+        self.history.discard_after(state.iteration)
+        self.go_back()
+
 
 def resume(
     open_algorithm: Callable[[Engine, State], Algorithm],
@@ -91,11 +98,9 @@ def resume(
     last_checked = history.newest(CHECKED, 0, end)
     checked_up_to = last_checked.state.iteration if last_checked else 0
     newest = history.newest(UNCHECKED, checked_up_to + 1, end) or last_checked
-    if newest and newest.state.origin != start.origin:
-        log.warning(
-            "The checkpoints in %s began from another value. Starting anew.", history.folder
-        )
-        history.discard_all()
+    if newest and start.origin not in (None, newest.state.origin):
+        log.info("The checkpoints in %s began from another value. Starting anew.", history.folder)
+        history.discard_after(-1)
         newest = last_checked = None
     newest = newest or Checkpoint(start, seconds=0)
 

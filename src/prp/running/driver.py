@@ -106,12 +106,18 @@ class Driver:
             return False
         return True
 
-    def _set_pace(self, computation: Computation, engine: Engine) -> Pace:
-        """Time the engine, and give a new computation the block that suits that speed."""
-        seconds_per_squaring = computation.settings.stop.watch(
+    def _time_a_squaring(self, engine: Engine) -> float:
+        return self.settings.stop.watch(
             lambda: startup.seconds_per_iteration(engine), "timing the engine"
         )
-        seconds_per_iteration = seconds_per_squaring * computation.squarings_per_iteration
+
+    def choose_block(self, total: int) -> int:
+        """Give the block for a test that is imported without one."""
+        return self.settings.block or choose_block(total, self.retrying(self._time_a_squaring))
+
+    def _set_pace(self, computation: Computation, engine: Engine) -> Pace:
+        """Time the engine, and give a new computation the block that suits that speed."""
+        seconds_per_iteration = self._time_a_squaring(engine) * computation.squarings_per_iteration
         if not computation.latest.block:
             block = self.settings.block or choose_block(computation.total, seconds_per_iteration)
             computation.checked = computation.latest = replace(computation.latest, block=block)

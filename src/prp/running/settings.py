@@ -1,17 +1,21 @@
 """What one command gives to each of its tasks."""
 
+import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from prp.algorithms.bounds import require_bounds
 from prp.algorithms.proof import MAX_POWER
-from prp.backends import Options
+from prp.backends import Backend, Options, choose_backend
 from prp.errors import InputError
+from prp.modulus import Modulus
 from prp.running.progress import Progress
 from prp.system.stopping import Stop
 from prp.units import require_count
 
 BLOCKS = (200, 400, 500, 1000)  # the Gerbicz blocks with which PRPLL can take over a test
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,7 @@ class Settings:
     memory: int | None = None
     user: str | None = None
     computer: str | None = None
+    fft: str | None = None  # gpuOwl's -fft, as a length
 
     # These connect a task to the process that runs it.
     stop: Stop = field(default_factory=Stop)
@@ -51,6 +56,15 @@ class Settings:
             raise InputError(
                 "--cross-check compares OpenCL with the CPU. Use --backend gpu, or omit it."
             )
+
+    def backend_for(self, modulus: Modulus, least_length: int = 0) -> Backend:
+        """Unlike --length, -fft is only a wish: it was chosen for another program's lengths."""
+        if self.fft:
+            try:
+                return choose_backend(modulus, replace(self.options, length=self.fft))
+            except InputError:
+                log.info("-fft does not suit prp for %s, and is ignored.", modulus)
+        return choose_backend(modulus, self.options, least_length=least_length)
 
     def report(self, progress: Progress) -> None:
         if self.on_progress:

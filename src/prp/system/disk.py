@@ -28,6 +28,15 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
 
+def make_subfolder(folder: Path) -> None:
+    """Make one folder, but none above it.
+
+    If the user has moved the work folder away, the work must not go on in a new one.
+    """
+    with explaining("make the folder", folder):
+        folder.mkdir(exist_ok=True)
+
+
 def delete(paths: Iterable[Path]) -> None:
     for path in paths:
         with explaining("delete", path):

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Generic, TypeVar
 
 from prp.errors import DeviceError, PrpError
+from prp.system.stopping import Stop
 
 T = TypeVar("T")
 
@@ -79,6 +80,20 @@ class Helper(Generic[T]):
 
     def cancel(self) -> None:
         self._process.kill()
+
+
+def run_in_helper(function: Callable[[], T], stop: Stop) -> T:
+    """Wait for a function, but end it if a stop is requested.
+
+    A thread would not do: some calls of GMP keep Python from handling signals until they return.
+    """
+    helper = Helper(function)
+    try:
+        while not helper.done():
+            stop.sleep(0.02)
+    finally:
+        helper.cancel()
+    return helper.result()
 
 
 def _end_with_parent() -> None:

@@ -11,6 +11,7 @@ from typing import ClassVar, Literal
 from prp.algorithms.base import State
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
+from prp.algorithms.verdict import fermat_verdict, last_iteration_for, variant_verdict
 from prp.errors import InputError
 from prp.files import proof
 from prp.files.outcome import write_outcome
@@ -21,13 +22,14 @@ from prp.modulus import factor_product, res64
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
 from prp.system.stopping import Stop, Stopped
-from prp.worktypes import transfer
 from prp.worktypes.factoring import FIRST_TEST_SAVES, factoring_first
+from prp.worktypes.importing import take_over
 from prp.worktypes.proving import Prover
 from prp.worktypes.summary import Summary, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 _SEARCHED_BELOW = 57_885_162  # GIMPS has tested every smaller exponent twice
+_OLD_RESIDUE_TYPES = (2, 3, 4)  # a double check must give the type that the first test gave
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,8 @@ class TestResult(Summary):
     proof: str | None = None
     cross_checks: int = 0
     last_cross_check: str | None = None
+    residue_type: int | None = None  # GIMPS's number for the kind of a finished PRP test's res64
+    unvouched: int = 0  # imported iterations that nothing vouched for
 
     def verdict(self) -> str:
         found = {
@@ -60,8 +64,14 @@ class TestResult(Summary):
             "C": "is composite (C)",
             "stopped": f"stopped at iteration {self.iterations}",
         }[self.status]
-        text = f"{found}: res64 {self.res64}, backend {self.backend}"
-        return f"{text}, proof {self.proof}" if self.proof else text
+        details = [f"res64 {self.res64}", f"backend {self.backend}"]
+        if self.residue_type in _OLD_RESIDUE_TYPES:
+            details[0] += f" of type {self.residue_type}"
+        if self.proof:
+            details.append(f"proof {self.proof}")
+        if self.unvouched:
+            details.append(f"but NOTHING VOUCHES for the {self.unvouched} imported iterations")
+        return f"{found}: {', '.join(details)}"
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,7 @@ class _PrimalityTest(Task):
 
     def run(self, assignment: Assignment, driver: Driver) -> TestResult:
         if assignment.takes_over:
-            transfer.take_over(driver)
+            take_over(driver)
         computation = resume(
             self.algorithm,
             driver.folder.history,
@@ -111,6 +121,7 @@ class _PrimalityTest(Task):
             iterations=computation.latest.iteration,
             res64=res64(computation.latest.residue),
             resumed_from=computation.resumed_from,
+            unvouched=computation.latest.unvouched,
             **common_fields(driver, self.factors),
         )
 
@@ -121,15 +132,19 @@ class _PrimalityTest(Task):
         computation: Computation,
         prover: Prover | None,
     ) -> TestResult:
-        """Give the verdict, build the proof, and write the outcome."""
+        """Build the proof, give the verdict, and write the outcome."""
+        built = prover.prove(driver) if prover else None  # this may correct the last residue
         last, p = computation.checked, self.modulus.exponent
         passed, residue = self._verdict(last, driver.settings.stop)
         status: Literal["P", "C"] = "P" if passed else "C"
         log.info("%s: status %s, res64 %s.", self, status, res64(residue))
-        fields = {"status": status, "exponent": p, **self._residue_fields(residue)}
+        fields: Fields = {"status": status, "exponent": p, **self._residue_fields(residue)}
+        unvouched = 0 if prover and prover.confirms_test else last.unvouched
+        if unvouched:
+            fields["unvouched-iterations"] = unvouched
 
         proof_path = None
-        if prover and (built := prover.prove(driver)):
+        if built:
             proof_path = proof.free_path(built, assignment.paths.proof_folder)
             fields["proof"] = {
                 "version": proof.VERSION,
@@ -143,11 +158,12 @@ class _PrimalityTest(Task):
             status=status,
             res64=res64(residue),
             proof=str(proof_path) if proof_path else None,
+            residue_type=fields.get("residue-type"),
+            unvouched=unvouched,
         )
         outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
         outcome.proof = assignment.relative(proof_path) if proof_path else None
-        mirror = mirror_folder(assignment.paths.folder, self.modulus)
-        outcome.leftovers = [assignment.relative(mirror)]
+        outcome.leftovers = [mirror_folder(assignment.paths.folder, self.modulus).name]
         # GIMPS will ask for the checkpoints of a new prime.
         outcome.keep = passed and p >= _SEARCHED_BELOW and not self.factors
         write_outcome(driver.folder.path, outcome)
@@ -160,6 +176,8 @@ class PrpTest(_PrimalityTest):
     title = "PRP test"
     algorithm = Fermat
 
+    old_residue_type: int = 0  # 2, 3 or 4. With 0, the type is 1, or 5 for a cofactor
+
     @classmethod
     def parse(cls, line: LineParts) -> WorkLine:
         """PRP=k,b,n,c[,bits,tests saved[,base,residue type]], or PRP=p[,bits,tests saved]"""
@@ -167,9 +185,11 @@ class PrpTest(_PrimalityTest):
         modulus, base, residue_type = line.modulus, line.whole(6), line.whole(7)
         if base not in (0, 3):
             raise InputError(f"prp tests in base 3, not base {base}.")
-        if residue_type not in ((0, 5) if line.factors else (0, 1, 5)):
-            raise InputError("prp gives residue type 1, or type 5 for a cofactor, and no other.")
-        test = cls(modulus, line.factors)
+        if not 0 <= residue_type <= 5:
+            raise InputError(f"There is no residue type {residue_type}.")
+        if line.factors and residue_type not in (0, 5):
+            raise InputError(f"For a cofactor, prp gives residue type 5, not {residue_type}.")
+        test = cls(modulus, line.factors, residue_type if residue_type in _OLD_RESIDUE_TYPES else 0)
 
         saved_field = 2 if line.is_short else 5
         tests_saved = line.decimal(saved_field)
@@ -183,6 +203,17 @@ class PrpTest(_PrimalityTest):
             text_afterwards=line.rewritten(saved_field, "0"),
         )
 
+    @property
+    def residue_type(self) -> int:
+        return self.old_residue_type or (5 if self.factors else 1)
+
+    @property
+    def total_iterations(self) -> int:
+        return last_iteration_for(self.modulus, self.residue_type)
+
+    def key_fields(self) -> Fields:
+        return {"residue_type": self.old_residue_type} if self.old_residue_type else {}
+
     def _start(self) -> State:
         return Fermat.start(self.modulus)
 
@@ -190,14 +221,16 @@ class PrpTest(_PrimalityTest):
         return Prover(computation, self.factors)
 
     def _verdict(self, last: State, stop: Stop) -> tuple[bool, int]:
+        if self.old_residue_type:
+            return variant_verdict(self.modulus, last.residue, self.old_residue_type)
         known = factor_product(self.factors)
-        return Fermat.verdict(self.modulus, last.residue, known, stop.raise_if_requested)
+        return fermat_verdict(self.modulus, last.residue, known, stop.raise_if_requested)
 
     def _residue_fields(self, residue: int) -> Fields:
         return {
             "worktype": "PRP-3",
             "res64": res64(residue).upper(),
-            "residue-type": 5 if self.factors else 1,
+            "residue-type": self.residue_type,
             "res2048": f"{residue & (2**2048 - 1):0512X}",
         }
 

@@ -4,8 +4,8 @@ import itertools
 import logging
 import math
 import shutil
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from prp.algorithms import proof
@@ -14,15 +14,17 @@ from prp.engine import Engine
 from prp.errors import InputError, MismatchError
 from prp.files.checkpoint import DamagedError
 from prp.files.outcome import PROOF_NAME
-from prp.files.proof import ProofFile, open_proof, write_proof
+from prp.files.proof import REFUTED_NAME, ProofFile, open_proof, write_proof
 from prp.files.residues import Residues
 from prp.modulus import Modulus
 from prp.running.computation import Computation, Watcher
 from prp.running.driver import Driver
-from prp.running.progress import Progress
+from prp.running.replay import prp_state_at
 from prp.running.settings import Settings
-from prp.system.disk import delete, explaining
+from prp.running.steps import Steps
+from prp.system.disk import explaining
 from prp.units import format_size
+from prp.worktypes.chain import Chain
 from prp.worktypes.verifying import holds
 
 PROVED_FROM = 1_000_000  # smaller exponents get a proof only on request
@@ -61,6 +63,7 @@ class Prover(Watcher):
         self._residues = Residues(self._folder, self._modulus)
         self._writer = ThreadPoolExecutor(1)  # so that the engine need not wait for the disk
         self._writing: Future[None] | None = None
+        self.confirms_test = False  # whether the last residue has been shown to follow from 3
 
         recorded = self._residues.recorded_power()
         self._set_power(wanted_power(self._modulus, computation.settings, recorded))
@@ -83,7 +86,7 @@ class Prover(Watcher):
     def _lower_power(self, reason: str) -> None:
         self._set_power(self.power - 1)
         fate = f"falls to power {self.power}" if self.power else "is dropped"
-        log.warning("%s, so the proof %s. The result is not affected.", reason, fate)
+        log.warning("%s, so the proof %s.", reason, fate)
 
     def _fit_the_saved_residues(self) -> None:
         """Lower the power until every residue that the test has passed is there and sound."""
@@ -126,38 +129,65 @@ class Prover(Watcher):
         self._residues.discard({k for k in self._residues.iterations() if iteration < k <= end})
 
     def prove(self, driver: Driver) -> ProofFile | None:
-        """Give a proof that has passed verification, at whatever power the residues allow."""
-        path = self._folder / PROOF_NAME
-        refuted_md5 = None
+        """Give a proof that has passed verification, at whatever power the residues allow.
+
+        If the test turns out to have gone astray, it is first run again from where it was sound.
+        """
+        path, refuted_path = self._folder / PROOF_NAME, self._folder / REFUTED_NAME
+        if refuted_path.exists():
+            self._settle_doubt(driver)
+        earlier_md5 = None
         while self.power:
             try:
                 built = self._built_before(path) or self._build(driver, path)
             except DamagedError as error:
                 self._lower_power(str(error))
                 continue
-            if built.md5 == refuted_md5:
-                # The same wrong proof came twice, so the engine is not to blame.
-                self._lower_power("The saved residues do not give a valid proof")
-            elif holds(built, driver):
+            if holds(built, driver):
+                self.confirms_test = True
                 return built
+            log.warning("The proof did not pass verification, so the result is in doubt.")
+            md5 = built.md5
+            with explaining("rename", path):
+                path.replace(refuted_path)  # so that the doubt outlasts a stop
+            if self._settle_doubt(driver):
+                continue
+            if md5 == earlier_md5:
+                self._lower_power("The residues are right, but twice gave the same wrong proof")
             else:
-                refuted_md5 = built.md5
-                driver.failed(MismatchError("The new proof did not pass verification"))
-            delete([path])
+                driver.failed(MismatchError("The residues are right, but the proof was wrong"))
+            earlier_md5 = md5
         return None
+
+    def _settle_doubt(self, driver: Driver) -> bool:
+        """Make sure that the test's last residue follows from 3. Give whether anything changed."""
+        computation, refuted = self._computation, _open_if_sound(self._folder / REFUTED_NAME)
+        if refuted and refuted.final != self._final():  # the test has been run again since
+            return False
+        power = refuted.power if refuted else self.power
+        chain = Chain(self._residues, power, computation.checked, driver)
+        if sound := chain.mend():
+            iteration, residue = sound
+            state = prp_state_at(iteration, residue, computation.checked.block, driver)
+            computation.go_back_to(state)
+            error = MismatchError("The last residue does not follow from 3")
+            driver.failed(error, iteration, iteration)
+            driver.finish(computation)
+        self.confirms_test = True
+        return bool(sound) or chain.mended
+
+    def _final(self) -> int:
+        """Give x_p. The tests of some residue types end one squaring before it."""
+        last = self._computation.checked
+        is_final = last.iteration == self._modulus.exponent
+        return last.residue if is_final else self._modulus.square(last.residue)
 
     def _built_before(self, path: Path) -> ProofFile | None:
         """Give the proof of a run that was stopped during verification, if it is still wanted."""
-        if not path.exists():
+        built, wanted = _open_if_sound(path), (self._modulus, self._factors, self.power)
+        if not built or (built.modulus, built.factors, built.power) != wanted:
             return None
-        try:
-            built = open_proof(path)
-        except InputError:
-            return None
-        wanted = self._modulus, self._factors, self.power
-        if (built.modulus, built.factors, built.power) != wanted:
-            return None
-        return built if built.residue(0) == self._computation.checked.residue else None
+        return built if built.final == self._final() else None
 
     def _build(self, driver: Driver, path: Path) -> ProofFile:
         log.info("Building the proof of %s.", self._modulus)
@@ -165,22 +195,20 @@ class Prover(Watcher):
         return open_proof(path)
 
     def _write(self, engine: Engine, path: Path) -> None:
-        settings, final = self._computation.settings, self._computation.checked.residue
-        began, counter = time.monotonic(), itertools.count()
+        # Each residue is needed once, so their count is the measure of progress.
+        steps = Steps(self._computation.settings, self._modulus, "proof", total=2**self.power - 1)
 
         def residue_at(k: int) -> int:
-            """Each residue is needed once, so their count is the measure of progress."""
-            settings.stop.raise_if_requested()
-            if done := next(counter):
-                progress = Progress(
-                    exponent=self._modulus.exponent,
-                    iteration=done,
-                    total=2**self.power - 1,
-                    ms_per_iter=1000 * (time.monotonic() - began) / done,
-                    stage="proof",
-                )
-                settings.report(progress)
+            steps.begin_next()
             return self._residues.read(k)
 
+        final = self._final()
         residues = itertools.chain([final], proof.middles(engine, final, self.power, residue_at))
         write_proof(path, self._modulus, self._factors, self.power, residues)
+
+
+def _open_if_sound(path: Path) -> ProofFile | None:
+    if path.exists():
+        with suppress(InputError):
+            return open_proof(path)
+    return None

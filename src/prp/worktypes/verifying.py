@@ -3,19 +3,17 @@
 import logging
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms import proof
-from prp.algorithms.fermat import Fermat
-from prp.backends import choose_backend
+from prp.algorithms.verdict import fermat_verdict
 from prp.engine import Engine
-from prp.errors import MismatchError
 from prp.files.proof import ProofFile, open_proof
 from prp.files.taskfolder import TaskFolder
-from prp.modulus import factor_product, res64
-from prp.running.computation import resume
+from prp.modulus import factor_product, require_factors, res64
 from prp.running.driver import Driver
+from prp.running.replay import claim_holds
 from prp.running.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -32,63 +30,51 @@ class VerifyResult:
     power: int
     known_factors: tuple[str, ...]
     backend: str
+    parts: int
+    base: int
 
 
-def _claim_holds(start: int, end: int, squarings: int, driver: Driver) -> bool:
-    """Tell whether `start`, squared that many times, is `end`."""
-    if start == 0:  # a proof of zeros would otherwise pass
-        return False
-    computation = resume(
-        Fermat,
-        driver.folder.stage_history("cert"),
-        # These flags are meant for the test, not for the verification of its proof.
-        replace(driver.settings, iters=None, stop_after=None, shift=None),
-        start=Fermat.start_from(driver.folder.modulus, start),
-        total=squarings,
-        stage="verification",
-    )
-    driver.finish(computation)
-    return computation.checked.residue == end
-
-
-def holds(file: ProofFile, driver: Driver) -> bool:
-    """Verify a proof. The squarings keep their checkpoints in the driver's task folder."""
+def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
+    """Each part has the same span. The few squarings that are left over come first."""
     modulus, power = file.modulus, file.power
-    if not all(0 < file.residue(i) < modulus.value for i in range(power + 1)):
+    if not all(0 < file.residue(i, part) < modulus.value for i in range(power + 1)):
         return False
+    span, left_over = divmod(modulus.exponent, file.parts)
+    start = file.residue(0, part - 1) if part else modulus.reduce(file.base**2**left_over)
 
     def middles() -> Iterator[int]:
         for index in range(1, power + 1):
             driver.settings.stop.raise_if_requested()
-            yield file.residue(index)
+            yield file.residue(index, part)
 
     def last_claim(engine: Engine) -> tuple[int, int]:
-        return proof.last_claim(engine, file.residue(0), power, middles())
+        final = file.residue(0, part)
+        return proof.last_claim(engine, start, final, span, middles(), file.hash_size)
 
-    log.info("Verifying the proof of %s.", modulus)
-    squarings = proof.spans(modulus.exponent, power)[-1]
-    while True:
-        start, end = driver.retrying(last_claim)
-        if _claim_holds(start, end, squarings, driver):
-            return True
-        # The claim itself is computed with no check, so compute it again before saying no.
-        if driver.retrying(last_claim) == (start, end):
-            return False
-        driver.failed(MismatchError("Two computations of the proof's last claim differ"))
+    return claim_holds(last_claim, proof.spans(span, power)[-1], driver)
 
 
-def run_verify(path: Path, settings: Settings) -> VerifyResult:
+def holds(file: ProofFile, driver: Driver) -> bool:
+    """Verify a proof. The squarings keep their checkpoints in the driver's task folder."""
+    log.info("Verifying the proof of %s.", file.modulus)
+    return all(_part_holds(file, part, driver) for part in range(file.parts))
+
+
+def run_verify(path: Path, new_factors: tuple[str, ...], settings: Settings) -> VerifyResult:
+    """A proof is about the whole number, so it also decides the cofactor of any new factors."""
     file = open_proof(path)
+    factors = (*file.factors, *(factor for factor in new_factors if factor not in file.factors))
+    require_factors(file.modulus, factors)
     with tempfile.TemporaryDirectory(prefix="prp-verify-") as scratch:
         folder = TaskFolder(Path(scratch), "prp", file.modulus)
         with folder.locked():
-            driver = Driver(choose_backend(file.modulus, settings.options), settings, folder)
+            driver = Driver(settings.backend_for(file.modulus), settings, folder)
             valid = holds(file, driver)
     status = low_bits = None
     if valid:
-        known = factor_product(file.factors)
-        passed, residue = Fermat.verdict(
-            file.modulus, file.residue(0), known, settings.stop.raise_if_requested
+        known, raise_if_stopped = factor_product(factors), settings.stop.raise_if_requested
+        passed, residue = fermat_verdict(
+            file.modulus, file.final, known, raise_if_stopped, file.base
         )
         status, low_bits = ("P" if passed else "C"), res64(residue)
     return VerifyResult(
@@ -97,6 +83,8 @@ def run_verify(path: Path, settings: Settings) -> VerifyResult:
         status=status,
         res64=low_bits,
         power=file.power,
-        known_factors=file.factors,
+        known_factors=factors,
         backend=driver.info.backend,
+        parts=file.parts,
+        base=file.base,
     )

@@ -20,7 +20,7 @@ from prp.queue.cluster.roster import Member, Roster
 from prp.queue.cluster.worker import Keeper, Survey, perform, survey
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
 from prp.running.settings import Settings
-from prp.system.disk import delete, explaining, make_folder
+from prp.system.disk import delete, explaining, make_subfolder
 from prp.system.stopping import Stop
 from prp.version import __version__
 from prp.worktypes.task import Assignment
@@ -54,7 +54,7 @@ class Coordinator:
             locked: list[Path] = []
             for folder in self._queue.folders():
                 path = folder / "checkpoints" / f"survey-{secrets.token_hex(8)}.lock"
-                make_folder(path.parent)
+                make_subfolder(path.parent)
                 held.callback(delete, [path])
                 with explaining("lock", path):
                     held.enter_context(filelock.FileLock(path))

@@ -1,0 +1,40 @@
+"""From the last residue of a PRP test to its verdict, and to the residue that GIMPS records.
+
+With x_k = 3^(2^k) mod M, GIMPS knows five types of residue:
+
+    1  3^(M - 1) = x_p / 9               5  the same, in a test of a cofactor
+    2  3^((M - 1) / 2) = x_(p-1) / 3     3  x_p                               4  x_(p-1)
+"""
+
+from collections.abc import Callable
+
+from prp.modulus import Modulus
+
+
+def last_iteration_for(modulus: Modulus, residue_type: int) -> int:
+    return modulus.exponent - 1 if residue_type in (2, 4) else modulus.exponent
+
+
+def fermat_verdict(
+    modulus: Modulus, final: int, known: int, raise_if_stopped: Callable[[], None], base: int = 3
+) -> tuple[bool, int]:
+    """Give whether M / known passes, and the residue of type 1 or 5.
+
+    `final` is x_p, and `known` is the product of the known factors, or 1. If the cofactor
+    M / known is prime, then the residue equals base^(known - 1) modulo that cofactor.
+    """
+    if modulus.exponent == 2:  # every x_k is 0
+        return final == 0, 0
+    residue, expected = modulus.divide(final, base**2), 1
+    for bit in f"{known - 1:b}":
+        raise_if_stopped()
+        expected = modulus.reduce(modulus.square(expected) * base ** int(bit))
+    # The cofactor divides a number just when M divides that number times `known`.
+    return modulus.reduce((residue - expected) * known) == 0, residue
+
+
+def variant_verdict(modulus: Modulus, last: int, residue_type: int) -> tuple[bool, int]:
+    """Give whether M passes, and the residue of type 2, 3 or 4."""
+    passing = (9,) if residue_type == 3 else (3, -3)
+    passed = last in map(modulus.reduce, passing)
+    return passed, modulus.divide(last, 3) if residue_type == 2 and last else last

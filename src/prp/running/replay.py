@@ -1,0 +1,70 @@
+"""Compute a stretch of iterations on the side, with the usual checks, to compare with a claim."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+
+from prp.algorithms.base import State
+from prp.algorithms.fermat import Fermat
+from prp.algorithms.lucas import Lucas
+from prp.engine import Engine
+from prp.errors import MismatchError
+from prp.running.computation import resume
+from prp.running.driver import Driver
+
+_STAGE = "verification"
+
+
+def _run(start: State, count: int, driver: Driver) -> int:
+    """The checkpoints go into a subfolder of the task, so that a stop loses nothing."""
+    computation = resume(
+        Lucas if start.kind == "ll" else Fermat,
+        driver.folder.stage_history(start.kind),
+        # These flags are meant for the task's own iterations.
+        replace(driver.settings, iters=None, stop_after=None, shift=None),
+        start=start,
+        total=start.iteration + count,
+        stage=_STAGE,
+    )
+    driver.finish(computation)
+    shutil.rmtree(computation.history.folder, ignore_errors=True)
+    return computation.checked.residue
+
+
+def squared(residue: int, count: int, driver: Driver) -> int:
+    """Square a residue, which must not be zero, `count` times."""
+    if not count:
+        return residue
+    return _run(Fermat.start_from(driver.folder.modulus, residue), count, driver)
+
+
+def lucas_after(residue: int, count: int, driver: Driver) -> int:
+    """Take `count` steps of Lucas-Lehmer from a residue."""
+    if not count:
+        return residue
+    start = replace(Lucas.start(driver.folder.modulus), residue=residue, origin=residue)
+    return _run(start, count, driver)
+
+
+def claim_holds(claim: Callable[[Engine], tuple[int, int]], count: int, driver: Driver) -> bool:
+    """Tell whether `count` squarings lead from the first residue of a claim to its second."""
+    while True:
+        start, end = driver.retrying(claim)
+        if start and squared(start, count, driver) == end:  # zeros would pass for any claim
+            return True
+        # The claim itself is computed with no check, so compute it again before saying no.
+        if driver.retrying(claim) == (start, end):
+            return False
+        driver.failed(MismatchError("Two computations of the same claim differ"))
+
+
+def prp_state_at(iteration: int, residue: int, block: int, driver: Driver) -> State:
+    """Give a state from which a PRP test can go on, when all that is known is its residue.
+
+    The Gerbicz product then starts anew, at the next multiple of the block.
+    """
+    start = Fermat.start(driver.folder.modulus, block)
+    if not iteration:
+        return start
+    origin = squared(residue, -iteration % block, driver)
+    return replace(start, iteration=iteration, residue=residue, origin=origin)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from distributed import LocalCluster
 from support import (
     COMPOSITE,
     FIXTURES,
+    at_iteration,
     checkpoints,
     final_res64,
     posix_only,
@@ -29,10 +31,13 @@ from support import (
 import prp
 from prp.errors import DeviceError
 from prp.files.taskfolder import TaskFolder
+from prp.files.workpaths import find_work_paths
 from prp.modulus import Modulus
+from prp.queue import setaside, skipping
 from prp.queue.cluster import connect, coordinator, worker
 from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
+from prp.queue.worklist import Queue
 
 LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
 
@@ -205,6 +210,26 @@ def test_bad_tasks_are_set_aside_while_the_rest_go_on(monkeypatch):
         ran = run_queue("--scheduler", address)
     assert ran.status == 3 and "M13.cert" in ran.err and "M101 is set aside" in ran.err
     assert [line["res64"].lower() for line in result_lines()] == [final_res64(COMPOSITE)]
+
+
+def test_with_wait_a_lone_device_tries_a_task_again_and_skip_reaches_it(monkeypatch):
+    failures = iter([True] * 4)
+    failing(monkeypatch, lambda name, p: p == 101 and next(failures, False))
+    monkeypatch.setattr(setaside, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(
+        Queue,
+        "say_empty",
+        lambda *_: Path("results.txt").exists() and signal.raise_signal(signal.SIGTERM),
+    )
+    write_work(f"PRP={COMPOSITE}", "PRP=101")
+    skip = partial(skipping.skip, find_work_paths(Path()))
+    with threads_for_workers(1) as address, at_iteration(2000, lambda _: skip(None)):
+        ran = run_queue("--scheduler", address, "--wait")
+    assert (
+        ran.status == 143 and ran.err.count("fallen off") == 4 and "is saved and skipped" in ran.err
+    )
+    assert [line["exponent"] for line in result_lines()] == [101]
 
 
 def test_when_every_device_fails_the_run_ends(monkeypatch):

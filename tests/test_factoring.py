@@ -35,6 +35,7 @@ from prp.algorithms.primes import primes_between
 from prp.algorithms.stage1 import Stage1, exponent_bits
 from prp.algorithms.stage2 import Stage2
 from prp.backends import choose_backend
+from prp.files import owllog
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
@@ -334,6 +335,46 @@ def test_a_factor_ends_an_assignment_and_else_the_test_follows():
         ("P-1", "NF", 1277),
     ]
     assert result_lines()[5]["exponent"] == 1063
+
+
+def test_a_factor_ends_the_other_lines_of_its_number():
+    factor, aid = "61636447", "A" * 32
+    assert pow(2, 2309, int(factor)) == 1
+    Path("M2309.cert").write_bytes(b"\5" + bytes(288))
+    first = f"B1=100,B2=2000;PFactor={aid},1,2,2309,-1,20,2"
+    write_work(first, f"PRP={aid},1,2,2309,-1,20,0", "PRP=7", name="worktodo-0.txt")
+    others = ["Test=2309", "PRP=2309,20,2", f'PRP=1,2,2309,-1,"{factor}"']
+    write_work(*others, name="worktodo-1.txt")
+    with at_iteration(50, lambda _: write_work("Cert=1,2,2309,-1,5"), kinds=[Stage1]):
+        ran = run_queue("--results", "results.txt")
+    assert ran.status == 0 and ran.err.count("has a factor, which ends this line") == 3
+    found, cert, cofactor, seven = result_lines()
+    assert (found["factors"], cert["worktype"], seven["exponent"]) == ([factor], "Cert", 7)
+    assert (cofactor["known-factors"], cofactor["res64"]) == ([factor], final_res64(2309).upper())
+
+
+def test_a_line_waits_for_the_factoring_of_its_number():
+    write_work("Pminus1=1,2,2309,-1,100,2000", "PRP=2309", "PRP=7")
+    with TaskFolder(Path(), "pm1", Modulus(2309)).locked():
+        run_queue()
+    assert kinds() == [("PRP-3", "P", 7)]
+
+
+def test_a_b2_of_0_is_chosen():
+    write_work(f"Pminus1=1,2,{P},-1,100,0")
+    outcome = run_queue("--json").outcome
+    assert outcome["factors"] == [FACTOR] and outcome["b2"] > 100
+
+
+def test_the_log_keeps_moving_during_a_gcd(monkeypatch):
+    def done(gcd):
+        return Path("gpuowl.log").read_text().count(f"{P} GCD is under way") >= 3 or next(looks) < 0
+
+    looks = itertools.count(200, -1)
+    monkeypatch.setattr(owllog, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(search._Gcd, "done", done)
+    write_work(f"Pminus1=1,2,{P},-1,100,100")
+    assert run_queue().status == 0 and next(looks) > 0
 
 
 @posix_only

@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import (
@@ -33,10 +34,10 @@ from support import (
 )
 
 from prp import DeviceError
-from prp.files import sharedlock
+from prp.files import owllog, sharedlock
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
-from prp.queue import status
+from prp.queue import setaside, solo, status
 from prp.system.stopping import Stop
 
 P = COMPOSITE
@@ -145,6 +146,115 @@ def test_a_device_that_fails_every_task_ends_the_run():
     with at_iteration(50, rewrite(lambda _: 0, "_x"), times=1000):
         ran = run_queue("--wait")
     assert ran.status == 3 and "M107" in ran.err and "M109" not in ran.err
+
+
+@pytest.mark.quick
+def test_with_wait_a_task_is_tried_again_after_a_growing_pause(monkeypatch):
+    clock, starts, compute = SimpleNamespace(now=0.0), [], solo.compute
+
+    def flaky(assignment, settings):
+        starts.append(clock.now)
+        if len(starts) <= 4:
+            raise DeviceError("The card has fallen off the bus.")
+        return compute(assignment, settings)
+
+    def sleep(stop, seconds):
+        clock.now += seconds
+        if Path("results.txt").exists() or clock.now > 1000:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(setaside, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(solo, "compute", flaky)
+    monkeypatch.setattr(Stop, "sleep", sleep)
+    write_work("PRP=127")
+    assert run_queue("--wait").status == 143 and exponents() == [127]
+    assert [later - earlier for earlier, later in itertools.pairwise(starts)] == [10, 20, 40, 80]
+
+
+@pytest.mark.quick
+def test_every_work_file_gets_its_turn_even_across_restarts():
+    write_work("PRP=101", "PRP=103", "PRP=107", name="worktodo-0.txt")
+    write_work("PRP=109", "PRP=113", name="worktodo-1.txt")
+    for _ in range(6):  # each run stops in the middle of a task
+        run_queue("--stop-after", 90, "--results", "results.txt")
+    assert exponents() == [101, 109, 103, 113, 107]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("command", ["run", "test 127"])
+def test_a_result_goes_to_the_corrected_results_file(command):
+    write_work("PRP=127")
+    Path("out").mkdir()
+    ran = run_cli(*command.split(), "--results", "out", "--proof", 2)
+    assert ran.status == 4 and "out is a folder" in ran.err
+    with at_iteration(50, lambda _: None) as computed_again:
+        assert run_cli(*command.split(), "--results", "new/results.txt").status == 0
+    assert exponents("new") == [127] and proof_holds("proof/127-2.proof") and not computed_again
+
+
+@pytest.mark.quick
+@posix_only
+@pytest.mark.parametrize("power", [0, 3, 8])
+def test_a_work_folder_that_is_renamed_is_not_made_again(power):
+    Path("old").mkdir()
+    write_work(f"PRP={P}", name="old/worktodo-0.txt")
+    flags = ("--proof", power, "--results", "results.txt")
+    with at_iteration(2210, lambda _: Path("old").rename("new")):
+        assert run_queue("--dir", "old", *flags).status == 4
+    assert not Path("old").exists()
+    assert run_queue("--dir", "new", *flags).status == 0
+    assert [line["res64"].lower() for line in result_lines("new")] == [final_res64(P)]
+
+
+def test_a_wait_ends_if_the_folder_is_gone(monkeypatch):
+    monkeypatch.setattr(Stop, "sleep", lambda *_: Path("old").rename("new"))
+    ran = run_queue("--dir", "old", "--wait")
+    assert ran.status == 4 and "old is gone" in ran.err
+
+
+@pytest.mark.quick
+def test_a_task_whose_line_is_deleted_goes_on_until_it_is_skipped():
+    line, seen = f"PRP={AID},1,2,{P},-1", []
+    write_work(line, "PRP=7")
+
+    def look_and_skip(_):
+        seen.extend(run_cli("status", "--json").outcomes)
+        assert run_cli("skip").status == 0
+
+    with at_iteration(1000, lambda _: write_work("PRP=7")), at_iteration(2000, look_and_skip):
+        ran = run_queue()
+    assert ran.status == 0 and ran.err.count("has left worktodo.txt") == 1 and exponents() == [7]
+    assert seen[1]["state"] == "running" and "prp skip" in seen[1]["advice"]
+    left = run_cli("status", "--json").outcome
+    assert (left["state"], left["iteration"], left["finish"]) == ("abandoned", 2000, None)
+    text = run_cli("status").out
+    assert line in text and f"remove the folder {Path('checkpoints', f'M{P}-prp')}" in text
+    write_work(line)
+    outcome = run_queue("--json").outcome
+    assert (outcome["resumed_from"], outcome["res64"]) == (2000, final_res64(P))
+
+
+@pytest.mark.quick
+def test_a_skipped_task_keeps_its_line_for_the_next_run():
+    write_work(f"PRP={P}", "PRP=7")
+    assert run_cli("skip").status == 2
+    answers = []
+    with at_iteration(2000, lambda _: answers.extend(run_cli("skip", p).status for p in (7, P))):
+        assert run_queue().status == 0
+    assert answers == [2, 0] and exponents() == [7]
+    assert run_queue("--json").outcome["resumed_from"] == 2000
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("quiet_seconds", [0, 300])
+def test_the_log_keeps_moving_while_a_proof_is_built_and_verified(monkeypatch, quiet_seconds):
+    monkeypatch.setattr(owllog, "QUIET_SECONDS", quiet_seconds)
+    write_work("PRP=1279")
+    run_queue("--proof", 3)
+    after_the_test = Path("gpuowl.log").read_text().split("OK 1279")[1]
+    for stage in ("proof", "verification"):
+        lines = after_the_test.count(f"1279 {stage} is under way")
+        assert lines == 1 if quiet_seconds else lines > 3
 
 
 def test_two_processes_share_a_queue():

@@ -32,6 +32,7 @@ def assert_ignored_and_finished(name):
         {"fields": []},
         {"results": ""},
         {"leftovers": [None]},
+        {"leftovers": ["."]},
         {"results_size": -1},
         {"version": "1"},
     ],
@@ -40,6 +41,13 @@ def assert_ignored_and_finished(name):
 def test_a_damaged_outcome_is_computed_again_from_the_last_checkpoint(changes):
     copy_fixture(UNDELIVERED)
     change_record(TASK / "outcome.json", **changes)
+    assert_ignored_and_finished("outcome.json")
+
+
+def test_an_outcome_with_nothing_in_it():
+    copy_fixture(UNDELIVERED)
+    record = '{"version":1,"task":"x","summary":{},"fields":{},"results":"results.txt"}'
+    (TASK / "outcome.json").write_text(record)
     assert_ignored_and_finished("outcome.json")
 
 

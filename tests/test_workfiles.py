@@ -1,23 +1,18 @@
-"""Work lines, work files as people save them, config.txt and gpuOwl's flags."""
+"""Work lines, and work files as people save them."""
 
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support import (
     AID,
-    COMPOSITE,
-    PRIME,
-    checkpoints,
-    hex64,
-    prp_residue,
     result_lines,
-    run_cli,
     run_queue,
     write_work,
 )
 
-from prp.cli.owlflags import translate
 from prp.modulus import Modulus
 from prp.worktypes.cert import Cert
 from prp.worktypes.factoring import Factoring
@@ -53,7 +48,13 @@ COFACTOR = PrpTest(Modulus(6883), ("1885943", "2043031664890199"))
         ("PFactor={}9973", Factoring(M9973, tests_saved=1.3)),
         ("Pfactor={}9973,70,1", Factoring(M9973, bits=70, tests_saved=1)),
         ("B2=900;Pfactor={}1,2,9973,-1,70,2", Factoring(M9973, b2=900, bits=70, tests_saved=2)),
-        ("Pminus1={}1,2,9973,-1,100,0", Factoring(M9973, b1=100, b2=100)),
+        ("Pminus1={}1,2,9973,-1,100,0", Factoring(M9973, b1=100, tests_saved=1.3)),
+        ("Pminus1={}1,2,9973,-1,100,1", Factoring(M9973, b1=100, b2=100)),
+        ("b1 = 100, b2 = 0; Pfactor={}9973", Factoring(M9973, b1=100, tests_saved=1.3)),
+        ("Test={}9973 // my note, of 1/2", LucasTest(M9973)),
+        ("Test={}9973,74,1; my note", LucasTest(M9973)),
+        ('PRP={}1,2,6883,-1,"1885943,2043031664890199" ;"a" note', COFACTOR),
+        ("\u200bPRP={}1,2,68\u200b83,\xa0-1,\u201c1885943,2043031664890199\u201d", COFACTOR),
         (
             'PMinus1={}1,2,9973,-1,100,900,70,500,"299191"',
             Factoring(M9973, ("299191",), b1=100, b2=900, b2_start=500, bits=70),
@@ -96,11 +97,44 @@ def test_line_forms(form, task, aid):
         ("B1=100;Cert=1,2,9973,-1,5", "cannot have bounds"),
         ("PRP=1,2,9973,-1,70,-1", "tests saved"),
         ("9973", "not a work line"),
+        ("PRP=9973;70;2", "neither a number"),
+        ("> PRP=9973", "starts with '> '"),
+        ('"Test=9973"', """starts with '"'"""),
+        ("[code]B1=100;PRP=9973[/code]", "starts with '[code]'"),
+        ("\0\0\0PRP=9973", r"starts with '\x00\x00\x00'"),
+        ("PRP=" + " " * 9900 + '"', "not a work line"),
         ("PRP=" + "1" * 20_000, "limit of 10000"),
     ],
 )
 def test_lines_that_cannot_run(text, reason):
     assert reason in parse_line(text).reason
+
+
+@pytest.mark.parametrize(
+    "text", ["", "# PRP=7", ";PRP=7", "//PRP=7", "[Worker #1]", "=== mine ==="]
+)
+def test_comments(text):
+    assert parse_line(text) is None
+
+
+def test_pasted_lines_run_or_are_explained():
+    lines = ["\u200bPRP=1\u200b27", "> PRP=7", "Test=2281 // my note"]
+    Path("worktodo.txt").write_text("\n".join(lines), "utf-8")
+    ran = run_queue()
+    assert ran.status == 2 and "It starts with '> '" in ran.err
+    assert [(line["exponent"], line["status"]) for line in result_lines()] == [
+        (127, "P"),
+        (2281, "P"),
+    ]
+    assert Path("worktodo.txt").read_text() == "> PRP=7\n"
+
+
+def test_long_runs_of_blanks_do_not_stall_the_parser():
+    """If the time were quadratic, these lines would take the watchdog's minute many times over."""
+    starts = ["PRP=", "PRP=0,", "B1=5", "B1=5,B2=6;", "PRP=1,", "PRP", ">PRP", "PRP=FFT2"]
+    write_work(*(f'{start}{" " * (9900 - n)}"' for start in starts for n in range(100)))
+    ran = subprocess.run([sys.executable, "-m", "prp", "run"], capture_output=True, timeout=60)
+    assert ran.returncode == 2 and b"700 lines in worktodo.txt cannot run" in ran.stderr
 
 
 @pytest.mark.parametrize(
@@ -143,7 +177,7 @@ def test_a_mangled_line_never_raises_or_names_a_number_that_it_does_not_hold():
         assert not isinstance(line, WorkLine) or str(line.task.modulus.exponent) in "".join(text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\r\n", "\n", "\r"]])
 @pytest.mark.parametrize("last", ["test=13", "; the end"])
 def test_only_the_finished_lines_leave_the_file(encoding, endings, last):
@@ -200,57 +234,3 @@ def test_a_file_that_cannot_be_read_is_refused_whole(content, cause):
     ran = run_queue()
     assert ran.status == 2 and "worktodo.txt" in ran.err and cause in ran.err
     assert Path("worktodo.txt").read_bytes() == content
-
-
-FLAGS = "-user me -cpu box -d 0 -maxAlloc 14G -proof 8 -log 100000 -use NO_ASM,STATS"
-
-
-@pytest.mark.parametrize("where", ["config", "after run", "alone"])
-def test_gpuowls_flags(where):
-    write_work(f"PRP={PRIME}")
-    if where == "config":
-        Path("config.txt").write_bytes(f"# mine\r\n{FLAGS}\r\n-use X".encode("utf-16"))
-    command = {"config": "run", "after run": f"run {FLAGS}", "alone": FLAGS}[where]
-    ran = run_cli(*command.split(), "--json")
-    (line,) = result_lines()
-    assert (line["user"], line["computer"], line["proof"]["power"]) == ("me", "box", 8)
-    assert ran.outcome["backend"] == "gpu" and ran.err.count("has no meaning") == 1
-
-
-def test_later_settings_win():
-    Path("pool").mkdir()
-    Path("pool/config.txt").write_text("-user pool -cpu pool -block 400 -d 7")
-    Path("config.txt").write_text('-pool pool -yield\n-user "O\'Neil #2" -cpu local -proof 2 # ok')
-    assert run_cli("run", "-prp", PRIME, "-cpu", "given", "--backend", "cpu").status == 0
-    (line,) = result_lines("pool")
-    assert (line["user"], line["computer"]) == ("O'Neil #2", "given")
-    assert run_cli("-verify", f"pool/proof/{PRIME}-2.proof", "--backend", "cpu").status == 0
-
-
-def test_iters_block_and_log_have_their_usual_meaning():
-    flags = ("-ll", COMPOSITE, "-iters", 700, "--backend", "bigint", "--json")
-    assert [run_cli(*flags).outcome["iterations"] for _ in range(2)] == [700, 1400]
-    ran = run_cli("-prp", COMPOSITE, "-block", 400, "-log", 300, *flags[2:])
-    assert f"at iteration 600: res64 {hex64(prp_residue(COMPOSITE, 600))}" in ran.err
-    assert b'"block": 400' in checkpoints()[-1].read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("spec", "length"),
-    [
-        ("6.5M", "6.5M"),
-        ("1K:13:256", str(13 << 19)),
-        ("512:15:512:201", str(15 << 19)),
-        ("1:512:8:512", None),
-        ("+1", None),
-    ],
-)
-def test_fft_specs(spec, length):
-    assert translate(["-fft", spec], {}, set()) == ([["--length", length]] if length else [])
-
-
-@pytest.mark.parametrize("config", ["-proof x", "-proof", "stray", '-user "open', "--nonsense 1"])
-def test_a_bad_config_is_named(config):
-    Path("config.txt").write_text(config)
-    ran = run_queue()
-    assert ran.status == 2 and "config.txt" in ran.err

@@ -29,6 +29,10 @@ class StorageError(PrpError):
     exit_status = 4
 
 
+class SkippedError(PrpError):
+    """`prp skip` has stopped a task, which is saved. The queue goes on with the next."""
+
+
 class ComputeError(PrpError):
     """A check showed that the arithmetic went wrong. Redoing the work may cure it."""
 

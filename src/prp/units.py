@@ -1,4 +1,4 @@
-"""Counts, sizes, bounds, FFT lengths and times, as people write them."""
+"""Counts, sizes, bounds, FFT lengths, times and text, as people write and read them."""
 
 import re
 import time
@@ -66,6 +66,11 @@ def format_duration(seconds: float) -> str:
 def format_moment(timestamp: float) -> str:
     """Give the local date and time, to the minute."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
+
+
+def printable(text: str) -> str:
+    """Spell out control codes, so that text from a file cannot command the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,6 +14,7 @@ from prp.cli import measure, savefiles, status, work
 from prp.cli.display import showing_messages
 from prp.cli.owlflags import is_owl_flag
 from prp.errors import DeviceError, InputError, PrpError, StorageError
+from prp.units import printable
 from prp.version import __version__
 
 
@@ -45,7 +46,9 @@ def _explain_usage(error: click.UsageError, arguments: Sequence[str]) -> str:
 def run(arguments: Sequence[str]) -> int:
     """Run one command and give its exit status."""
     failure: PrpError
-    if arguments and is_owl_flag(arguments[0]):  # a command line that was written for gpuOwl
+    if list(arguments) == ["-version"]:
+        arguments = ["--version"]
+    elif arguments and is_owl_flag(arguments[0]):  # a command line that was written for gpuOwl
         arguments = ["run", *arguments]
     try:
         with showing_messages():
@@ -58,8 +61,10 @@ def run(arguments: Sequence[str]) -> int:
         failure = error
     except MemoryError:
         failure = DeviceError("Out of memory. Close other programs, or test a smaller exponent.")
+    except OSError as error:  # such as a name that is too long to look up
+        failure = StorageError(f"{error}.")
     with suppress(OSError):
-        click.echo(f"prp: {failure}", err=True)
+        click.echo(printable(f"prp: {failure}"), err=True)
     return failure.exit_status
 
 

@@ -1,84 +1,151 @@
 """Commands that take their defaults from config.txt, and understand gpuOwl's flags."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
 from prp.backends import Options
-from prp.cli import owlflags
 from prp.cli.display import showing_progress
 from prp.cli.options import take
+from prp.cli.owlflags import Flag, Notices, Translator
 from prp.errors import InputError
-from prp.files.config import config_path, read_config
+from prp.files import prime95ini
+from prp.files.config import read_config
+from prp.files.textfile import is_text
 from prp.files.workpaths import WorkPaths, find_work_paths
 from prp.running.settings import Settings
 from prp.system.stopping import Stop, Stopped
+from prp.units import parse_bound
 
-Groups: TypeAlias = list[list[str]]  # each is a flag with its value, or one word alone
+# In config.txt these describe one job for `prp run`, so other commands pass them over.
+_JOB_FLAGS = ("--prp", "--ll", "--pm1", "--verify")
+_RUN_ONLY = (*_JOB_FLAGS, "--factors")
+_NAMES = ("--user", "--computer")
 
-_RUN_ONLY = ("--prp", "--ll", "--verify")  # in config.txt, these name a task for `prp run`
+log = logging.getLogger(__name__)
 
 
-def _flags(command: click.Command) -> dict[str, bool]:
+def _options(command: click.Command) -> dict[str, bool]:
     """Tell for each of a command's options whether it takes a value."""
     options = [option for option in command.params if isinstance(option, click.Option)]
     return {name: not option.is_flag for option in options for name in option.opts}
 
 
-def _words(groups: Groups) -> list[str]:
-    return [word for group in groups for word in group]
+def _subject(flag: Flag) -> str:
+    """A flag replaces any earlier one with the same subject."""
+    if flag.name in _JOB_FLAGS:
+        return "job"
+    return "--length" if flag.name == "--fft" else flag.name
+
+
+def _latest(flags: Iterable[Flag]) -> dict[str, Flag]:
+    return {_subject(flag): flag for flag in flags}
+
+
+def _value(flags: dict[str, Flag], name: str, default: str = "") -> str:
+    return (flags[name].value if name in flags else None) or default
+
+
+def _with_readable_names(flags: Iterable[Flag], cure: str) -> list[Flag]:
+    """Leave out a name that is not text, since it would go into result lines."""
+    kept = []
+    for flag in flags:
+        if flag.name in _NAMES and not is_text(flag.value or ""):
+            log.warning("%s is not UTF-8, and is ignored. %s", flag.written, cure)
+        else:
+            kept.append(flag)
+    return kept
+
+
+def _prime95_flags(folder: Path) -> list[Flag]:
+    settings = prime95ini.read_flags(folder).items()
+    flags = (Flag(name, value, f"Prime95's {value[:60]}") for name, value in settings)
+    return _with_readable_names(flags, "Save prime.txt and local.txt as UTF-8, or use config.txt.")
+
+
+def _config_flags(folder: Path, run_options: dict[str, bool], notices: Notices) -> Iterator[Flag]:
+    translator = Translator(own=run_options, has_arguments=False, in_config=True, notices=notices)
+    for place, words in read_config(folder):
+        if words[0].startswith("!"):  # PRPLL's tuner writes its findings so
+            notices.ignore(" ".join(words)[:60])
+            continue
+        try:
+            flags = list(translator.translate(words))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        for flag in _with_readable_names(flags, f"{place} has it. Save the file as UTF-8."):
+            if flag.name in ("-h", "--help"):
+                notices.ignore(flag.written)
+            elif flag.name not in run_options or run_options[flag.name] != (flag.value is not None):
+                raise InputError(
+                    f'{place}: "{flag.written}" is not a flag with its value. Put # before a '
+                    "comment, and double quotes around a value with blanks."
+                )
+            elif flag.name in ("--pool", "--dir"):
+                yield replace(flag, value=str(folder / (flag.value or "")))
+            else:
+                yield flag
+
+
+def _drop_misfits(config: dict[str, Flag], given: dict[str, Flag], notices: Notices) -> None:
+    """Drop the flags of the files that do not go with the rest."""
+    for subject in config.keys() & given.keys():
+        del config[subject]
+    if "job" in given:
+        config.pop("--factors", None)
+    backend = _value(given, "--backend", "auto").lower()
+    if Options(backend=backend).on_host:
+        config.pop("--device", None)
+    if backend == "bigint":
+        config.pop("--length", None)
+    b1 = _value(config | given, "--b1")
+    if b1 and "--b2" in config:
+        with suppress(InputError):  # reported later, with the option's name
+            if parse_bound(_value(config, "--b2")) < parse_bound(b1):
+                notices.ignore(config.pop("--b2").written, "is below B1")
 
 
 class Configured(click.Command):
-    """The arguments win over the folder's config.txt, and that wins over the pool's."""
+    """Later wins: Prime95's settings, the pool's config.txt, the folder's, the arguments."""
 
-    def _read_config(self, ctx: click.Context, folder: Path, noticed: set[str]) -> Groups:
-        """The file is written for `prp run`. Other commands take the flags that they have too."""
+    def _read_files(self, ctx: click.Context, given: dict[str, Flag]) -> dict[str, Flag]:
+        """The files are written for `prp run`. Other commands take the flags that they have too."""
         root: Any = ctx.find_root().command
-        run_flags, own_flags = _flags(root.commands["run"]), _flags(self)
-        words = read_config(folder)
-        gives_results = "--user" in own_flags
-        if not gives_results:  # such a command need not say which flags are ignored
-            noticed = set(words)
-        groups = []
-        for flag, *value in owlflags.translate(words, run_flags, noticed):
-            name = flag.partition("=")[0]
-            if name not in run_flags or (run_flags.get(flag) and not value):
-                raise InputError(f"{config_path(folder)}: {flag} is not a flag with its value.")
-            if name not in own_flags or (flag in _RUN_ONLY and self.name != "run"):
-                continue
-            if flag in ("--pool", "--dir"):
-                value = [str(folder / value[0])]
-            groups.append([flag, *value])
-        return groups
-
-    def _values(self, ctx: click.Context, groups: Groups) -> dict[str, str]:
-        """Give the text of each option that is set, without checking it."""
-        found = self.make_parser(ctx).parse_args(_words(groups))[0]
-        return {name: value for name, value in found.items() if isinstance(value, str)}
+        run_options, own = _options(root.commands["run"]), _options(self)
+        # A command that gives no results need not say which flags are ignored.
+        notices = Notices(silent="--user" not in own)
+        folder = Path(_value(given, "--dir", "."))
+        flags = list(_config_flags(folder, run_options, notices))
+        if pool := _value(_latest(flags) | given, "--pool"):
+            flags = [*_config_flags(Path(pool), run_options, notices), *flags]
+        if "--user" in own:
+            flags = [*_prime95_flags(folder), *flags]
+        if self.name != "run":
+            flags = [flag for flag in flags if flag.name in own and flag.name not in _RUN_ONLY]
+        config = _latest(flags)
+        _drop_misfits(config, given, notices)
+        return config
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        noticed: set[str] = set()
-        arguments = owlflags.translate(args, _flags(self), noticed)
-        given = self._values(ctx, arguments)
-        config = self._read_config(ctx, Path(given.get("folder", ".")), noticed)
-        if pool := self._values(ctx, config + arguments).get("pool"):
-            config = self._read_config(ctx, Path(pool), noticed) + config
-
-        # --backend on the command line overrules whatever in the files does not go with it.
-        backend = given.get("backend", "auto")
-        if Options(backend=backend).on_host:
-            config = [group for group in config if group[0] != "--device"]
-        if backend == "bigint":
-            config = [group for group in config if group[0] != "--length"]
+        translator = Translator(
+            own=_options(self),
+            has_arguments=any(isinstance(one, click.Argument) for one in self.params),
+            in_config=False,
+            notices=Notices(),
+        )
+        arguments = _with_readable_names(translator.translate(args), "Give it in config.txt.")
+        given = _latest(arguments)
+        config = self._read_files(ctx, given)
+        words = [str(flag) for flag in (*config.values(), *arguments)]
         try:
-            return super().parse_args(ctx, _words(config + arguments))
+            return super().parse_args(ctx, words)
         except click.BadParameter as error:
-            only_in_config = self._values(ctx, config).keys() - given.keys()
-            if error.param and error.param.name in only_in_config:
+            if error.param and error.param.opts[0] in config:
                 raise InputError(f"config.txt: {error.format_message()}") from None
             raise
 

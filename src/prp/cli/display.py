@@ -41,6 +41,8 @@ def _name(progress: Progress) -> str:
 
 
 def _outlook(progress: Progress) -> str:
+    if not progress.ms_per_iter:  # a GCD cannot tell how far it is
+        return "under way"
     finish = format_moment(time.time() + progress.seconds_left)
     left = format_duration(progress.seconds_left)
     return f"{progress.ms_per_iter:.3f} ms/iter, {left} left, ends {finish}"

@@ -11,23 +11,26 @@ import click
 
 from prp.backends import BACKENDS, RING_NAMES
 from prp.files.workpaths import LAYOUTS
-from prp.units import parse_bound, parse_size
+from prp.units import parse_bound, parse_size, printable
 
 T = TypeVar("T")
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "backend": {
         "default": "auto",
+        "type": str.lower,
         "metavar": "|".join(BACKENDS),
         "help": "auto takes a GPU if one works, else the CPU.",
     },
     "device": {"metavar": "INDEX|UUID|PCI", "help": "An OpenCL device from `prp devices`."},
     "ring": {
         "default": "auto",
+        "type": str.lower,
         "metavar": "|".join(RING_NAMES),
         "help": "The transform's arithmetic. auto takes the fastest.",
     },
     "length": {"metavar": "WORDS", "help": "Transform length, like 7.5M. Default: prp chooses."},
+    "fft": {"hidden": True},  # gpuOwl's -fft
     "threads": {"type": int, "metavar": "N", "help": "CPU threads. Default: one per core."},
     "dump": {"metavar": "FOLDER", "help": "Write out the kernel source, build log and binary."},
     "dir": {
@@ -38,7 +41,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "json": {"is_flag": True, "help": "Print each outcome as one line of JSON."},
     "cross-check": {"is_flag": True, "help": "Have the CPU replay some GPU work, now and hourly."},
-    "stop-after": {"type": int, "metavar": "N", "help": "Stop after N more iterations."},
+    "stop-after": {
+        "type": int,
+        "metavar": "N",
+        "help": "Stop when a task has run N more iterations. Each task and P-1 stage counts anew.",
+    },
     "proof": {"type": int, "metavar": "POWER", "help": "The proof's power, or 0 for none."},
     "proof-disk": {"type": parse_size, "metavar": "SIZE", "help": "Disk for a proof. Default: 6G."},
     "block": {"type": int, "metavar": "N", "help": "The Gerbicz block of a new test."},
@@ -50,6 +57,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "computer": {"metavar": "NAME", "help": "The computer name in results."},
     "layout": {
         "default": "auto",
+        "type": str.lower,
         "metavar": "|".join(LAYOUTS),
         "help": "Whose file names to use. auto takes PRPLL's if there is a worktodo-0.txt.",
     },
@@ -82,4 +90,4 @@ def emit(outcome: Any, as_json: bool, text: str) -> None:
     """Print an outcome: its fields as JSON, or else the text."""
     fields = outcome if isinstance(outcome, dict) else dataclasses.asdict(outcome)
     with suppress(OSError):  # the terminal may be gone, and the exit status still counts
-        click.echo(json.dumps(fields) if as_json else text)
+        click.echo(json.dumps(fields) if as_json else printable(text))

@@ -15,7 +15,7 @@ from prp.worktypes.importing import run_import
 
 @click.command("import", cls=Configured)
 @click.argument("file", type=Path)
-@shared(*ENGINE, *OUTPUT)
+@shared(*ENGINE, "fft", *OUTPUT)
 def import_(file: Path, **given: Any) -> int:
     """Take over a test from a savefile of gpuOwl, PRPLL or Prime95."""
 
@@ -43,7 +43,7 @@ def import_(file: Path, **given: Any) -> int:
     help="The program that is to go on. Default: prpll.",
 )
 @click.option("--to", type=Path, metavar="FOLDER", help="Its work folder. Default: this one.")
-@shared(*ENGINE, *OUTPUT)
+@shared(*ENGINE, "fft", *OUTPUT)
 def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:
     """Write a test's state as a savefile of PRPLL or gpuOwl."""
 

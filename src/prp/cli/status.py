@@ -1,4 +1,4 @@
-"""`prp status`."""
+"""The commands that look in on a work folder: `prp status` and `prp skip`."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, shared
 from prp.errors import InputError
 from prp.files.workers import Worker, read_workers
+from prp.modulus import parse_exponent
+from prp.queue import skipping
 from prp.queue.status import Entry, read_status
 from prp.worktypes.summary import describe_checks
 
@@ -31,7 +33,8 @@ def _describe_task(entry: Entry) -> str:
     parts += describe_checks(entry.errors, entry.cross_checks, entry.last_cross_check)
     if entry.finish:
         parts.append(f"ends about {entry.finish}")
-    return ", ".join(parts)
+    text = ", ".join(parts)
+    return f"{text}. {entry.advice}" if entry.advice else text
 
 
 @click.command(cls=Configured)
@@ -52,4 +55,17 @@ def status(**given: Any) -> int:
     return 0
 
 
-COMMANDS = (status,)
+@click.command(cls=Configured)
+@click.argument("p", required=False)
+@shared("layout", "pool", *OUTPUT)
+def skip(p: str | None, **given: Any) -> int:
+    """Have `prp run` save its task and take the next one.
+
+    If several tasks are running, P says which.
+    """
+    entry = skipping.skip(work_paths(given), None if p is None else parse_exponent(p))
+    emit(entry, given["as_json"], f"`prp run` will save the {entry.task}, and take the next task.")
+    return 0
+
+
+COMMANDS = (status, skip)

@@ -7,43 +7,22 @@ from typing import Any
 import click
 
 from prp.backends import choose_device
+from prp.cli import jobs, measure
 from prp.cli.configured import Configured, run_stoppable, work_paths
-from prp.cli.options import ENGINE, OUTPUT, emit, shared, take
+from prp.cli.options import ENGINE, OUTPUT, shared, take
 from prp.errors import InputError
-from prp.modulus import Modulus, parse_exponent, parse_factors
-from prp.queue.onetask import compute_and_deliver, keeping_a_log
+from prp.modulus import Modulus, parse_exponent
+from prp.queue.delivery import prepare_for_results
+from prp.queue.onetask import keeping_a_log
 from prp.queue.solo import work_through
 from prp.queue.worklist import Queue
 from prp.running.settings import Settings
 from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
-from prp.worktypes.summary import Summary
-from prp.worktypes.task import Assignment, Task
-from prp.worktypes.verifying import VerifyResult, run_verify
 
 _SENDER = ("user", "computer", "pool", "results")
 _FACTORING = ("b1", "b2", "memory")
 _TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
-
-
-def _report(settings: Settings, as_json: bool, summary: Summary) -> None:
-    emit(summary, as_json, summary.final_line())
-    if summary.status == "stopped":
-        settings.stop.raise_if_requested()  # so that a signal decides the exit status
-
-
-def _known_factors(given: dict[str, Any]) -> tuple[str, ...]:
-    return () if given.get("factors") is None else parse_factors(given["factors"])
-
-
-def _run_one(task: Task, given: dict[str, Any], takes_over: bool = False) -> int:
-    assignment = Assignment(task, work_paths(given)[0], takes_over=takes_over)
-
-    def command(settings: Settings) -> int:
-        _report(settings, given["as_json"], compute_and_deliver(assignment, settings))
-        return 0
-
-    return run_stoppable(given, command)
 
 
 @click.command(cls=Configured)
@@ -52,12 +31,11 @@ def _run_one(task: Task, given: dict[str, Any], takes_over: bool = False) -> int
 @click.option("--factors", metavar="F1,F2", help="Test what is left after these known factors.")
 @click.option("--shift", type=int, metavar="N", help="First shift. Default: random for LL, else 0.")
 @click.option("--iters", type=int, metavar="N", help="Stop at iteration N.")
-@shared(*_TESTING, *_SENDER, *ENGINE, *OUTPUT)
-def test(p: str, ll: bool, factors: str | None, **given: Any) -> int:
+@shared(*_TESTING, *_SENDER, *ENGINE, "fft", *OUTPUT)
+def test(p: str, ll: bool, **given: Any) -> int:
     """Test 2^P - 1, resuming from a checkpoint if there is one."""
-    known = () if factors is None else parse_factors(factors)
     test_type = LucasTest if ll else PrpTest
-    return _run_one(test_type(Modulus(parse_exponent(p)), known), given)
+    return jobs.run_task(test_type(Modulus(parse_exponent(p)), jobs.known_factors(given)), given)
 
 
 @click.command(cls=Configured)
@@ -75,40 +53,21 @@ def test(p: str, ll: bool, factors: str | None, **given: Any) -> int:
     help=f"How many tests a factor would save. Default: {FIRST_TEST_SAVES}.",
 )
 @click.option("--factors", metavar="F1,F2", help="Known factors, which are not to be found again.")
-@shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *ENGINE, *OUTPUT)
-def factor(
-    p: str, bits: float | None, tests_saved: float, factors: str | None, **given: Any
-) -> int:
+@shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *ENGINE, "fft", *OUTPUT)
+def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
     """Look for factors of 2^P - 1 by P-1. prp chooses any bound that is not given."""
-    known = () if factors is None else parse_factors(factors)
+    known = jobs.known_factors(given)
     task = Factoring(Modulus(parse_exponent(p)), known, bits=bits, tests_saved=tests_saved)
-    return _run_one(task.with_bounds(given["b1"], given["b2"]), given)
-
-
-def _describe_proof(file: Path, result: VerifyResult) -> str:
-    if not result.valid:
-        return f"{file} is NOT a valid proof"
-    name = Modulus(result.exponent).cofactor_name(result.known_factors)
-    verdict = "a probable prime (P)" if result.status == "P" else "composite (C)"
-    return f"{file} is valid: {name} is {verdict}, res64 {result.res64}"
-
-
-def _verify(file: Path, given: dict[str, Any]) -> int:
-    def command(settings: Settings) -> int:
-        result = run_verify(file, _known_factors(given), settings)
-        emit(result, given["as_json"], _describe_proof(file, result))
-        return 0 if result.valid else 1
-
-    return run_stoppable(given, command)
+    return jobs.run_task(task.with_bounds(given["b1"], given["b2"]), given)
 
 
 @click.command(cls=Configured)
 @click.argument("file", type=Path)
 @click.option("--factors", metavar="F1,F2", help="Also divide out these factors, for the verdict.")
-@shared(*ENGINE, *OUTPUT)
+@shared(*ENGINE, "fft", *OUTPUT)
 def verify(file: Path, **given: Any) -> int:
     """Check a proof file."""
-    return _verify(file, given)
+    return jobs.verify_proof(file, given)
 
 
 def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, Any]) -> None:
@@ -130,9 +89,12 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
 
 @click.command(cls=Configured)
 @click.option("--wait", is_flag=True, help="When the work runs out, wait for more.")
-@click.option("--prp", metavar="P", hidden=True)  # these three stand for gpuOwl's flags
-@click.option("--ll", metavar="P", hidden=True)
-@click.option("--verify", "proof_file", type=Path, hidden=True)
+@click.option("--prp", hidden=True)  # the hidden ones stand for the flags of other programs
+@click.option("--ll", hidden=True)
+@click.option("--pm1", hidden=True)
+@click.option("--verify", type=Path, hidden=True)
+@click.option("--factors", hidden=True)
+@click.option("--instead", type=click.Choice([one.name for one in measure.COMMANDS]), hidden=True)
 @click.option("--workers", metavar="N|all", help="Run N tasks at once, or one on each GPU.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option(
@@ -140,17 +102,14 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
 )
 @click.option("--tls-cert", type=Path, metavar="FILE", help="This machine's certificate.")
 @click.option("--tls-key", type=Path, metavar="FILE", help="Its private key.")
-@shared("layout", *_TESTING, *_FACTORING, *_SENDER, *ENGINE, *OUTPUT)
-def run(wait: bool, prp: str | None, ll: str | None, proof_file: Path | None, **given: Any) -> int:
+@shared("layout", *_TESTING, *_FACTORING, *_SENDER, *ENGINE, "fft", *OUTPUT)
+def run(wait: bool, **given: Any) -> int:
     """Work through worktodo.txt into results.txt and proof/.
 
     gpuOwl's flags work too, here and in config.txt.
     """
-    if proof_file:
-        return _verify(proof_file, given)
-    for test_type, p in ((PrpTest, prp), (LucasTest, ll)):
-        if p is not None:
-            return _run_one(test_type(Modulus(parse_exponent(p))), given, takes_over=True)
+    if (exit_status := jobs.run_owl_job(given)) is not None:
+        return exit_status
     on_cluster = given["workers"] is not None or given["scheduler"] is not None
     if on_cluster:  # a worker may have another current folder
         given["folder"] = given["folder"].absolute()
@@ -159,9 +118,10 @@ def run(wait: bool, prp: str | None, ll: str | None, proof_file: Path | None, **
     def command(settings: Settings) -> int:
         if not given["scheduler"]:
             choose_device(settings.options)  # if it is missing, fail now and blame no task
-        report = partial(_report, settings, given["as_json"])
-        queue = Queue(partial(work_paths, given), settings.stop, report)
+        report = partial(jobs.report, settings, given["as_json"])
+        queue = Queue(partial(work_paths, given), settings.stop, report, retries=wait)
         with keeping_a_log(given["folder"]):
+            prepare_for_results(work_paths(given))
             if on_cluster:
                 _coordinate(queue, settings, wait, given)
             else:

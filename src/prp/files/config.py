@@ -1,28 +1,39 @@
 """config.txt: flags, as they would be written on the command line."""
 
-import shlex
+import logging
+import re
+from itertools import takewhile
 from pathlib import Path
 
 from prp.errors import InputError
-from prp.files.textfile import TextFile
+from prp.files.textfile import TextFile, as_it_looks
+
+LARGEST_CONFIG = 2**18
+# Double quotes hold a word together. A backslash or an apostrophe is part of a path or a name.
+_WORD = re.compile(r'(?:"[^"]*+"|\S)++')
+_QUOTED = re.compile(r'"([^"]*+)"')
+
+log = logging.getLogger(__name__)
 
 
 def config_path(folder: Path) -> Path:
     return folder / "config.txt"
 
 
-def read_config(folder: Path) -> list[str]:
-    """Give the file's words."""
-    path, words = config_path(folder), []
-    for number, line in enumerate(TextFile(path).lines, 1):
-        lexer = shlex.shlex(line, posix=True)
-        lexer.whitespace_split = True
-        lexer.escape = ""  # a backslash is part of a Windows path
-        lexer.quotes = '"'  # an apostrophe is part of a name
-        has_comment = line.lstrip().startswith("#") or " #" in line
-        lexer.commenters = "#" if has_comment else ""
-        try:
-            words += list(lexer)
-        except ValueError:
-            raise InputError(f"Line {number} of {path} has a quote that is not closed.") from None
-    return words
+def _is_no_comment(word: str) -> bool:
+    return not word.startswith(("#", ";")) and word != "//"
+
+
+def read_config(folder: Path) -> list[tuple[str, list[str]]]:
+    """Give each line that has words: how to name it in a message, and the words."""
+    path, lines = config_path(folder), []
+    for number, line in enumerate(TextFile(path, LARGEST_CONFIG).lines, 1):
+        place = f"Line {number} of {path}"
+        words = list(takewhile(_is_no_comment, _WORD.findall(as_it_looks(line))))
+        if any("\0" in word for word in words):
+            raise InputError(f"{place} has a zero byte. Type it again, and save the file as UTF-8.")
+        if any(word.count('"') % 2 for word in words):
+            log.warning("%s has a quote that is not closed, so it is part of its word.", place)
+        if words:
+            lines.append((place, [_QUOTED.sub(r"\1", word) for word in words]))
+    return lines

@@ -30,6 +30,7 @@ class Heartbeat:
     iteration: Count = 0
     total: Count = 0
     ms_per_iter: Time = 0.0
+    line: str | None = None  # the work line, if the task came from one
 
     @property
     def running(self) -> bool:
@@ -55,9 +56,9 @@ def read_heartbeat(folder: Path) -> Heartbeat | None:
 
 
 class HeartbeatWriter:
-    def __init__(self, folder: Path, task: str, device: str) -> None:
+    def __init__(self, folder: Path, task: str, device: str, line: str | None) -> None:
         self._path = folder / _NAME
-        beat = Heartbeat(task, device, socket.gethostname(), os.getpid())
+        beat = Heartbeat(task, device, socket.gethostname(), os.getpid(), line=line)
         if earlier := read_heartbeat(folder):  # its progress stands until there is news
             beat.stage, beat.iteration, beat.total = earlier.stage, earlier.iteration, earlier.total
             beat.ms_per_iter = earlier.ms_per_iter
@@ -70,7 +71,7 @@ class HeartbeatWriter:
     def update(self, stage: str, iteration: int, total: int, ms_per_iter: float) -> None:
         """Write the file for a new stage or a first speed, and otherwise every few seconds."""
         beat = self._beat
-        is_news = stage != beat.stage or not beat.ms_per_iter
+        is_news = stage != beat.stage or (ms_per_iter and not beat.ms_per_iter)
         beat.stage, beat.iteration, beat.total = stage, iteration, total
         beat.ms_per_iter = ms_per_iter
         if is_news or abs(time.time() - beat.time) >= _INTERVAL_SECONDS:

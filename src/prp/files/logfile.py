@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from prp.units import printable
+
 MAX_BYTES = 5_000_000
 
 log = logging.getLogger(__name__)
@@ -19,7 +21,8 @@ class DatedFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
         label = "WARNING: " if record.levelno == logging.WARNING else ""
-        return "\n".join(f"{stamp} {label}{line}" for line in record.getMessage().splitlines())
+        lines = record.getMessage().splitlines()
+        return "\n".join(f"{stamp} {label}{printable(line)}" for line in lines)
 
 
 class _LogFile(RotatingFileHandler):

@@ -15,6 +15,8 @@ _NAME = "outcome.json"
 
 # Relative to the work folder, so that the folder can be moved.
 RelativePath: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]
+# Delivery deletes these, so a damaged record must not be able to name anything else.
+Leftover: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^(?:prp-[0-9]+|M[0-9]+\.cert)$")]
 S = TypeVar("S")
 
 
@@ -29,7 +31,7 @@ class Outcome(Generic[S]):
     work: RelativePath | None = None  # the work file, if the task came from one
     work_line: str | None = None
     proof: RelativePath | None = None  # where the built proof is to go
-    leftovers: list[RelativePath] = field(default_factory=list)  # to delete
+    leftovers: list[Leftover] = field(default_factory=list)
     keep: bool = False  # whether to keep the checkpoints
     test_follows: bool = False  # whether a test that waits for this P-1 is still needed
     # These are saved as delivery begins, so that a second try can tell which steps are done.

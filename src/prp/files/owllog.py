@@ -6,11 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from prp.algorithms.base import State
+from prp.errors import StorageError
 from prp.modulus import Modulus, res64
 from prp.system.disk import append_line
 from prp.units import format_length
 
 _SEARCHED_BYTES = 2**23  # at the end of a log
+QUIET_SECONDS = 300.0  # AutoPrimeNet reports a stall if the log has not changed in an hour
 
 
 def logged_iterations(folder: Path, modulus: Modulus, low_bits: str) -> dict[int, Path]:
@@ -22,6 +24,26 @@ def logged_iterations(folder: Path, modulus: Modulus, low_bits: str) -> dict[int
             file.seek(max(0, path.stat().st_size - _SEARCHED_BYTES))
             found |= {int(k): path for k in re.findall(line.encode(), file.read(_SEARCHED_BYTES))}
     return found
+
+
+def _append(path: Path, modulus: Modulus, lines: list[str]) -> None:
+    prefix = f"{time.strftime('%Y%m%d %H:%M:%S')} {modulus.exponent}"
+    append_line(path, "\n".join(f"{prefix} {line}" for line in lines))
+
+
+class SignsOfLife:
+    """Keeps the log changing where no check does, with lines that AutoPrimeNet passes over."""
+
+    def __init__(self, path: Path, modulus: Modulus) -> None:
+        self._path, self._modulus = path, modulus
+        self._stage, self._written_at = "", time.monotonic()
+
+    def note(self, stage: str) -> None:
+        """Call this often, while the work is really going on."""
+        if stage != self._stage or time.monotonic() - self._written_at >= QUIET_SECONDS:
+            self._stage, self._written_at = stage, time.monotonic()
+            with suppress(StorageError):  # the next check's line will warn of it
+                _append(self._path, self._modulus, [f"{stage or 'test'} is under way"])
 
 
 class OwlLog:
@@ -37,8 +59,7 @@ class OwlLog:
             if state.kind == "stage1":
                 lines.append(f"P1(0) {self._total} bits")
         lines.append(self._progress(state, seconds_per_iteration))
-        prefix = f"{time.strftime('%Y%m%d %H:%M:%S')} {state.modulus.exponent}"
-        append_line(self._path, "\n".join(f"{prefix} {line}" for line in lines))
+        _append(self._path, state.modulus, lines)
 
     def _progress(self, state: State, seconds_per_iteration: float) -> str:
         if state.kind == "stage2":

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from prp.errors import PrpError
 from prp.files.textfile import TextFile
 
 # Prime95 moves the lines of local.txt into prime.txt, since its version 30.10.
@@ -13,7 +14,11 @@ def read_settings(folder: Path) -> dict[str, str]:
     """Give the settings above the first section, by their keys in lower case."""
     settings = {}
     for name in _NAMES:
-        for line in TextFile(folder / name).lines:
+        try:
+            lines = TextFile(folder / name).lines
+        except PrpError:  # a file of this name may hold anything, such as the digits of a prime
+            continue
+        for line in lines:
             if line.lstrip().startswith("["):
                 break
             key, _, value = line.partition("=")

@@ -2,31 +2,49 @@
 
 import codecs
 import io
+import unicodedata
 from pathlib import Path
 
 from prp.errors import InputError
 from prp.system.disk import explaining, replace_file
+from prp.units import format_size
 
 LARGEST_FILE = 8 * 2**20
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # it starts with the mark of UTF-16, so it must come first
+    codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_LOOK_ALIKES = str.maketrans("\N{NO-BREAK SPACE}\u201c\u201d", ' ""')
 
 
 def line_ending(line: str) -> str:
     return line[len(line.rstrip("\r\n")) :]
 
 
-def _read(path: Path) -> bytes:
+def is_text(text: str) -> bool:
+    """Tell whether all of a string's bytes could be decoded."""
+    return all(unicodedata.category(character) != "Cs" for character in text)
+
+
+def as_it_looks(line: str) -> str:
+    """Undo what a web page or a word processor does to a line: hidden marks, odd blanks, quotes."""
+    if line.isascii():
+        return line
+    seen = (character for character in line if unicodedata.category(character) != "Cf")
+    return "".join(seen).translate(_LOOK_ALIKES)
+
+
+def _read(path: Path, largest: int) -> bytes:
     with explaining("read", path):
         if not path.exists():
             return b""
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-    if len(data) > LARGEST_FILE:
-        raise InputError(f"{path} is over the limit of {LARGEST_FILE >> 20} MiB. Shorten it.")
+            data = file.read(largest + 1)
+    if len(data) > largest:
+        raise InputError(f"{path} is over the limit of {format_size(largest)}. Shorten it.")
     if data[:2].count(0) == 1:
         raise InputError(
             f"{path} has a zero byte at its start, like UTF-16 without a byte-order mark. "
@@ -41,9 +59,9 @@ class TextFile:
     `lines` keep their endings. A missing file has no lines.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, largest: int = LARGEST_FILE) -> None:
         self.path = path
-        data = _read(path)
+        data = _read(path, largest)
         self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
         self._codec = _BYTE_ORDER_MARKS.get(self._mark, "utf-8")
         # Bytes that are not valid text, as in a comment, must be written back as they were.
@@ -51,7 +69,7 @@ class TextFile:
         try:
             text = data[len(self._mark) :].decode(self._codec, self._errors)
         except UnicodeDecodeError:
-            raise InputError(f"{path} is UTF-16 that is cut short. Save it as UTF-8.") from None
+            raise InputError(f"{path} is cut short or damaged. Save it as UTF-8.") from None
         self.lines = io.StringIO(text, newline="").readlines()
 
     def insert(self, index: int, text: str) -> None:

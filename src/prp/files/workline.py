@@ -1,6 +1,6 @@
 """The syntax that all work lines share. Each work type gives the fields their meaning.
 
-[B1=n,B2=n;]Keyword=[assignment ID,][FFT2=length,]field,field,...[,"factors"][# comment]
+[B1=n,B2=n;]Keyword=[assignment ID,][FFT2=length,]field,field,...[,"factors"][comment]
 """
 
 import re
@@ -12,24 +12,26 @@ from prp.modulus import Modulus, parse_factors
 from prp.units import parse_length
 
 LONGEST_LINE = 10_000
+# The repeats are possessive (*+), so that a line that does not match is not tried in many ways.
 _LINE = re.compile(
     r"""
-    (?P<bounds> (?=b[12]=) (?:b1=(?P<b1>[0-9]{1,20}),?\s*)? (?:b2=(?P<b2>[0-9]{1,20}))? \s*;\s* )?
-    (?P<keyword> [a-z0-9+-]+ ) \s*=\s*
-    (?: (?P<aid> [0-9a-f]{32} | n/a | 0 ) \s*,\s* )?
-    (?: fft2? \s*=\s* (?P<length> [0-9.]+[km]? ) \s*, )?
+    (?P<bounds>
+        (?=b[12]\s*+=)
+        (?: b1 \s*+=\s*+ (?P<b1>[0-9]{1,20}) \s*+,?\s*+ )?
+        (?: b2 \s*+=\s*+ (?P<b2>[0-9]{1,20}) \s*+ )? ;\s*+
+    )?
+    (?P<keyword> [a-z0-9+-]++ ) \s*+=\s*+
+    (?: (?P<aid> [0-9a-f]{32} | n/a | 0 ) \s*+,\s*+ )?
+    (?: fft2? \s*+=\s*+ (?P<length> [0-9.]++[km]? ) \s*+, )?
     (?P<fields> [^"\#]*? )
-    (?: ,\s* "(?P<factors> [^"]* )" \s* )?
-    (?: \#.* )?
+    (?: ,\s*+ "(?P<factors> [^"]*+ )" \s*+ )?
+    # A semicolon needs a blank beside it to start a comment. Otherwise it may be meant as a comma.
+    (?: (?: \# | // | (?<=\s); | ;(?=\s|$) ) .*+ )?
     """,
     re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
+COMMENT_MARKS = ("#", ";", "//")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})")
-
-
-def is_comment(text: str) -> bool:
-    """Blank lines and section headers count as comments too."""
-    return not text[:1].isalnum()
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class LineParts:
         match = self._match
         words = match["fields"].split(",")
         if index < len(words):
-            words[index] = value
+            words[index] = value + words[index][len(words[index].rstrip()) :]
         before = self.text[match.start("keyword") : match.start("fields")]
         return before + ",".join(words) + self.text[match.end("fields") :]
 
@@ -119,6 +121,8 @@ def split_line(text: str) -> LineParts:
         raise InputError(f"It is over the limit of {LONGEST_LINE} characters.")
     match = _LINE.fullmatch(text)
     if not match:
-        raise InputError("It is not a work line, such as PRP=1,2,136279841,-1.")
+        raise InputError(
+            "It is not a work line, such as PRP=1,2,136279841,-1. A comment starts with #."
+        )
     fields = [field.strip() for field in match["fields"].split(",")]
     return LineParts(text, match["keyword"], fields, match)

@@ -1,5 +1,6 @@
 """The names of the files in a work folder, in the two layouts that AutoPrimeNet knows."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,13 @@ class WorkPaths:
     progress_log: Path  # for AutoPrimeNet
     results_file: Path
     proof_folder: Path
+
+    def relative(self, path: Path) -> str:
+        """Give a path as an outcome stores it."""
+        try:
+            return os.path.relpath(path.resolve(), self.folder.resolve())
+        except ValueError:  # it is on another drive
+            return str(path.resolve())
 
 
 def mirror_folder(folder: Path, modulus: Modulus) -> Path:
@@ -45,6 +53,8 @@ def find_work_paths(
         raise InputError(f"There is no layout {layout!r}. Choose from {', '.join(LAYOUTS)}.")
     if pool and not pool.is_dir():
         raise InputError(f"The pool {pool} is not a folder.")
+    if results and results.name in ("", ".."):
+        raise InputError(f"--results {results} does not name a file.")
     if layout == "auto":
         layout = "prpll" if _instances(folder) else "gpuowl"
     output_folder = pool or folder

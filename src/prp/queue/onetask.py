@@ -2,19 +2,24 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from prp.backends import Backend
-from prp.errors import PrpError
+from prp.errors import PrpError, SkippedError
 from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
-from prp.queue.delivery import deliver_waiting
+from prp.files.owllog import SignsOfLife
+from prp.files.skiprequest import skip_requested, withdraw_skip
+from prp.queue.delivery import deliver_waiting, prepare_for_results
+from prp.queue.linewatch import LineWatch
 from prp.running.driver import Driver
 from prp.running.progress import Progress
 from prp.running.settings import Settings
 from prp.system.disk import make_folder, make_subfolder
+from prp.system.stopping import Stopped
 from prp.units import require_count
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Assignment
@@ -29,6 +34,24 @@ def _choose_backend(assignment: Assignment, settings: Settings) -> Backend:
     return settings.backend_for(modulus, least_length)
 
 
+def _followed(assignment: Assignment, settings: Settings, heartbeat: HeartbeatWriter) -> Settings:
+    """Pass progress on to `prp status`. For a work line, also heed AutoPrimeNet and `prp skip`."""
+    signs_of_life = SignsOfLife(assignment.paths.progress_log, assignment.task.modulus)
+    line_watch = LineWatch(assignment)
+
+    def on_progress(progress: Progress) -> None:
+        heartbeat.update(progress.stage, progress.iteration, progress.total, progress.ms_per_iter)
+        if assignment.line:
+            signs_of_life.note(progress.stage)
+            line_watch.look()
+        settings.report(progress)
+
+    stop = settings.stop
+    if assignment.line:
+        stop = stop.or_when(partial(skip_requested, assignment.task_folder.path))
+    return replace(settings, on_progress=on_progress, stop=stop)
+
+
 def compute(assignment: Assignment, settings: Settings, backend: Backend | None = None) -> Summary:
     """Run the task. The caller holds the lock on its folder.
 
@@ -36,16 +59,21 @@ def compute(assignment: Assignment, settings: Settings, backend: Backend | None 
     """
     task, folder = assignment.task.with_inputs(assignment.paths.folder), assignment.task_folder
     backend = backend or _choose_backend(assignment, settings)
-    heartbeat = HeartbeatWriter(folder.path, str(task), str(backend))
-
-    def on_progress(progress: Progress) -> None:
-        heartbeat.update(progress.stage, progress.iteration, progress.total, progress.ms_per_iter)
-        settings.report(progress)
-
-    with heartbeat.running():
+    line = assignment.line.text if assignment.line else None
+    heartbeat = HeartbeatWriter(folder.path, str(task), str(backend), line)
+    withdraw_skip(folder.path)  # such a request was meant for an earlier run
+    summary = None
+    with heartbeat.running(), suppress(Stopped):
         log.info("Working on the %s.", task)
-        driver = Driver(backend, replace(settings, on_progress=on_progress), folder)
-        return task.run(assignment, driver)
+        driver = Driver(backend, _followed(assignment, settings, heartbeat), folder)
+        summary = task.run(assignment, driver)
+    is_done = summary and summary.status != "stopped"
+    if not is_done and skip_requested(folder.path):
+        withdraw_skip(folder.path)
+        raise SkippedError(f"The {task} is saved and skipped.")
+    if summary is None:  # it was stopped before it had a state to report
+        raise Stopped
+    return summary
 
 
 @contextmanager
@@ -70,11 +98,12 @@ def compute_and_deliver(assignment: Assignment, settings: Settings) -> Summary:
     backend = _choose_backend(assignment, settings)  # refuses bad input before anything is written
     folder = assignment.task_folder
     with keeping_a_log(folder.work_folder), folder.locked():
-        earlier = deliver_waiting(folder, settings.stop)
+        prepare_for_results([assignment.paths])
+        earlier = deliver_waiting(folder, [assignment.paths], settings.stop)
         if earlier and earlier.task == assignment.task.key:
             return earlier.summary
         make_subfolder(folder.path)  # a delivery removes it
         summary = compute(assignment, settings, backend)
-        deliver_waiting(folder, settings.stop)
+        deliver_waiting(folder, [assignment.paths], settings.stop)
         log_if_stopped(summary)
         return summary

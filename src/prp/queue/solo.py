@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from prp.errors import DeviceError, InputError
+from prp.errors import DeviceError, InputError, SkippedError
+from prp.files.owllog import SignsOfLife
 from prp.files.taskfolder import BusyError
 from prp.queue.onetask import compute, log_if_stopped
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
@@ -20,16 +21,22 @@ def _fill_wait(
 ) -> None:
     """While a P-1 waits for its GCD, run what would come next. Save that when the wait is over."""
     assert waiting.line
-    brief = replace(settings, stop=settings.stop.or_when(is_over))
+    signs_of_life = SignsOfLife(waiting.paths.progress_log, waiting.task.modulus)
+
+    def wait_is_over() -> bool:
+        signs_of_life.note("GCD")  # the other task may write to another log
+        return is_over()
+
+    brief = replace(settings, stop=settings.stop.or_when(wait_is_over))
     # Any of these errors will come again, and be handled, when that task has its own turn.
-    with suppress(Stopped, BusyError, InputError, DeviceError):
+    with suppress(Stopped, BusyError, InputError, DeviceError, SkippedError):
         if waiting.line.then:
             # A factor would make this test needless, so it must stop short of a result.
             test = Assignment.from_line(waiting.line.then, waiting.paths)
             with test.task_folder.locked():
                 compute(test, replace(brief, iters=test.task.total_iterations - 1))
         else:
-            _run_next(queue, brief, fills_waits=False)
+            _run_next(queue, brief, is_filler=True)
 
 
 def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Summary | None:
@@ -45,18 +52,24 @@ def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Summary | 
         return summary
 
 
-def _run_next(queue: Queue, settings: Settings, fills_waits: bool) -> Summary | None:
+def _run_next(queue: Queue, settings: Settings, is_filler: bool = False) -> Summary | None:
     """Run the first task that can run, and give its summary.
 
     If there is none, give None, or raise BusyError if that is because other processes have them.
     """
     busy = None
     failures = 0
+    fills_waits = not (is_filler or settings.stop_after)
     for assignment in queue.assignments():
         fill_wait = partial(_fill_wait, queue, settings, assignment) if fills_waits else None
         try:
             if summary := _run(queue, assignment, replace(settings, fill_wait=fill_wait)):
+                if not is_filler:
+                    queue.take_turn(assignment)
                 return summary
+        except SkippedError as error:
+            queue.set_aside.skipped(assignment, error)
+            return _run_next(queue, settings, is_filler)  # the work files may have changed since
         except BusyError as error:
             busy = error
         except InputError as error:
@@ -65,7 +78,7 @@ def _run_next(queue: Queue, settings: Settings, fills_waits: bool) -> Summary | 
             failures += 1
             if failures == FAILURES_IN_A_ROW:
                 raise
-            queue.set_aside(assignment, error)
+            queue.set_aside.failed(assignment, error)
     if busy:
         raise busy
     return None
@@ -78,7 +91,7 @@ def work_through(queue: Queue, settings: Settings, wait: bool) -> None:
         settings.stop.raise_if_requested()
         queue.deliver_finished()
         try:
-            summary = _run_next(queue, settings, fills_waits=not settings.stop_after)
+            summary = _run_next(queue, settings)
         except BusyError:
             if not (wait or has_worked):
                 raise

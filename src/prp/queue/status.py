@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
 
 from prp.errors import InputError, PrpError, StorageError
@@ -15,8 +16,9 @@ from prp.files.recovery import read_recovery
 from prp.files.taskfolder import TaskFolder
 from prp.files.workpaths import WorkPaths
 from prp.files.worktodo import WorkFile
+from prp.queue.linewatch import GOES_ON
 from prp.units import format_moment
-from prp.worktypes.table import BY_KIND, BadLine, parse_lines, waiting_outcome
+from prp.worktypes.table import BY_KIND, BadLine, parse_line, parse_lines, waiting_outcome
 from prp.worktypes.task import Task, WorkLine
 
 # In these stages an iteration is one squaring, so their speed says something about other tasks.
@@ -25,7 +27,7 @@ _SQUARING_STAGES = ("", "stage 1", "verification")
 
 @dataclass
 class Entry:
-    """One task. `state` is "running", "stopped", "waiting", "finished" or "unrunnable"."""
+    """One task. docs/commands.md lists the states."""
 
     state: str
     task: str
@@ -44,6 +46,8 @@ class Entry:
     device: str | None = None
     host: str | None = None
     finish: str | None = None
+    folder: str | None = None  # of its checkpoints
+    advice: str | None = None  # for a task whose line has been deleted
 
 
 def _unstarted_entry(task: Task) -> Entry:
@@ -76,7 +80,7 @@ def _add_heartbeat(entry: Entry, beat: Heartbeat) -> None:
 
 def _entry(task: Task, work_folder: Path) -> Entry:
     folder, entry = task.folder_in(work_folder), _unstarted_entry(task)
-    entry.iteration = _saved_iteration(folder)
+    entry.folder, entry.iteration = str(folder.path), _saved_iteration(folder)
     if beat := read_heartbeat(folder.path):
         _add_heartbeat(entry, beat)
     if entry.iteration and entry.state == "waiting":
@@ -105,6 +109,26 @@ def _line_entry(line: WorkLine, paths: WorkPaths, claimed: set[Path]) -> Entry:
     return entry
 
 
+def _entry_without_line(folder: TaskFolder) -> Entry:
+    """Either the task was begun on the command line, or its line has been deleted."""
+    beat = read_heartbeat(folder.path)
+    line = parse_line(beat.line) if beat and beat.line else None
+    if not (
+        isinstance(line, WorkLine) and line.task.folder_in(folder.work_folder).path == folder.path
+    ):
+        return _entry(BY_KIND[folder.kind](folder.modulus), folder.work_folder)
+    entry = _entry(line.task, folder.work_folder)
+    if entry.state == "running":
+        entry.advice = f"Its line has been deleted. {GOES_ON}"
+    elif entry.state == "stopped":
+        entry.state = "abandoned"
+        entry.advice = (
+            f"To resume it, put the line {line.text} back into a work file. "
+            f"To delete it, remove the folder {folder.path}."
+        )
+    return entry
+
+
 def _entries(all_paths: list[WorkPaths]) -> Iterator[Entry]:
     claimed: set[Path] = set()
     for paths in all_paths:
@@ -116,12 +140,11 @@ def _entries(all_paths: list[WorkPaths]) -> Iterator[Entry]:
             yield _line_entry(line, paths, claimed)
             if line.then:
                 yield _line_entry(line.then, paths, claimed)
-    # Tasks that were begun on the command line have a folder, but no line.
     for work_folder in dict.fromkeys(paths.folder for paths in all_paths):
         for folder in TaskFolder.all_in(work_folder):
             if folder.path not in claimed and folder.kind in BY_KIND:
                 with suppress(PrpError):
-                    entry = _entry(BY_KIND[folder.kind](folder.modulus), work_folder)
+                    entry = _entry_without_line(folder)
                     if entry.state != "waiting":
                         yield entry
 
@@ -148,6 +171,12 @@ def _set_finish(entry: Entry, start: float, ms_per_iter: float) -> float:
     return end
 
 
+def _in_turns(entries: list[Entry]) -> Iterator[Entry]:
+    """Take one task from each work file in turn."""
+    by_file = (list(group) for file, group in groupby(entries, lambda entry: entry.file) if file)
+    return filter(None, chain.from_iterable(zip_longest(*by_file)))
+
+
 def _forecast(entries: list[Entry]) -> None:
     """Give each waiting task to the first device to come free, at that device's speed."""
     now = time.time()
@@ -167,8 +196,8 @@ def _forecast(entries: list[Entry]) -> None:
         if idle_device is None:
             return
         devices.append(idle_device)
-    for entry in entries:
-        if entry.file and entry.state in ("waiting", "stopped"):
+    for entry in _in_turns(entries):
+        if entry.state in ("waiting", "stopped"):
             device = min(devices)
             ms_per_iter = entry.ms_per_iter or 0
             if entry.stage in _SQUARING_STAGES:

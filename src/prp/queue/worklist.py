@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from prp.errors import DeviceError, InputError
+from prp.errors import DeviceError, InputError, StorageError
 from prp.files.outcome import has_outcome
 from prp.files.sharedlock import shared_lock
 from prp.files.taskfolder import BusyError, TaskFolder
 from prp.files.workpaths import WorkPaths
 from prp.files.worktodo import ADDITION_SUFFIXES, WorkFile
 from prp.queue.delivery import deliver_waiting
+from prp.queue.setaside import SetAside
 from prp.system.stopping import Stop
 from prp.units import counted
+from prp.worktypes.factoring import Factoring
 from prp.worktypes.summary import Summary
 from prp.worktypes.table import BadLine, find_lines, parse_lines
 from prp.worktypes.task import Assignment, WorkLine
@@ -28,7 +30,8 @@ log = logging.getLogger(__name__)
 class Queue:
     """The work files are found and read anew each time, since others may change them.
 
-    `report` is called with the summary of each task that is delivered.
+    `report` is called with the summary of each task that is delivered. With `retries`, a task that
+    fails is tried again after a pause.
     """
 
     def __init__(
@@ -36,9 +39,11 @@ class Queue:
         find_paths: Callable[[], list[WorkPaths]],
         stop: Stop,
         report: Callable[[Summary], object],
+        retries: bool = False,
     ) -> None:
         self._find_paths, self._stop, self.report = find_paths, stop, report
-        self._set_aside: set[Assignment] = set()
+        self.set_aside = SetAside(retries)
+        self._last_turn: Path | None = None  # the work file that gave the last task
         # Lines that cannot run, as (file, text): those of the last reading, and all ever seen.
         self._unrunnable: set[tuple[Path, str]] = set()
         self._explained: set[tuple[Path, str]] = set()
@@ -47,6 +52,8 @@ class Queue:
         return list(dict.fromkeys(paths.folder for paths in self._find_paths()))
 
     def _read(self, path: Path) -> list[str]:
+        if not path.parent.is_dir():
+            raise StorageError(f"The folder {path.parent} is gone. Start prp in its new place.")
         if not any(path.with_suffix(suffix).exists() for suffix in (".txt", *ADDITION_SUFFIXES)):
             return []
         with shared_lock(path, self._stop):  # without it, a line could be seen half written
@@ -67,19 +74,44 @@ class Queue:
         assert assignment.line
         self._note_unrunnable(assignment.paths.work_file, BadLine(assignment.line.text, reason))
 
+    def _assignments_in(self, paths: WorkPaths) -> list[Assignment]:
+        found = []
+        for line in parse_lines(self._read(paths.work_file)):
+            if isinstance(line, WorkLine):
+                found.append(Assignment.from_line(line, paths))
+            else:
+                self._note_unrunnable(paths.work_file, line)
+        return found
+
+    def _first_turn(self, by_file: dict[Path, list[Assignment]]) -> int:
+        """Give the place of the file whose turn it is. After a restart, a begun task keeps it."""
+        if self._last_turn in by_file:
+            return list(by_file).index(self._last_turn) + 1
+        begun = (bool(found) and found[0].task_folder.path.exists() for found in by_file.values())
+        return next((place for place, is_begun in enumerate(begun) if is_begun), 0)
+
     def assignments(self) -> Iterator[Assignment]:
-        """Give the tasks that are waiting, in the order in which they are to run."""
-        found: list[tuple[WorkLine, WorkPaths]] = []
+        """Give the tasks that are waiting, in the order in which they are to run.
+
+        The files take turns, so that one which is always refilled cannot starve the others.
+        """
         self._unrunnable = set()
-        for paths in self._find_paths():
-            for line in parse_lines(self._read(paths.work_file)):
-                if isinstance(line, WorkLine):
-                    found.append((line, paths))
-                else:
-                    self._note_unrunnable(paths.work_file, line)
-        found.sort(key=lambda pair: not pair[0].task.goes_first)
-        assignments = (Assignment.from_line(line, paths) for line, paths in found)
-        return (assignment for assignment in assignments if assignment not in self._set_aside)
+        by_file = {paths.work_file: self._assignments_in(paths) for paths in self._find_paths()}
+        turn, files = self._first_turn(by_file), list(by_file.values())
+        found = [assignment for file in files[turn:] + files[:turn] for assignment in file]
+        found.sort(key=lambda assignment: not assignment.task.goes_first)
+        being_factored = set()
+        for assignment in self.set_aside.sift(found):
+            # A factor would end the later lines of its number, so they wait for the P-1.
+            if assignment.task.modulus not in being_factored:
+                yield assignment
+            if isinstance(assignment.task, Factoring):
+                being_factored.add(assignment.task.modulus)
+
+    def take_turn(self, assignment: Assignment) -> None:
+        """Note that a task has had its turn, so that the next one comes from the next file."""
+        if not assignment.task.goes_first:
+            self._last_turn = assignment.paths.work_file
 
     def still_wanted(self, assignment: Assignment) -> bool:
         """Ask this once the task is locked: another process may have finished it just before."""
@@ -88,7 +120,7 @@ class Queue:
 
     def deliver(self, folder: TaskFolder) -> Summary | None:
         """Deliver and report the outcome in a locked folder, if there is one."""
-        outcome = deliver_waiting(folder, self._stop)
+        outcome = deliver_waiting(folder, self._find_paths(), self._stop)
         if outcome is None:
             return None
         self.report(outcome.summary)
@@ -102,18 +134,10 @@ class Queue:
                     with suppress(BusyError), folder.locked():
                         self.deliver(folder)
 
-    def set_aside(self, assignment: Assignment, error: DeviceError) -> None:
-        self._set_aside.add(assignment)
-        log.warning(
-            "%s\nThe %s is set aside until the next `prp run`. Its line and checkpoints stay.",
-            error,
-            assignment.task,
-        )
-
     def raise_if_work_is_left(self) -> None:
         """At the end of a run, say why the work files are not empty."""
-        if self._set_aside:
-            tasks = ", ".join(sorted(str(assignment.task) for assignment in self._set_aside))
+        if failed := self.set_aside.failed_tasks():
+            tasks = ", ".join(sorted(map(str, failed)))
             raise DeviceError(f"These tasks kept failing, and are set aside: {tasks}.")
         if self._unrunnable:
             files = ", ".join(sorted({str(path) for path, _ in self._unrunnable}))

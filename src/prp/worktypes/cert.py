@@ -1,6 +1,7 @@
 """A Cert: the squarings that are left of someone's proof, from PrimeNet's start value."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -74,6 +75,9 @@ class Cert(Task):
     @property
     def total_iterations(self) -> int:
         return self.squarings
+
+    def is_settled_by(self, new_factors: Iterable[str]) -> bool:
+        return False  # PrimeNet waits for it all the same
 
     def key_fields(self) -> Fields:
         return {"squarings": self.squarings}

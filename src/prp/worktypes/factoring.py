@@ -48,6 +48,10 @@ class FactorResult(Summary):
     cross_checks: int = 0
     last_cross_check: str | None = None
 
+    @property
+    def new_factors(self) -> list[str]:
+        return self.factors
+
     def verdict(self) -> str:
         noun = "factor" if len(self.factors) == 1 else "factors"
         found = {
@@ -98,15 +102,16 @@ class Factoring(Task):
     def _parse_pminus1(cls, line: LineParts) -> Self:
         """Pminus1=k,b,n,c,B1,B2[,bits[,start of stage 2]]"""
         line.require_form((6, 7, 8), factors=True, bounds=True)
-        b1 = line.whole(4)
+        b1, b2 = line.whole(4), line.whole(5)
         require_bounds(b1, None)
         return cls(
             line.modulus,
             line.factors,
             b1=b1,
-            b2=max(b1, line.whole(5)),
+            b2=max(b1, b2) if b2 else 0,
             bits=line.decimal(6),
             b2_start=line.whole(7),
+            tests_saved=0 if b2 else FIRST_TEST_SAVES,  # this guides the choice of B2
         )
 
     @classmethod
@@ -131,7 +136,7 @@ class Factoring(Task):
         if not line.bounds:
             return self
         b1, b2 = line.bounds
-        return self.with_bounds(b1, max(b1, b2) if b1 and b2 else b2)
+        return self.with_bounds(b1, max(b1, b2) if b1 and b2 else b2 or None)
 
     @property
     def total_iterations(self) -> int:

@@ -162,7 +162,7 @@ class _PrimalityTest(Task):
             unvouched=unvouched,
         )
         outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
-        outcome.proof = assignment.relative(proof_path) if proof_path else None
+        outcome.proof = assignment.paths.relative(proof_path) if proof_path else None
         outcome.leftovers = [mirror_folder(assignment.paths.folder, self.modulus).name]
         # GIMPS will ask for the checkpoints of a new prime.
         outcome.keep = passed and p >= _SEARCHED_BELOW and not self.factors

@@ -218,14 +218,14 @@ class Search:
         return gcd
 
     def _wait_until(self, is_over: Callable[[], bool]) -> None:
-        settings = self._settings
+        settings, exponent = self._settings, self._modulus.exponent
+        waiting = Progress(exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD")
         if not is_over():
             log.info("Taking the GCD of %s in the background.", self._modulus)
-            settings.report(
-                Progress(self._modulus.exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD")
-            )
+            settings.report(waiting)
             if settings.fill_wait:
                 self._driver.release()
                 settings.fill_wait(is_over)
         while not is_over():
-            settings.stop.sleep(0.02)
+            settings.report(waiting)
+            settings.stop.sleep(0.1)

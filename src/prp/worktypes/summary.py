@@ -33,6 +33,10 @@ class Summary(ABC):
     def verdict(self) -> str:
         """Give the words that follow the number's name, such as "is prime (P): res64 ..."."""
 
+    @property
+    def new_factors(self) -> list[str]:
+        return []
+
     def final_line(self) -> str:
         name = Modulus(self.exponent).cofactor_name(self.known_factors)
         checks = describe_checks(self.errors, self.cross_checks, self.last_cross_check)

@@ -1,5 +1,6 @@
 """The table of work types, and the reading of work lines and outcomes through it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,7 +8,9 @@ from functools import lru_cache
 from prp.errors import InputError
 from prp.files import outcome
 from prp.files.taskfolder import TaskFolder
-from prp.files.workline import is_comment, split_line
+from prp.files.textfile import as_it_looks
+from prp.files.workline import COMMENT_MARKS, split_line
+from prp.modulus import Modulus
 from prp.worktypes.cert import Cert
 from prp.worktypes.factoring import Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
@@ -24,6 +27,7 @@ WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
 
 BY_KIND = {work_type.kind: work_type for work_type in WORK_TYPES}
 _BY_KEYWORD = {word: work_type for work_type, words in WORK_TYPES.items() for word in words}
+_KEYWORD = re.compile(rf"\b(?:b[12]|{'|'.join(_BY_KEYWORD)})\s*+=", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,14 @@ class BadLine:
 @lru_cache(maxsize=2**17)  # the work files are read again for each task
 def parse_line(text: str) -> WorkLine | BadLine | None:
     """Give None for a comment."""
-    text = text.strip().lstrip("\ufeff")
-    if is_comment(text):
+    text = as_it_looks(text).strip()
+    if text.startswith(COMMENT_MARKS):
+        return None
+    if not text[:1].isalnum():
+        # For Prime95 this is a comment. But one that holds a task was probably pasted from a forum.
+        if keyword := _KEYWORD.search(text):
+            start = ascii(text[: keyword.start()][:20])
+            return BadLine(text, f"It starts with {start}. Delete that, or put # before it.")
         return None
     try:
         line = split_line(text)
@@ -55,19 +65,25 @@ def parse_lines(texts: Iterable[str]) -> list[WorkLine | BadLine]:
     return [line for line in map(parse_line, texts) if line]
 
 
+def lines_of_number(texts: Iterable[str], modulus: Modulus) -> list[tuple[int, WorkLine]]:
+    """List the lines that hold a task on one number, each with its index."""
+    found = []
+    for index, text in enumerate(texts):
+        if str(modulus.exponent) in as_it_looks(text):  # far quicker than parsing every line
+            line = parse_line(text)
+            if isinstance(line, WorkLine) and line.task.modulus == modulus:
+                found.append((index, line))
+    return found
+
+
 def find_lines(texts: Iterable[str], wanted: WorkLine) -> list[tuple[int, WorkLine]]:
     """List the lines that hold the same task, each with its index.
 
     The assignment ID need not match, since AutoPrimeNet may add one during a run. Lines in which
     it does match come first.
     """
-    exponent = str(wanted.task.modulus.exponent)
-    found = []
-    for index, text in enumerate(texts):
-        if exponent in text:  # far quicker than parsing each line of a long file
-            line = parse_line(text)
-            if isinstance(line, WorkLine) and line.task == wanted.task:
-                found.append((index, line))
+    lines = lines_of_number(texts, wanted.task.modulus)
+    found = [(index, line) for index, line in lines if line.task == wanted.task]
     return sorted(found, key=lambda pair: pair[1].aid != wanted.aid)
 
 

@@ -1,9 +1,9 @@
 """A Task says what to compute. An Assignment adds where it came from, and where its result goes."""
 
 import json
-import os
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -14,7 +14,7 @@ from prp.files.results import Fields
 from prp.files.taskfolder import TaskFolder
 from prp.files.workline import LineParts
 from prp.files.workpaths import WorkPaths
-from prp.modulus import Modulus, require_factors, with_prime_exponent
+from prp.modulus import Modulus, factor_product, require_factors, with_prime_exponent
 from prp.running.computation import Computation
 from prp.running.driver import Driver
 from prp.running.watchers import AutoPrimeNetReport, CheckLog, InterimLog
@@ -57,6 +57,11 @@ class Task(ABC):
     def with_inputs(self, work_folder: Path) -> Self:
         """Read any file that the task starts from, or raise InputError if it cannot start."""
         return self
+
+    def is_settled_by(self, new_factors: Iterable[str]) -> bool:
+        """Tell whether these factors of the number make the task needless."""
+        known = factor_product(self.factors)
+        return any(known % factor_product([factor]) for factor in new_factors)
 
     def error_counts(self, errors: Counter[str]) -> dict[str, int]:
         """Give the `errors` field of the result line."""
@@ -101,6 +106,10 @@ class WorkLine:
     # For a test that needs P-1 first, `task` is the P-1. Without a factor, this line replaces it.
     then: "WorkLine | None" = None
 
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        return (self.task, self.then.task) if self.then else (self.task,)
+
     @staticmethod
     def of(line: LineParts, task: Task) -> "WorkLine":
         return WorkLine(line.text, task, line.aid, line.least_length)
@@ -120,13 +129,6 @@ class Assignment:
     @property
     def task_folder(self) -> TaskFolder:
         return self.task.folder_in(self.paths.folder)
-
-    def relative(self, path: Path) -> str:
-        """Give a path as an outcome stores it."""
-        try:
-            return os.path.relpath(path.resolve(), self.paths.folder.resolve())
-        except ValueError:  # it is on another drive
-            return str(path.resolve())
 
     def finish(self, computation: Computation, driver: Driver) -> None:
         """Run one of the task's computations, and report it to the user and to AutoPrimeNet."""
@@ -156,7 +158,7 @@ class Assignment:
             task=self.task.key,
             summary=summary,
             fields=result_fields,
-            results=self.relative(self.paths.results_file),
+            results=self.paths.relative(self.paths.results_file),
             work=self.paths.work_file.name if self.line else None,
             work_line=self.line.text if self.line else None,
         )

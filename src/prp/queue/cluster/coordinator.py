@@ -13,7 +13,7 @@ from pathlib import Path
 import filelock
 from distributed import Client, KilledWorker, wait
 
-from prp.errors import DeviceError, InputError, PrpError, StorageError
+from prp.errors import DeviceError, InputError, PrpError, SkippedError, StorageError
 from prp.files.taskfolder import BusyError
 from prp.files.workers import Worker, write_workers
 from prp.queue.cluster.roster import Member, Roster
@@ -87,12 +87,14 @@ class Coordinator:
 
     def _lost(self, member: Member, assignment: Assignment) -> None:
         """Another worker will go on from the checkpoint, unless the task seems to kill workers."""
-        self._roster.failed(member)
+        self._roster.failed(member, assignment)
         self._setbacks[assignment].lost_workers += 1
         if self._setbacks[assignment].lost_workers >= FAILURES_IN_A_ROW:
-            self._queue.set_aside(
-                assignment, DeviceError(f"{FAILURES_IN_A_ROW} workers were lost.")
-            )
+            self._set_aside(assignment, f"{FAILURES_IN_A_ROW} workers were lost.")
+
+    def _set_aside(self, assignment: Assignment, reason: str) -> None:
+        del self._setbacks[assignment]  # if it comes back after a pause, any worker may try it
+        self._queue.set_aside.failed(assignment, DeviceError(reason))
 
     def _failed(self, member: Member, assignment: Assignment, error: PrpError) -> None:
         setbacks = self._setbacks[assignment]
@@ -104,7 +106,9 @@ class Coordinator:
         elif isinstance(error, DeviceError):
             log.warning("The %s failed the %s: %s", member, assignment.task, error)
             setbacks.failed_on.append(member.hardware)
-            self._roster.failed(member)
+            self._roster.failed(member, assignment)
+        elif isinstance(error, SkippedError):
+            self._queue.set_aside.skipped(assignment, error)
         else:
             raise error
 
@@ -143,8 +147,7 @@ class Coordinator:
             failed_on = setbacks.failed_on
             failed_on_all = fit and all(member.hardware in failed_on for member in fit)
             if len(failed_on) >= FAILURES_IN_A_ROW or failed_on_all:
-                error = DeviceError(f"{len(failed_on)} devices have failed it.")
-                self._queue.set_aside(assignment, error)
+                self._set_aside(assignment, f"{len(failed_on)} devices have failed it.")
                 continue
             has_work = True
             if not free:
@@ -170,6 +173,7 @@ class Coordinator:
             perform, assignment, settings, workers=[member.address], pure=False
         )
         member.assignment = assignment
+        self._queue.take_turn(assignment)
         log.info("The %s goes to the %s.", assignment.task, member)
 
     def _describe(self, member: Member) -> Worker:

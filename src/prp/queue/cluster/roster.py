@@ -1,7 +1,7 @@
 """The workers that a coordinator knows, each bound to a GPU or to a share of the cores."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,7 +46,8 @@ class Roster:
     def __init__(self, options: Options) -> None:
         self._options = options
         self.members: dict[str, Member] = {}  # by address
-        self._failures: Counter[tuple[str, str]] = Counter()  # in a row, by hardware
+        # For each piece of hardware, the tasks that it has failed since its last success.
+        self._failures: dict[tuple[str, str], set[Assignment]] = defaultdict(set)
 
     def _on_same_host(self, host: str) -> list[Member]:
         return [member for member in self.members.values() if member.survey.host == host]
@@ -81,7 +82,7 @@ class Roster:
                 log.info("The %s has joined.", member)
 
     def is_retired(self, member: Member) -> bool:
-        return self._failures[member.hardware] >= FAILURES_IN_A_ROW
+        return len(self._failures[member.hardware]) >= FAILURES_IN_A_ROW
 
     def fit(self) -> list[Member]:
         """List those that can be given work, GPUs first."""
@@ -102,9 +103,9 @@ class Roster:
         return replace(member.options, threads=threads)
 
     def succeeded(self, member: Member) -> None:
-        self._failures[member.hardware] = 0
+        self._failures[member.hardware].clear()
 
-    def failed(self, member: Member) -> None:
-        self._failures[member.hardware] += 1
+    def failed(self, member: Member, assignment: Assignment) -> None:
+        self._failures[member.hardware].add(assignment)
         if self.is_retired(member):
             log.warning("The %s keeps failing, and is retired until the next `prp run`.", member)

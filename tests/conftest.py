@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -12,13 +13,17 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # P-1 collects garbage, and need not search all that the tests have imported
+
+
 @pytest.fixture(autouse=True)
 def work_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def no_waiting_for_the_disk(monkeypatch):
     """Only a power cut could tell the difference, and a tiny test spends most of its time here."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

@@ -143,7 +143,7 @@ def replaying_at_most(iterations):
 
 
 def killed_at_step(nth, *arguments):
-    """Run a command in a copy of this process that dies at its nth change to the disk."""
+    """Run the queue in a copy of this process that dies at its nth change to the disk."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 99
     steps = itertools.count()
@@ -156,7 +156,7 @@ def killed_at_step(nth, *arguments):
 
     try:
         sys.addaudithook(audit)
-        run_cli(*arguments)
+        run_queue(*arguments)
     finally:
         os._exit(0)
 

@@ -94,7 +94,7 @@ def workers_shown():
 
 def mixed_queue(folder):
     Path(folder, "M9973.cert").write_bytes((3).to_bytes(1247, "little"))
-    lines = [f"PRP={'A' * 32},1,2,{LONG},-1", "Test=44497", "B1=100,B2=5000;Pfactor=9239"]
+    lines = [f"PRP={'A' * 32},1,2,{LONG},-1", "Test=11213", "B1=100,B2=5000;Pfactor=9239"]
     lines += ["Cert=1,2,9973,-1,1000", "B1=10,B2=20;PRP=1279"]
     write_work(*lines, name=Path(folder, "worktodo.txt"))
 

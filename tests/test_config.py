@@ -26,7 +26,7 @@ from prp.running.settings import Settings
 from prp.transform.plan import choose_plan
 from prp.worktypes import memory
 
-pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("no_waiting_for_the_disk")]
+pytestmark = pytest.mark.quick
 
 ON_BIGINT = ("--backend", "bigint", "--json")
 FLAGS = "-user me -cpu box -d 0 -maxAlloc 14G -proof 8 -log 100000 -use NO_ASM,STATS"

@@ -383,7 +383,7 @@ def test_a_kill_at_each_step_never_repeats_the_factoring():
         folder = Path(f"kill-{nth}")
         folder.mkdir()
         write_work(f"B1=3,B2=5;PRP={'C' * 32},1,2,31,-1,5,1", name=folder / "worktodo.txt")
-        if not killed_at_step(nth, "run", "--dir", folder):
+        if not killed_at_step(nth, "--dir", folder):
             break
         assert run_queue("--dir", folder).status == 0
         lines = [(line["status"], line["aid"]) for line in result_lines(folder)]

@@ -20,7 +20,7 @@ from support import (
 from prp.files import prime95
 from prp.modulus import Modulus
 
-pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("no_waiting_for_the_disk")]
+pytestmark = pytest.mark.quick
 
 P, NAME = 1277, "p0001277"
 

@@ -78,7 +78,7 @@ def test_a_kill_at_each_step_gives_exactly_one_result(copies):
     Path("start/M13.cert").write_bytes(b"\5\0")
     for nth in itertools.count():
         folder = shutil.copytree("start", Path(f"kill-{nth}"))
-        if not killed_at_step(nth, "run", "--dir", folder, "--proof", 1):
+        if not killed_at_step(nth, "--dir", folder, "--proof", 1):
             break
         assert run_queue("--dir", folder, "--proof", 1).status == 0
         assert exponents(folder) == [13, *[29] * copies]

@@ -30,13 +30,14 @@ def assert_ignored_and_finished(name):
     [
         {"summary": {}},
         {"fields": []},
-        {"results": ""},
+        *({"results": name} for name in ("", ".", "a/..", "\ud800")),
+        {"result_line": "\ud800"},
         {"leftovers": [None]},
         {"leftovers": ["."]},
         {"results_size": -1},
         {"version": "1"},
     ],
-    ids=str,
+    ids=ascii,
 )
 def test_a_damaged_outcome_is_computed_again_from_the_last_checkpoint(changes):
     copy_fixture(UNDELIVERED)

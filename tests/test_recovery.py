@@ -4,8 +4,6 @@ import json
 import random
 import shutil
 import signal
-import subprocess
-import sys
 from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
@@ -13,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from campaign import CASES, run_campaign
 from support import (
     BIGINT,
     COMPOSITE,
@@ -316,8 +315,7 @@ def test_checks_and_saves_come_every_ten_minutes_where_that_is_cheap(monkeypatch
 
 
 def test_a_small_fault_campaign():
-    command = [sys.executable, Path(__file__).with_name("campaign.py"), "--faults", "48"]
-    rows = [row.split() for row in subprocess.check_output(command, text=True).splitlines()]
-    tally = {" ".join(words): int(count) for *words, count in rows}
-    assert sum(tally.values()) == 48
-    assert tally["PRP flip digits caught"] and tally["LL zero digits caught"]
+    """Every case comes twice, so that both fast engines meet each of their faults."""
+    tally = run_campaign(faults=2 * len(CASES), seed=1)
+    assert tally["PRP", "flip digits", "caught"] and tally["LL", "zero digits", "caught"]
+    assert tally["PRP", "residue wrong", "mended"] and tally["LL", "import body", "refused"]

@@ -40,7 +40,7 @@ from prp.algorithms import proof
 from prp.files.residues import Residues
 from prp.modulus import Modulus
 
-pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("no_waiting_for_the_disk")]
+pytestmark = pytest.mark.quick
 
 P = 1279  # M1279 is prime, so a wrong iteration turns the verdict
 MARK = "unvouched-iterations"
@@ -130,6 +130,15 @@ def test_a_proof_residue_outweighs_the_name():
     put(owl_name("PRP 13", P, 600), owl_savefile("PRP 13", P, 500, claim=600))
     with replaying_at_most(200):
         assert_prime(run_test(), resumed_from=0)
+
+
+def test_a_claim_that_would_end_the_proof_is_refused():
+    put_owl_residues(P, 3, up_to=500)
+    put(owl_name("PRP 13", P, 700), owl_savefile("PRP 13", P, 500, claim=700))
+    with replaying_at_most(0):
+        ran = run_test()
+    assert "its proof residues end at 480" in ran.err
+    assert_prime(ran, resumed_from=0)
 
 
 def test_a_result_that_nothing_vouches_for_says_so_even_after_a_restart():

@@ -1,5 +1,6 @@
 """The command line: arguments in, outcomes and an exit status out."""
 
+import io
 import os
 import re
 import signal
@@ -69,6 +70,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     exit_status = run(sys.argv[1:])
     if exit_status in (0, 1, InputError.exit_status, StorageError.exit_status):
         sys.exit(exit_status)

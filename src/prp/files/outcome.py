@@ -13,8 +13,12 @@ VERSION = 1
 PROOF_NAME = "built.proof"  # waits beside the outcome
 _NAME = "outcome.json"
 
-# Relative to the work folder, so that the folder can be moved.
-RelativePath: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]
+# Relative to the work folder, so that the folder can be moved. It must end in a file's name, and
+# hold only characters that a path can have.
+RelativePath: TypeAlias = Annotated[
+    str, msgspec.Meta(pattern=r"^(?!(?:.*/)?\.{0,2}$)[^\x00\ud800-\udc7f\udd00-\udfff]+$")
+]
+JsonLine: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^\{[ -~]*\}$")]
 # Delivery deletes these, so a damaged record must not be able to name anything else.
 Leftover: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^(?:prp-[0-9]+|M[0-9]+\.cert)$")]
 S = TypeVar("S")
@@ -35,7 +39,7 @@ class Outcome(Generic[S]):
     keep: bool = False  # whether to keep the checkpoints
     test_follows: bool = False  # whether a test that waits for this P-1 is still needed
     # These are saved as delivery begins, so that a second try can tell which steps are done.
-    result_line: str | None = None
+    result_line: JsonLine | None = None
     results_size: Count = 0  # of the results file, before the line was added
     work_lines: Count = 0  # how many lines of the work file held this task
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from prp.algorithms import proof
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
 from prp.errors import InputError
@@ -83,6 +84,21 @@ def _ask_nearest(
     return None
 
 
+def _require_residues_to_keep_up(savefile: Savefile) -> None:
+    """Every proof needs the residue half way through the test.
+
+    A claim that jumps over it would end the proof, which could then not expose the claim.
+    """
+    if residues := savefile.proof_residues():
+        last = max(residues)
+        if last < proof.spans(savefile.modulus.exponent, 1)[1] <= savefile.iteration:
+            raise InputError(
+                f"{savefile.path} is refused: it claims iteration {savefile.iteration}, but its "
+                f"proof residues end at {last}. If the later ones were lost, move away the rest "
+                f"of {residues[last].parent} too."
+            )
+
+
 def _ask_the_log(savefile: Savefile, residue: int) -> str | None:
     """gpuOwl and PRPLL log residues with their iterations, in the folder above the savefile's."""
     logged = logged_iterations(
@@ -108,4 +124,7 @@ def find_voucher(
     if certain := ask(_own_witnesses(savefile, driver)):
         return certain
     in_the_log = _ask_the_log(savefile, residue)
-    return ask(_proof_witnesses(savefile)) or savefile.voucher or in_the_log or ask(other_savefiles)
+    if proof_residue := ask(_proof_witnesses(savefile)):
+        return proof_residue
+    _require_residues_to_keep_up(savefile)
+    return savefile.voucher or in_the_log or ask(other_savefiles)

@@ -1,0 +1,10 @@
+"""A short run of the fuzzer."""
+
+from fuzz import READERS, run_fuzzer
+
+
+def test_mangled_files_give_no_traceback_and_no_stall():
+    tally = run_fuzzer(rounds=50 * len(READERS), seed=1)
+    # The edits must be mild enough that some files get through, and harsh enough that some do not.
+    assert all(tally[name, 0] and tally[name, 2] for name in ("config", "savefile"))
+    assert tally["proof", 1] and tally["proof", 2] and tally["work_line", 2] and tally["record", 0]

@@ -110,6 +110,7 @@ def _autoprimenet(path, layout):
         *(f"{keyword}={AID},{p},70,1" for keyword, p in (("Test", 4423), ("DoubleCheck", 4441))),
         f'PRP={AID},1,2,9973,-1,99,0,3,5,"299191"',
         f'PRP={AID},1,2,1063,-1,99,0,3,5,"1485761479"',
+        f"PRPDC={AID},1,2,1277,-1,99,0,3,4",
         f"Cert={AID},1,2,9973,-1,1000",
         f"B1=100,B2=5000;Pfactor={AID},1,2,9239,-1,20,1",
         f"B1=1000;Pfactor={AID},1,2,9973,-1,20,1",

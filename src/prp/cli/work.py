@@ -106,7 +106,7 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
 def run(wait: bool, **given: Any) -> int:
     """Work through worktodo.txt into results.txt and proof/.
 
-    gpuOwl's flags work too, here and in config.txt.
+    The flags of gpuOwl and PRPLL work too, here and in config.txt.
     """
     if (exit_status := jobs.run_owl_job(given)) is not None:
         return exit_status

@@ -75,22 +75,17 @@ class Chain:
 
         Otherwise the test went astray. Give the last iteration that is sound, and its residue.
         """
-        sound = 0
-        while (first_wrong := self._first_wrong(sound)) is not None:
-            sound = first_wrong - 1
-            residue = self._residue(sound)
-            while True:
-                following = squared(residue, self._gap(sound + 1), self._driver)
-                if following == self._residue(sound + 1):
+        index = 0
+        while (first_wrong := self._first_wrong(index)) is not None:
+            give_up_at = min(first_wrong + _MOST_MENDED_IN_A_ROW, self._last_index)
+            residue = self._residue(first_wrong - 1)
+            for index in range(first_wrong, give_up_at + 1):
+                before, residue = residue, squared(residue, self._gap(index), self._driver)
+                if residue == self._residue(index):
                     break
-                if (
-                    sound + 1 == self._last_index
-                    or sound + 1 - first_wrong == _MOST_MENDED_IN_A_ROW
-                ):
-                    return self._iterations[sound], residue
-                sound, residue = sound + 1, following
-                log.warning("The saved residue of iteration %d was wrong.", self._iterations[sound])
-                self._residues.write(self._iterations[sound], residue)
+                if index == give_up_at:
+                    return self._iterations[index - 1], before
+                log.warning("The saved residue of iteration %d was wrong.", self._iterations[index])
+                self._residues.write(self._iterations[index], residue)
                 self.mended = True
-            sound += 1
         return None

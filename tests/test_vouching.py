@@ -141,6 +141,13 @@ def test_a_claim_that_would_end_the_proof_is_refused():
     assert_prime(ran, resumed_from=0)
 
 
+def test_a_claim_before_the_first_residue_does_not_shake_off_the_proof():
+    put_owl_residues(P, 3, up_to=500)
+    put(owl_name("PRP 13", P, 100), owl_savefile("PRP 13", P, 500, claim=100))
+    with replaying_at_most(0):
+        assert_prime(run_test(), resumed_from=100)
+
+
 def test_a_result_that_nothing_vouches_for_says_so_even_after_a_restart():
     put(NAMELESS, owl_savefile("PRP 13", P, 500, claim=600))
     with replaying_at_most(0):

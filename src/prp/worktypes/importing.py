@@ -96,20 +96,21 @@ def _import_residues(savefile: Savefile, driver: Driver) -> int:
     p = savefile.modulus.exponent
     residues = Residues(driver.folder.path, savefile.modulus)
     highest_power = proof.highest_power(p)
-    useful, found = set(proof.points(p, highest_power)), set()
-    for k, path in sorted(savefile.proof_residues().items()):
+    useful = set(proof.points(p, highest_power))
+    listed = {k: path for k, path in savefile.proof_residues().items() if k in useful}
+    copied = 0
+    for k in sorted(k for k in listed if k <= savefile.iteration):
         driver.settings.stop.raise_if_requested()
-        if k <= savefile.iteration and k in useful:
-            if value := savefile.read_proof_residue(k):
-                residues.write(k, value)
-                found.add(k)
-            else:
-                log.warning("Leaving out residue %d in %s, which is damaged.", k, path)
-    if found:
+        if value := savefile.read_proof_residue(k):
+            residues.write(k, value)
+            copied += 1
+        else:
+            log.warning("Leaving out residue %d in %s, which is damaged.", k, listed[k])
+    if listed:
         # The files do not give their power, so take the lowest that needs them all.
         powers = range(highest_power + 1)
-        residues.record_power(next(n for n in powers if found <= set(proof.points(p, n))))
-    return len(found)
+        residues.record_power(next(n for n in powers if listed.keys() <= set(proof.points(p, n))))
+    return copied
 
 
 def _import(savefile: Savefile, others: Iterable[Savefile], driver: Driver) -> TransferResult:

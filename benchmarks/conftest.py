@@ -7,9 +7,8 @@ FIGURES = []
 
 def pytest_addoption(parser):
     parser.addoption("--prpll", metavar="PATH", help="time this PRPLL binary too")
-    parser.addoption(
-        "--mlucas", metavar="PATH", action="append", default=[], help="time this Mlucas binary too"
-    )
+    parser.addoption("--gwnum", metavar="PATH", help="time Prime95's library with this program")
+    parser.addoption("--pairs", type=int, default=5, help="how often to take turns with a peer")
     parser.addoption("--prpll-use", metavar="K=V,...", help="the options that PRPLL's -tune chose")
 
 

@@ -22,6 +22,7 @@ from prp.running.pace import SAVE_SECONDS, choose_block
 class Stretch:
     ms_per_iter: float
     host_share: float  # of one core
+    ring: str
     length: int
     errors: int  # found by the Gerbicz check, which covers the whole stretch
     cross_checks: int
@@ -57,6 +58,7 @@ def real_run(p, options, seconds=6.0, **test_options):
     return Stretch(
         ms_per_iter=1000 * (per_iteration + check_seconds / check_interval),
         host_share=(last.host_seconds - first.host_seconds) / wall_seconds,
+        ring=result.ring,
         length=result.length,
         errors=result.errors,
         cross_checks=result.cross_checks,

@@ -2,7 +2,7 @@
 
     python benchmarks/roundoff.py --backend cpu --up-to 1M
 
-It fails if any length reaches 0.4. The limits in transform/rings/ come from this. For an exact
+It fails if any length reaches 0.4. The limits in transform/rings.py come from this. For an exact
 ring it prints the largest sum, as a share of the modulus.
 """
 
@@ -48,7 +48,8 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=1)
     wanted = parser.parse_args()
     ring = RINGS[wanted.ring]
-    chosen = [n for n in lengths(ring) if wanted.first <= n <= wanted.up_to][:: -wanted.every]
+    offered = lengths(ring, fine=wanted.backend == "cpu")
+    chosen = [n for n in offered if wanted.first <= n <= wanted.up_to][:: -wanted.every]
     worst = 0.0
     with multiprocessing.get_context("spawn").Pool(wanted.jobs) as pool:
         found = pool.imap(partial(worst_roundoff, wanted.backend, ring, wanted.iters), chosen)

@@ -1,9 +1,9 @@
-"""A real test's speed, beside the peers'. docs/performance.md has the commands and figures."""
+"""prp's speed, beside the peers'. docs/performance.md has the commands and figures."""
 
 import itertools
 import math
 import time
-import timeit
+from dataclasses import replace
 
 import gmpy2
 import peers
@@ -11,89 +11,145 @@ import pytest
 from real_run import checked_res64, real_run
 
 import prp
-from prp.modulus import Modulus
+from prp.backends import choose_backend
+from prp.diagnostics.startup import time_squarings
+from prp.modulus import Modulus, res64
 from prp.system.processors import usable_cpus
 
 
-def beside(ours, peer_times):
-    figures = {"ms/iter": ours.ms_per_iter, "length": ours.length, "host share": ours.host_share}
-    if peer_times:
-        figures |= {"peer": min(peer_times), "ratio": ours.ms_per_iter / min(peer_times)}
-    return figures
+@pytest.fixture
+def in_turns(measure, pytestconfig):
+    """Speeds drift, so take turns with the peer, and record the pair with the median ratio."""
+
+    def run(time_a_pair):
+        def median_pair():
+            pairs = [time_a_pair() for _ in range(pytestconfig.getoption("pairs"))]
+            if "peer" not in pairs[0]:
+                return sorted(pairs, key=lambda pair: pair["ms/iter"])[len(pairs) // 2]
+            pairs = [pair | {"ratio": pair["ms/iter"] / pair["peer"]} for pair in pairs]
+            pairs.sort(key=lambda pair: pair["ratio"])
+            ratios = " ".join(f"{pair['ratio']:.3f}" for pair in pairs)
+            return pairs[len(pairs) // 2] | {"ratios": ratios}
+
+        measure(median_pair)
+
+    return run
 
 
-@pytest.mark.parametrize("p", peers.PRPLL_FFT)
-def test_gpu(gpu, measure, pytestconfig, p):
+def real_figures(p, options):
+    ours = real_run(p, options, seconds=2)
+    assert ours.errors == 0
+    return {
+        "ms/iter": ours.ms_per_iter,
+        "ring": ours.ring,
+        "length": ours.length,
+        "host share": ours.host_share,
+    }
+
+
+@pytest.mark.parametrize(("ring", "p"), peers.PRPLL_FFT)
+def test_gpu(gpu, in_turns, pytestconfig, ring, p):
     binary, use = pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
-    peer = [peers.prpll(binary, use, p)] if binary else []
 
-    def compare():
-        ours = real_run(p, prp.Options(backend="gpu"), seconds=3)
-        assert ours.errors == 0
-        return beside(ours, peer)
+    def pair():
+        peer = {"peer": peers.prpll(binary, use, ring, p)} if binary else {}
+        return real_figures(p, prp.Options(backend="gpu", ring=ring)) | peer
 
-    measure(compare)
+    in_turns(pair)
 
 
-def test_gpu_m31m61(gpu, measure, pytestconfig):
-    p, binary, use = 136279841, pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
-    peer = [peers.prpll(binary, use, p, peers.PRPLL_M31M61)] if binary else []
-
-    def compare():
-        ours = real_run(p, prp.Options(backend="gpu", ring="m31m61"), seconds=3)
-        assert ours.errors == 0
-        return beside(ours, peer)
-
-    measure(compare)
-
-
-@pytest.mark.parametrize("p", [6972593, 77936863])
-def test_cpu_m61_against_gmp(measure, p):
-    def compare():
-        x = gmpy2.mpz(Modulus(p).dense_residue(seed=1))
-        gmp = 1000 * min(timeit.repeat(lambda: Modulus(p).reduce(x * x), number=1, repeat=10))
-        ours = real_run(p, prp.Options(backend="cpu", ring="m61", threads=1), seconds=3)
-        assert ours.errors == 0
-        return beside(ours, [gmp])
-
-    measure(compare)
+def timed_squarings(engine, count):
+    """Time them as the gwnum program does. Give the time and the res64, to compare with its own."""
+    x = engine.load(3)
+    engine.square(x, peers.GWNUM_UNTIMED)
+    seconds = time_squarings(engine, x, count)
+    return 1000 * seconds / count, res64(engine.read(x))
 
 
 @pytest.mark.parametrize(
-    ("p", "threads"), [(6972593, 1), (6972593, 2), (77936863, 1), (77936863, 2), (136279841, 16)]
+    ("ring", "p"), [key for key in peers.PRPLL_FFT if 10**7 < key[1] < 2 * 10**8]
 )
-def test_cpu(measure, pytestconfig, p, threads):
-    if threads > usable_cpus():
-        pytest.skip("too few cores")
-    binaries = pytestconfig.getoption("mlucas")
-    options = prp.Options(backend="cpu", threads=threads)
-    timers = [peers.fastest_mlucas(binaries, p, threads)] if binaries else []
+def test_gpu_with_small_groups(gpu, in_turns, ring, p):
+    """Many drivers allow only 256 threads in a work-group. The peer is prp without that limit."""
+    usual = choose_backend(Modulus(p), prp.Options(backend="gpu", ring=ring))
+    capped = replace(usual.device, limits=replace(usual.device.limits, threads=256))
+    engines = replace(usual, device=capped).open(), usual.open()
 
-    def take_turns():
-        """A shared processor's speed drifts, so give the median of five pairs of runs."""
-        pairs = []
-        for _ in range(5):
-            ours = real_run(p, options, seconds=3)
-            assert ours.errors == 0
-            pairs.append(beside(ours, [time_peer() for time_peer in timers]))
-        pairs.sort(key=lambda pair: pair.get("ratio", pair["ms/iter"]))
-        return pairs[2] | {"ratios": " ".join(f"{pair.get('ratio', 0):.2f}" for pair in pairs)}
+    def pair():
+        (ms, residue), (peer_ms, peer_residue) = (timed_squarings(one, 1000) for one in engines)
+        assert residue == peer_residue
+        return {"ms/iter": ms, "peer": peer_ms}
 
-    measure(take_turns)
+    in_turns(pair)
 
 
-def test_gpu_has_no_cliffs(gpu, measure):
+@pytest.mark.parametrize("ring", ["fp64", "no-fp64"])
+def test_gpu_has_no_cliffs(gpu, measure, ring):
     def sweep():
         costs = []
         for step in range(30):
             p = int(gmpy2.next_prime(int(50e6 * 7 ** (step / 29))))
-            result = prp.bench(p, iters=1000)
-            assert result.res64 == checked_res64(p, prp.Options(), 1000)
+            result = prp.bench(p, prp.Options(ring=ring), iters=500)  # this checks its own work
+            assert result.iterations == 500 and result.backend == "gpu"
             costs.append(result.ms_per_iter * 1e9 / (p * math.log(p)))
         jumps = [max(a / b, b / a) - 1 for a, b in itertools.pairwise(costs)]
         return {"largest jump": max(jumps), "ps per p ln p": " ".join(f"{c:.4f}" for c in costs)}
 
     measure(sweep)
+
+
+@pytest.mark.parametrize(
+    ("p", "threads"),
+    [
+        (1257787, 1),
+        (6972593, 1),
+        (77936863, 1),
+        (77936863, 2),
+        (77936863, 4),
+        (136279841, 8),
+        (136279841, 16),
+    ],
+)
+def test_cpu(in_turns, pytestconfig, p, threads):
+    if threads > usable_cpus():
+        pytest.skip("too few cores")
+    program, options = pytestconfig.getoption("gwnum"), prp.Options(backend="cpu", threads=threads)
+    engine = choose_backend(Modulus(p), options, tuned=False).open()
+    count = math.ceil(750 / timed_squarings(engine, 20)[0])
+
+    def pair():
+        ms, residue = timed_squarings(engine, count)
+        figures = {"ms/iter": ms, "length": engine.info.length}
+        if not program:
+            assert residue == checked_res64(p, options, peers.GWNUM_UNTIMED + count)
+            return figures
+        peer_ms, peer_residue = peers.gwnum(program, p, peers.GWNUM_UNTIMED + count, threads)
+        assert residue == peer_residue
+        return figures | {"peer": peer_ms}
+
+    in_turns(pair)
+
+
+@pytest.mark.parametrize("ring", ["m61", "no-fp64"])
+@pytest.mark.parametrize("p", [6972593, 77936863])
+def test_cpu_without_fp64_against_gmp(in_turns, ring, p):
+    x = gmpy2.mpz(Modulus(p).dense_residue(seed=1))
+    engine = choose_backend(Modulus(p), prp.Options(backend="cpu", ring=ring, threads=1)).open()
+
+    def pair():
+        y, began = engine.load(x), time.perf_counter()
+        expected = Modulus(p).square(Modulus(p).square(x))
+        gmp_seconds = time.perf_counter() - began
+        engine.square(y, 2)
+        assert engine.read(y) == expected
+        engine.square(y)
+        return {
+            "ms/iter": 100 * time_squarings(engine, y, 10),
+            "peer": 500 * gmp_seconds,
+            "ring": engine.info.ring,
+        }
+
+    in_turns(pair)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])

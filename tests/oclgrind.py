@@ -57,6 +57,14 @@ def main(folder, library=DEBIAN_LIBRARY):
         run(first_radix << 7, lambda shapes: shapes[0])
     for ring in list(RINGS.values())[1:]:
         run(12 << 7, lambda shapes: shapes[0], ring=ring)
+    run(
+        9 << 8, lambda shapes: next(s for s in shapes if s.columns.spare_threads), ring=RINGS["m61"]
+    )
+    run(
+        10 << 8,
+        lambda shapes: max(shapes, key=lambda shape: shape.middle_stages),
+        ring=RINGS["fp32m61"],
+    )
     run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1)
     run(13 << 7, lambda shapes: replace(shapes[0], carry="split"))
     run(11 << 9, quartered)

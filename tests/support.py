@@ -204,15 +204,15 @@ def flip(value):
 
 @contextlib.contextmanager
 def editing_kernels(name, old, new):
-    from prp.gpu import program
+    from prp.gpu import source
 
-    original = program.read_kernel_file
+    original = source.read_kernel_file
     assert original(name).count(old) == 1, f"{name} no longer holds exactly one {old!r}"
 
     def edited(wanted):
         return original(wanted).replace(old, new) if wanted == name else original(wanted)
 
-    with mock.patch.object(program, "read_kernel_file", edited):
+    with mock.patch.object(source, "read_kernel_file", edited):
         yield
 
 
@@ -290,14 +290,19 @@ class Buffers:
         engine = self._engine
         if name == "digits":
             engine._leave_matrix()
-        buffer = self._register if name == "digits" else engine._matrix
-        buffer = getattr(buffer, "array", buffer)
-        if isinstance(buffer, np.ndarray):
-            yield buffer.reshape(-1).view(np.uint8)
-        else:
+        if engine.info.backend == "gpu":
+            buffer = self._register if name == "digits" else engine._matrix
             raw = engine._fetch(buffer, np.uint8, buffer.size)
             yield raw
             engine._write(buffer, raw)
+            return
+        rows = engine._rows[engine.plan.ring.fields[-1]]
+        array = (
+            self._register.array if name == "digits" else rows.matrix[:, : 2 * rows.shape.strips]
+        )
+        copy = array.copy()
+        yield copy.reshape(-1).view(np.uint8)
+        array[...] = copy
 
 
 def pretending(*found):

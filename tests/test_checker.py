@@ -30,14 +30,14 @@ SQUARINGS_IN_THE_OPERATIONS = 1 + 2 + 3 + 3 + 2 + 3 + 1
 FAULTS = {
     "a wrong twiddle": (
         (
-            "product.cl",
-            "BACK] + line * radix",
-            "BACK] + (line + (line == 3)) * radix",
+            "rows.cl",
+            "tables->row_twiddles[0][line]);",
+            "tables->row_twiddles[0][line + (line == 3)]);",
         ),
         ("square", "product", 1),
     ),
     "a wrong weight": (
-        ("rings/floating.cl", "return digit * weight;", "return digit * weight * 1.01;"),
+        ("fields/floating.cl", "(digit) * weight;", "(digit) * weight * 1.01;"),
         ("square", "columns", 1),
     ),
     "a dropped carry": (
@@ -53,20 +53,16 @@ FAULTS = {
         ("square", "carry", 1),
     ),
     "swapped indices": (
-        (
-            "product.cl",
-            "*a = u + round * last.size + 2 * i,",
-            "*a = u + round * last.size + 2 * (i ^ 1),",
-        ),
+        ("rows.cl", "Elem a = reduced(points[2 * i]),", "Elem a = reduced(points[2 * (i ^ 1)]),"),
         ("square", "product", 1),
     ),
     "a fault that starts late": (
         (
             "product.cl",
-            "    product(SQUARE, plane, matrix, none, tables);",
-            """    product(SQUARE, plane, matrix, none, tables);
-            global uint *launches = (global uint *)tables->middle_twiddles;  // unused, and 0
-            if (get_global_id(0) == 0 && ++*launches >= 57) matrix[0].x *= 1.01;""",
+            "    products(SQUARE, (Plane)plane, matrix, none, tables);",
+            """    products(SQUARE, (Plane)plane, matrix, none, tables);
+            global uint *launches = (global uint *)tables->middle_twiddles_fp64;  // unused, and 0
+            if (get_global_id(0) == 0 && ++*launches >= 57) *(global double *)matrix *= 1.01;""",
         ),
         ("square", "product", 57 - SQUARINGS_IN_THE_OPERATIONS),
     ),
@@ -79,7 +75,7 @@ FAULTS = {
         ("add to an even word", "carry", 1),
     ),
     "a difference that is not taken": (
-        ("product.cl", "factor.difference ? other", "false ? other"),
+        ("rows.cl", "operand.difference ? other", "false ? other"),
         ("multiply by a difference", "product", 2),
     ),
 }
@@ -232,18 +228,14 @@ def test_a_fault_that_does_not_repeat_is_called_transient():
 
 @pytest.mark.parametrize("against", [None, "fp64"])
 def test_the_oracle_catches_one_wrong_entry_in_a_shared_table(against):
-    from prp.cpu import layout as cpu
-    from prp.gpu import layout as gpu
+    row_weights = tables.row_weights
 
-    def one_wrong(plan, height):
-        weights = tables.row_weights(plan, height)
-        weights.inverse[3] *= 2  # so that no round-off shows it
+    def one_wrong(plan, field, words, radices):
+        weights = row_weights(plan, field, words, radices)
+        weights.inverse[words == 0] *= 2  # so that no round-off shows it
         return weights
 
-    with (
-        mock.patch.object(cpu, "row_weights", one_wrong),
-        mock.patch.object(gpu, "row_weights", one_wrong),
-    ):
+    with mock.patch.object(tables, "row_weights", one_wrong):
         result = prp.check(P, iters=10, against=against)
     assert (result.wrong_side, result.first_bad_iteration, result.stage) == ("gpu", 1, "carry")
 

@@ -143,8 +143,8 @@ def test_every_length_fits_small_limits(threads, kibibytes):
         variant = fitting_variants(length, ring, Limits(threads, 1024 * kibibytes, 8))[0]
         assert 2 * variant.height * variant.width == length
         assert max(variant.columns.threads, variant.rows.threads) <= threads
-        words = max(variant.columns.plane + variant.height, variant.rows.plane)
-        assert 8 * words < 1024 * kibibytes
+        needed = max(variant.columns.plane_bytes + 8 * variant.height, variant.rows.plane_bytes)
+        assert needed < 1024 * kibibytes
 
 
 def test_a_kernels_own_limit_is_obeyed(device):
@@ -159,6 +159,15 @@ def test_a_device_too_small_for_anything_is_explained(device):
     with pretending(replace(device, limits=Limits(256, 64, 2))):
         ran = run_cli("test", P, "--backend", "gpu")
     assert ran.status == 3 and "local memory" in ran.err
+
+
+def test_a_length_that_only_the_cpu_has_is_refused_elsewhere():
+    for backend in ("gpu", "oracle"):
+        ran = run_cli("bench", 400_009, "--backend", backend, "--length", "21K")
+        assert ran.status == 2 and "--backend cpu" in ran.err
+    assert (
+        run_cli("bench", 400_009, "--backend", "cpu", "--length", "21K", "--iters", 30).status == 0
+    )
 
 
 def test_a_build_error_shows_device_driver_and_log(device):
@@ -181,7 +190,7 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
     ):
         for _ in range(2):
             assert prp.test(P, prp.Options(backend="gpu")).res64 == final_res64(P)
-    assert [call.args[3] for call in build.call_args_list] == ["nvidia", *["portable"] * 4]
+    assert [call.args[3] for call in build.call_args_list] == [*["nvidia"] * 2, *["portable"] * 4]
 
 
 @pytest.mark.parametrize(
@@ -211,9 +220,7 @@ def test_a_driver_without_a_table_of_functions(device):
 def test_a_refused_launch_is_an_error(device):
     engine = GpuFamily(device, None).open_default(choose_plan(Modulus(P)), False)
     (square,) = engine.launches[Pass.SQUARE]
-    engine.launches[Pass.SQUARE] = [
-        engine.queue.prepare(square.ring, square.kernel, square.args, (2**20, 1), (2**20, 1))
-    ]
+    engine.launches[Pass.SQUARE] = [replace(square, size=(2**20, 1), group=(2**20, 1))]
     with pytest.raises(prp.DeviceError, match="INVALID_WORK"):
         engine.square(engine.load(3))
 

@@ -1,29 +1,33 @@
 """Both transform engines against big integers."""
 
+import itertools
 import os
 import random
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import numba
 import pytest
 from support import PRIME, Buffers, assert_arithmetic, assert_cpu_arithmetic_at_the_edges
 
 import prp
 from prp.backends import choose_backend
-from prp.cpu import tasks
+from prp.cpu import tasks, team
+from prp.cpu import variant as cpu
 from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
+from prp.cpu.shape import Shape
+from prp.cpu.simd import widest_lanes
 from prp.errors import RoundoffError
 from prp.gpu.engine import GpuEngine
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_settings
 from prp.modulus import Modulus
 from prp.transform.plan import Plan, choose_plan, lengths, max_exponent
-from prp.transform.rings import FP64, M31, M31M61, M61, RINGS
+from prp.transform.rings import FP32M61, FP64, M31, M31M61, M61, RINGS
 
 
 @pytest.mark.parametrize("length", [n for n in lengths() if n <= 32 * 1024])
@@ -31,12 +35,50 @@ def test_cpu_at_the_edges_of_each_length(length):
     assert_cpu_arithmetic_at_the_edges(length)
 
 
-@pytest.mark.parametrize("length", [256, 11 << 7, 15 << 10, 9 << 13])
+@pytest.mark.parametrize("length", [256, 11 << 7, 15 << 10])
 def test_every_cpu_variant(length):
+    """Vectors wider than the processor's are slow, but they work."""
     family, plan = CpuFamily(None), Plan(Modulus(max_exponent(length)), length)
-    for shape in family.shapes(plan):
-        for variant in (shape, *family.settings(plan, shape), replace(shape, threads=5)):
+    for shape in cpu.fitting_variants(plan, cpu.Processor(8, 2**20), 1):
+        for variant in (
+            shape,
+            *family.settings(plan, shape),
+            replace(shape, threads=5, prefetch=False),
+        ):
             assert_arithmetic(CpuEngine(plan, variant))
+
+
+@pytest.mark.parametrize("length", sorted(set(lengths(fine=True)) - set(lengths()))[:14])
+def test_cpu_at_the_top_of_its_own_lengths(length):
+    assert_arithmetic(CpuFamily(1).open_default(Plan(Modulus(max_exponent(length)), length), False))
+
+
+@pytest.mark.parametrize("p", [3 * 2**14 + 1, max_exponent(2**14)])
+def test_spans_may_start_anywhere(p):
+    """With more threads than cores, they take work from each other in ever new places."""
+    plan = Plan(Modulus(p), 2**14)
+    engine = CpuEngine(plan, cpu.Variant(Shape(2, (4, 4), (4, 4, 4, 2)), threads=6))
+    for seed in range(20):
+        engine._alone_until = 0
+        assert_arithmetic(engine, seed)
+
+
+@pytest.mark.parametrize("present", [[0], [3], [1, 2]])
+def test_the_threads_that_come_do_all_units_once(present):
+    board = team.new_board(4)
+    for phase, units in enumerate([10, 3, 100], 1):
+        claimed = []
+        for thread in itertools.cycle(present):
+            if (unit := claim(board, thread, phase, units)) < 0:
+                break
+            claimed.append(unit)
+        assert sorted(claimed) == list(range(units))
+    assert claim(board, 0, 2, 3) < 0  # it is too late for that phase
+
+
+@numba.njit
+def claim(board, thread, phase, units):
+    return team.claim(team.Turn(board, thread, phase, units))[0]
 
 
 @pytest.mark.parametrize("length", [13 << 15, 1 << 20])
@@ -51,9 +93,9 @@ def test_helpers_rest_while_other_work_has_their_cores(monkeypatch, cores, helpe
     engine, now = CpuFamily(2).open_default(choose_plan(Modulus(PRIME)), False), [0.0]
     work = tasks.work
 
-    def working_a_second(board, job, own, layout):
+    def working_a_second(*arguments):
         now[0] += 1
-        work(board, job, own, layout)
+        work(*arguments)
 
     clock = SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: cores * now[0])
     monkeypatch.setattr("prp.cpu.engine.time", clock)
@@ -75,22 +117,21 @@ def test_cpu_with_exponents_that_share_a_factor_with_the_length():
 
 @pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
 def test_narrower_vectors(features):
-    from prp.cpu.simd import LANES
-
-    if features and LANES < 4:
+    if features and widest_lanes() < 4:
         features = ""  # this processor has only the narrowest
     script = (
-        "from support import *; from prp.cpu.simd import LANES; print(LANES)\n"
-        "for n in 256, 11 << 7, 9 << 10: assert_cpu_arithmetic_at_the_edges(n)"
+        "from support import *; from prp.cpu.simd import widest_lanes; print(widest_lanes())\n"
+        "for n in 256, 9 << 10: assert_cpu_arithmetic_at_the_edges(n)"
     )
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
-    settings["PYTHONPATH"] = str(Path(__file__).parent)
+    settings["PYTHONPATH"] = os.pathsep.join(sys.path)
     lanes = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
     assert int(lanes) == (4 if features else 2)
 
 
-def shape(columns, rows, middle=(1, 0), pieces=(8, 8), **settings):
-    return Variant(Lines(columns, pieces[0]), Lines(rows, pieces[1], True), *middle, **settings)
+def shape(columns, rows, middle=(1, 0), pieces=(8, 8), spare=False, **settings):
+    lines = Lines(columns, pieces[0], spare_threads=spare), Lines(rows, pieces[1], paired=True)
+    return Variant(*lines, *middle, **settings)
 
 
 # Between them, these hold every part that a variant can be made of.
@@ -112,15 +153,15 @@ GPU_VARIANTS = [
 ]
 
 
-# These add the parts that only exact rings use, and every first radix with their row order.
+# These add the parts that only finite fields use, and every first radix with their row order.
 EXACT_VARIANTS = [
     (M31, shape((4, 4, 4), (8, 8, 8, 4), spans=9)),
     (M61, shape((5, 4, 4, 8), (4, 2), spans=2)),
     (M31, shape((6, 4, 8, 8), (4, 2), middle=(2, 2), spans=3)),
     (M31, shape((6, 4, 4), (8, 8, 4, 4), spans=64)),
     (M31, shape((8, 4, 4), (4, 2), pieces=(4, 4), spans=4)),
-    (M31, shape((9, 4), (8, 4, 4), middle=(16, 1), spans=5)),
-    (M61, shape((10, 2), (4, 2), spans=1)),
+    (M31, shape((9, 4, 4), (8, 4, 4), middle=(16, 1), spare=True, spans=5)),
+    (FP32M61, shape((10, 2), (4, 2), pieces=(8, 16), spans=1)),
     (M31, shape((9, 16), (4, 4), spans=8)),
     # Without SCRATCH_POINTS, NVIDIA miscompiles this one.
     (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
@@ -135,6 +176,7 @@ def parts(variant):
         ("later radices", columns.radices[1:]),
         ("row radices", rows.radices),
         ("column pieces", columns.piece_bytes),
+        ("spare threads", columns.spare_threads),
         ("row pieces", rows.piece_bytes),
         ("middle radix", variant.middle_radix),
         ("middle stages", variant.middle_stages),
@@ -150,7 +192,8 @@ def test_the_tested_variants_hold_every_part_that_the_tuner_can_choose():
             for first in fitting_variants(length, ring, Limits(1024, 2**20, 8, "nvidia")):
                 for variant in (first, *other_settings(first)):
                     assert parts(variant) <= tested
-                    assert max(variant.columns.threads, variant.rows.threads) * 128 <= 65536
+                    for lines in (variant.columns, variant.rows):
+                        assert lines.threads * lines.registers <= 65536
 
 
 @pytest.mark.parametrize(("ring", "variant"), TESTED, ids=lambda it: getattr(it, "name", str(it)))

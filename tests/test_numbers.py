@@ -1,6 +1,7 @@
 """Plans, digits, tables and big-integer helpers."""
 
 import itertools
+import math
 import random
 
 import gmpy2
@@ -13,9 +14,11 @@ from prp.errors import InputError
 from prp.modulus import MAX_EXPONENT, Modulus
 from prp.reference import BigintEngine
 from prp.transform.digits import from_digits, to_digits
-from prp.transform.plan import Plan, choose_plan, lengths, max_exponent
-from prp.transform.rings import FP64
+from prp.transform.fields import FP64
+from prp.transform.plan import Plan, choose_plan, lengths, max_exponent, nearby_plans
 from prp.units import format_length, parse_length
+
+pytestmark = pytest.mark.quick
 
 
 def random_plans(count):
@@ -32,8 +35,16 @@ def test_lengths_are_close_and_cover_every_exponent():
     assert choose_plan(Modulus(MAX_EXPONENT)).longer().longer()
 
 
+def test_the_cpu_has_twenty_lengths_an_octave_and_picks_among_those_that_fit():
+    assert sum(2**22 <= n < 2**23 for n in lengths(fine=True)) == 20
+    for p in random.Random(1).sample(range(300_000, 300_000_000), 20):
+        plans = nearby_plans(choose_plan(Modulus(p)))
+        assert choose_plan(Modulus(p)) in plans
+        assert all(choose_plan(Modulus(p), plan.length) == plan for plan in plans)
+
+
 def test_lengths_are_written_and_read_alike():
-    assert [parse_length(format_length(n)) for n in lengths()] == list(lengths())
+    assert [parse_length(format_length(n)) for n in lengths(fine=True)] == list(lengths(fine=True))
     assert parse_length("7.5m") == 7864320
     for text in ("", "M", "1.3", "-4K", "1e6", "7,5M", "\uff14K"):
         with pytest.raises(InputError):
@@ -66,11 +77,13 @@ def test_digits_of_any_size_add_up():
 
 
 @pytest.mark.parametrize("order", [1, 2, 4, 13, 1920, 15 << 18])
-def test_roots_are_correctly_rounded(order):
+def test_roots_are_all_but_correctly_rounded(order):
     exponents = [0, order // 4, order // 2, *random.Random(order).choices(range(order), k=50)]
-    with gmpy2.context(precision=53):
-        expected = [complex(gmpy2.root_of_unity(order, -e % order)) for e in exponents]
-    assert FP64.roots(order, exponents).ravel().view(np.complex128).tolist() == expected
+    with gmpy2.context(precision=100):
+        for e, parts in zip(exponents, FP64.roots(order, exponents).tolist(), strict=True):
+            root = gmpy2.root_of_unity(order, -e % order)
+            for part, exact in zip(parts, (root.real, root.imag), strict=True):
+                assert abs(part - exact) <= math.ulp(part) / 2 + 2**-59
 
 
 def test_big_integer_helpers():

@@ -147,7 +147,7 @@ def test_errors_are_counted_across_restarts():
 
 @pytest.mark.parametrize("p", [5927, 6133], ids=["slightly", "far"])
 def test_a_length_that_is_too_tight_is_left_for_good(monkeypatch, p):
-    monkeypatch.setattr("prp.transform.rings.floating.Floating.max_bits", lambda *_: 24)
+    monkeypatch.setattr("prp.transform.rings.Ring.max_bits", lambda *_: 24)
     assert plan.choose_plan(Modulus(p)).length == 256
     first = prp.test(p, CPU, iters=3000)
     assert first.length == 288

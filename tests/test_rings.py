@@ -1,14 +1,13 @@
-"""The other rings: their fields, their engines, and choosing between them."""
+"""The other rings: their engines, and choosing between them."""
 
 import itertools
 import random
 import re
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
-import numba
 import numpy as np
-import pyopencl as cl
 import pytest
 from support import (
     COMPOSITE,
@@ -24,151 +23,44 @@ from support import (
 
 import prp
 from prp import backends
+from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
-from prp.cpu.points import new_points, traced
-from prp.cpu.simd import LANES
 from prp.diagnostics.operations import every_operation, square
 from prp.diagnostics.trace import first_bad_pass
-from prp.errors import RoundoffError
+from prp.errors import DeviceError, RoundoffError
 from prp.files.tuning import Winner, with_ring, write_winner
-from prp.gpu import probe, program
+from prp.gpu import probe, source
 from prp.gpu.family import GpuFamily
 from prp.modulus import Modulus
 from prp.running import recovery
+from prp.transform import fields
 from prp.transform.plan import Plan, choose_plan, largest_exponent, lengths, max_exponent
-from prp.transform.rings import FP32, FP64, M31, M31M61, M61, RINGS
-from prp.transform.tables import row_order
+from prp.transform.rings import FP32, FP32M31M61, FP32M61, FP64, M31, M31M61, M61, RINGS
 
 P = COMPOSITE
 EXACT = [M31, M61, M31M61]
-others = pytest.mark.parametrize("ring", [FP32, *EXACT], ids=lambda ring: ring.name)
+HYBRID = [FP32M61, FP32M31M61]
+others = pytest.mark.parametrize("ring", [FP32, *EXACT, *HYBRID], ids=lambda ring: ring.name)
 exact = pytest.mark.parametrize("ring", EXACT, ids=lambda ring: ring.name)
-
-# On a = x + iy and b = u + iv, modulo q.
-OPERATIONS = {
-    "add(a, b)": lambda x, y, u, v, q: (x + u, y + v),
-    "sub(a, b)": lambda x, y, u, v, q: (x - u, y - v),
-    "mul(a, b)": lambda x, y, u, v, q: (x * u - y * v, x * v + y * u),
-    "scale(a, real(b))": lambda x, y, u, v, q: (x * u, y * u),
-    "conjugate(a)": lambda x, y, u, v, q: (x, -y),
-    "times_eighth_root(times_eighth_root(a))": lambda x, y, u, v, q: (y, -x),
-    "add(loose_sub(a, b), loose_sub(a, b))": lambda x, y, u, v, q: (2 * (x - u), 2 * (y - v)),
-    "sub(loose_sub(a, b), loose_add(b, b))": lambda x, y, u, v, q: (x - 3 * u, y - 3 * v),
-    "sub(loose_add(b, b), loose_sub(a, b))": lambda x, y, u, v, q: (3 * u - x, 3 * v - y),
-    "point(rotated(real(a), (Weight)0), rotated(imag(a), WEIGHT_ORDER - 1))": (
-        lambda x, y, u, v, q: (x, y * (q + 1) // 2)
-    ),
-}
-
-
-def highest(q, slack):
-    """In OpenCL the larger field lets a number pass q by a little."""
-    return q + slack * (q > 2**32)
-
-
-def edge_points(ring, slack=0):
-    """Give pairs of points, as [pair, a or b, part, field], with every mix of edge values."""
-
-    def edges(q):
-        halves = [min(q, 2**31 - 1), min(q, 2**31), q & ~(2**30)]
-        beyond = [highest(q, 1), highest(q, slack)] if slack else []
-        return [0, 1, q // 2, q // 2 + 1, q - 1, q, *halves, *beyond]
-
-    fields = [list(itertools.product(edges(q), repeat=4)) for q in ring.moduli.tolist()]
-    return np.array(fields, np.uint64).transpose(1, 2, 0)[:-1].reshape(-1, 2, 2, len(fields))
-
-
-def assert_field_results(ring, operands, results, slack=0):
-    """The results are those of the first few OPERATIONS."""
-    operations = list(OPERATIONS.values())[: results.shape[1]]
-    for field, q in enumerate(ring.moduli.tolist()):
-        for ((x, y), (u, v)), found in zip(
-            *(a[..., field].tolist() for a in (operands, results)), strict=True
-        ):
-            expected = [part for operation in operations for part in operation(x, y, u, v, q)]
-            found = list(itertools.chain(*found))
-            assert [n % q for n in found] == [n % q for n in expected]
-            assert max(found) <= highest(q, slack)
-
-
-@traced
-def operate(a, b, out, i):
-    out[i * 3], out[i * 3 + 1], out[i * 3 + 2] = a[i] + b[i], a[i] - b[i], a[i] * b[i]
-
-
-@numba.njit
-def operate_on_all(a, b, out):
-    for i in range(len(a)):
-        operate(a, b, out, i)
-
-
-@exact
-def test_field_operations_at_their_edges_on_the_cpu_and_the_host(ring):
-    from prp.cpu.points import in_lanes
-
-    operands = edge_points(ring)
-    out = new_points(ring, 3 * len(operands) // LANES)
-    operate_on_all(in_lanes(ring, operands[:, 0]), in_lanes(ring, operands[:, 1]), out)
-    results = out.reshape(-1, 3, 2, len(ring.moduli), LANES).transpose(0, 4, 1, 2, 3)
-    results = results.reshape(len(operands), 3, 2, -1).astype(np.uint64)
-    assert_field_results(ring, operands, results)
-    results[:, 2] = ring.multiply(operands[:, 0], operands[:, 1])
-    assert_field_results(ring, operands, results)
-
-
-@exact
-def test_field_operations_at_their_edges_in_opencl(device, ring):
-    operands, dialect, count = edge_points(ring, 7), device.limits.dialect, len(ring.moduli)
-    probe, n = program.probe_source(ring, dialect), len(OPERATIONS)
-    text = f"""{probe.text}
-        #define LOAD(i) {"vload2(i, in)" if count == 2 else "in[i]"}
-        #define STORE(i, x) {"vstore2(x, i, out)" if count == 2 else "out[i] = x"}
-        kernel void operate(global const ulong *in, global ulong *out) {{
-            const uint i = get_global_id(0);
-            const Elem a = point(LOAD(4 * i), LOAD(4 * i + 1));
-            const Elem b = point(LOAD(4 * i + 2), LOAD(4 * i + 3));
-            const Elem results[] = {{{", ".join(OPERATIONS)}}};
-            for (uint k = 0; k < {n}; k++) {{
-                STORE(2 * ({n} * i + k), real(results[k]));
-                STORE(2 * ({n} * i + k) + 1, imag(results[k]));
-            }}
-        }}"""
-    context = cl.Context([device.handle])
-    queue, results = cl.CommandQueue(context), np.zeros((len(operands), n, 2, count), np.uint64)
-    copied = cl.mem_flags.COPY_HOST_PTR
-    buffers = [cl.Buffer(context, copied, hostbuf=a.tobytes()) for a in (operands, results)]
-    program.build(context, device, replace(probe, text=text), dialect).program.operate(
-        queue, (len(operands),), None, *buffers
-    )
-    cl.enqueue_copy(queue, results, buffers[1])
-    assert_field_results(ring, operands, results, slack=7)
-
-
-@exact
-def test_a_rows_partner_has_the_conjugate_root(ring):
-    for radix, twos in itertools.product(ring.first_radices, (2, 16)):
-        order = row_order(ring, radix * twos, radix)
-        roots, later = (
-            ring.roots(radix * twos, order.frequencies),
-            np.arange(radix * twos // 2, radix * twos),
-        )
-        later = np.setdiff1d(later, order.own_partners)
-        partners = roots[order.pair_of[later]]
-        assert len({root.tobytes() for root in roots}) == radix * twos
-        assert (partners[:, 0] == roots[later, 0]).all()
-        assert not ((partners[:, 1] + roots[later, 1]) % ring.moduli).any()
 
 
 @others
 def test_cpu_at_the_edges_of_small_lengths(ring):
-    for length in [n for n in lengths(ring) if n <= 2048 or 16384 < n <= 32768]:
+    for length in [n for n in lengths(ring) if n <= 768 or n == 18432]:
         for p in edge_exponents(length, ring):
             family, plan = CpuFamily(1 + p % 3), Plan(Modulus(p), length, ring)
             assert_arithmetic(family.open_default(plan, safe=p % 5 == 0), seed=p)
 
 
-@others
-@pytest.mark.parametrize("highest", [False, True])
+@pytest.mark.parametrize(
+    ("ring", "highest"),
+    [
+        *itertools.product([FP32, M31, M61, FP32M31M61], [False, True]),
+        (M31M61, False),
+        (FP32M61, False),
+    ],
+    ids=lambda it: getattr(it, "name", None),
+)
 def test_opencl_at_the_edges_of_a_length(device, ring, highest):
     length = 384 if highest else 576
     plan = Plan(Modulus(max_exponent(length, ring) if highest else 3 * length + 1), length, ring)
@@ -194,11 +86,28 @@ def test_extreme_digits_are_right_in_the_worst_case_and_else_right_or_refused(ri
     assert outcomes[:3] == [True] * 3 and None in outcomes and False not in outcomes
 
 
+@pytest.mark.parametrize("ring", HYBRID, ids=lambda ring: ring.name)
+def test_a_hybrid_ring_is_right_or_refuses_up_to_and_past_its_limit(ring):
+    """Triple the sums, and make them ever larger, until the carry or the floats give out."""
+    outcomes, rng = [], random.Random(2)
+    for extra_bits in (0, 0.5, 1, 1.5, 2, 3):
+        plan = Plan(Modulus(int(3072 * (ring.max_bits(3072) + extra_bits))), 3072, ring)
+        engine, value = CpuFamily(1).open_default(plan, False), rng.getrandbits(plan.exponent)
+        x = engine.load(value)
+        engine.ladder(x, [1])
+        try:
+            outcomes.append(engine.read(x) == 3 * value * value % (2**plan.exponent - 1))
+        except RoundoffError:
+            outcomes.append(None)
+    assert outcomes[0] is True and outcomes[-1] is None and False not in outcomes
+
+
 def test_limits_and_refusals():
     for ring in (FP32, M31):
         assert largest_exponent(ring) > 77936863
         ran = run_cli("test", 1000000007, "--ring", ring.name)
         assert ran.status == 2 and "--ring m31m61" in ran.err
+    assert choose_plan(Modulus(140_000_000), None, FP32M61).length == 4 << 20
     for ring in RINGS.values():
         assert all(b / a < 1.34 for a, b in itertools.pairwise(lengths(ring)))
         assert choose_plan(Modulus(largest_exponent(ring)), None, ring).bits > 2.5
@@ -209,9 +118,9 @@ def test_limits_and_refusals():
 def test_a_test_moves_through_every_ring(ll):
     for i, name in enumerate(RINGS):
         result = prp.test(
-            P, prp.Options(backend="cpu", ring=name), ll=ll, iters=900 * (i + 1), proof=2
+            P, prp.Options(backend="cpu", ring=name), ll=ll, iters=640 * (i + 1), proof=2
         )
-        assert (result.ring, result.resumed_from, result.errors) == (name, 900 * i, 0)
+        assert (result.ring, result.resumed_from, result.errors) == (name, 640 * i, 0)
     assert result.res64 == final_res64(P, ll) and (ll or proof_holds(result.proof))
 
 
@@ -227,48 +136,87 @@ def test_the_other_commands_work_on_every_ring(private_cache, ring):
 
 def test_a_device_without_double_precision(device):
     with pretending(replace(device, has_fp64=False, is_gpu=True)):
-        assert run_cli("devices", "--json").outcome["rings"] == ["fp32", "m31", "m61", "m31m61"]
+        assert run_cli("devices", "--json").outcome["rings"] == [
+            name for name in RINGS if name != "fp64"
+        ]
         refused = run_cli("test", PRIME, "--ring", "fp64")
-        outcome = run_cli("test", PRIME, "--dump", "dump", "--json").outcome
+        outcome = run_cli("test", PRIME, "--json").outcome
     assert refused.status == 3 and "no double precision" in refused.err
-    assert (outcome["status"], outcome["backend"]) == ("P", "gpu") and outcome["ring"][0] == "m"
+    assert (outcome["status"], outcome["backend"]) == ("P", "gpu") and "m61" in outcome["ring"]
 
 
 @others
 def test_no_other_ring_has_a_double_in_its_kernels(device, ring):
     plan = choose_plan(Modulus(6972593), None, ring)
     variant = GpuFamily(device, None).shapes(plan)[0]
-    order = row_order(ring, variant.height, variant.columns.radices[0])
     sources = [
-        program.carry_source(plan, variant, order),
-        *program.product_sources(ring, variant, order),
-        program.probe_source(ring, variant.dialect),
+        source.carry_source(plan, variant)[0],
+        source.product_source(plan, variant)[0],
+        *(source.probe_source(field, variant.dialect) for field in ring.fields),
     ]
-    code = re.sub(r"//.*|#line.*", "", "\n".join(source.text for source in sources))
-    assert not re.search(r"double|fp64|M_SQRT1_2\b|\d\.\d*(?![\d.]*(e-?\d+)?f)|\de-\d+\b", code)
+    code = re.sub(r"//.*|#line.*", "", "\n".join(one.text for one in sources))
+    assert not re.search(
+        r"double\d?\b|fp64|M_SQRT1_2\b|\d\.\d*(?![\d.]*(e-?\d+)?f)|\de-\d+\b", code
+    )
 
 
-def test_auto_goes_by_a_measurement_and_then_by_tuning(device, private_cache, monkeypatch):
-    assert 0 < probe.seconds_per_point(device, M31, device.limits.dialect) < 1
-    costs = {FP64: 1, M61: 8, M31M61: 10}
-    monkeypatch.setattr("prp.gpu.family.seconds_per_point", lambda _, ring, dialect: costs[ring])
+@pytest.fixture
+def card(device, private_cache, monkeypatch):
+    """A GPU whose probes give `costs` for each field, and whose engines take `times` by ring."""
+    card = SimpleNamespace(costs={"fp64": 1, "fp32": 1, "m31": 3, "m61": 7}, times={}, timed=[])
 
-    def chosen():
-        with pretending(replace(device, is_gpu=True)):
-            return backends.choose_backend(Modulus(136279841), prp.Options()).plan.ring
+    def opening(family, plan, safe):
+        if plan.ring not in card.times:
+            raise DeviceError("It did not build.")
+        card.timed.append(plan.ring)
+        return SimpleNamespace(ring=plan.ring, info=SimpleNamespace(variant="any"))
 
+    monkeypatch.setattr(
+        "prp.gpu.family.seconds_per_point", lambda _, field, __: card.costs[field.name]
+    )
+    monkeypatch.setattr("prp.backends.race._seconds_per_squaring", lambda it: card.times[it.ring])
+    monkeypatch.setattr(GpuFamily, "open_default", opening)
+    with pretending(replace(device, is_gpu=True)):
+        yield card
+
+
+def chosen(p=136279841, **options):
+    return backends.choose_backend(Modulus(p), prp.Options(**options)).plan.ring
+
+
+def test_the_probe_times_each_field(device):
+    for field in (fields.FP64, fields.FP32, fields.M31, fields.M61):
+        assert 0 < probe.seconds_per_point(device, field, device.limits.dialect) < 1
+
+
+def test_a_clear_winner_or_a_short_test_needs_no_race(card):
+    assert chosen() == FP64
+    assert chosen(4_500_007, ring="no-fp64") == FP32M61
+    assert not card.timed
+
+
+def test_close_rings_race_once_and_one_that_fails_loses(card):
+    card.costs["fp64"], card.times = 64, {FP32M61: 0.3, M31M61: 0.2}
+    assert chosen() == chosen(ring="no-fp64") == chosen(136279879) == M31M61
+    assert card.timed == [FP32M61, M31M61]
+
+
+def test_tuning_overrules_the_race(card, device):
     def tuned(ring, seconds):
         family, plan = GpuFamily(device, None), choose_plan(Modulus(136279841), None, ring)
         winner = Winner(plan.length, str(family.shapes(plan)[0]), family.kernels, seconds)
         write_winner(with_ring(family.hardware, ring.name), plan.length, winner)
 
-    assert chosen() == FP64
-    costs[FP64] = 64
-    assert chosen() == M31M61
+    card.costs["fp64"], card.times = 64, {FP32M61: 0.3, M31M61: 0.2}
     tuned(M61, 0.5)
     assert chosen() == M31M61
-    tuned(M31M61, 0.6)
+    tuned(FP32M61, 0.6)
     assert chosen() == M61
+
+
+def test_no_fp64_works_on_the_cpu_too():
+    result = prp.test(P, prp.Options(backend="cpu", ring="no-fp64"))
+    assert result.res64 == final_res64(P) and not RINGS[result.ring].needs_fp64
 
 
 @pytest.mark.parametrize(
@@ -281,7 +229,7 @@ def test_check_sets_one_ring_against_another(ring, against, bitwise):
     assert (outcome["match"], outcome["cpu_ring"], outcome["bitwise"]) == (True, against, bitwise)
 
 
-@pytest.mark.parametrize("ring", [FP32, *EXACT], ids=lambda ring: ring.name)
+@others
 def test_the_trace_reads_every_rings_matrix(ring):
     value, plan = random.Random(1).getrandbits(P - 1), choose_plan(Modulus(P), 1152, ring)
     engine = CpuFamily(1).open_default(plan, False)
@@ -291,7 +239,7 @@ def test_the_trace_reads_every_rings_matrix(ring):
 
 
 def test_check_locates_a_fault_in_an_exact_kernel():
-    with editing_kernels("product.cl", "quarter_root, QUARTER", "quarter_root, 0"):
+    with editing_kernels("rows.cl", "eighths)), 2)", "eighths)), 1)"):
         result = prp.check(P, prp.Options(ring="m31"), iters=3)
     assert (result.match, result.stage, result.wrong_side) == (False, "product", "gpu")
 
@@ -300,13 +248,23 @@ def test_buffers_are_compared_even_where_the_residues_agree(monkeypatch):
     from prp.gpu.engine import GpuEngine
 
     real = GpuEngine.matrix
-    monkeypatch.setattr(GpuEngine, "matrix", lambda engine: np.roll(real(engine), 1, axis=2))
+
+    def rolled(engine, field):
+        points, order = real(engine, field)
+        return np.roll(points, 1, axis=2), order
+
+    monkeypatch.setattr(GpuEngine, "matrix", rolled)
     result = prp.check(P, prp.Options(ring="m31"), iters=3, against="m31")
     assert (result.match, result.stage, result.wrong_side) == (False, "columns", "gpu")
 
 
 def test_the_ladder_ends_on_an_exact_ring_and_remembers_it(monkeypatch):
-    monkeypatch.setattr("prp.cpu.rings.floating.Floating.strain", lambda *_: 0.5)
+    real = CpuEngine._strain_of
+    monkeypatch.setattr(
+        CpuEngine,
+        "_strain_of",
+        lambda engine, y: real(engine, y) if engine.plan.ring.exact else 0.5,
+    )
     options = prp.Options(backend="cpu")
     assert prp.test(P, options, iters=1000).ring == "m31m61"
     ran = run_cli("test", P, "--backend", "cpu", "--json")

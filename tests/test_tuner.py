@@ -15,7 +15,7 @@ from prp.errors import DeviceError
 from prp.files import tuning
 from prp.modulus import Modulus
 
-P = 44497  # its shortest length is 2.25K
+P = 400_009  # it fits 20K, and the CPU has further lengths just above that
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +52,20 @@ def test_runs_use_the_winner_unless_told_otherwise():
         == won["length"]
     )
     assert bench("--length", default["length"]).outcome["variant"] == default["variant"]
+
+
+def test_the_gain_is_told_and_a_run_says_that_it_is_tuned():
+    assert "prp tune" not in run_cli("test", P, "--iters", 5, "--backend", "cpu").err
+    with timing_by(
+        lambda engine: (
+            1e-3
+            if engine.plan.length == 20480
+            and engine.variant == CpuFamily(None).shapes(engine.plan)[0]
+            else 0.8e-3
+        )
+    ):
+        assert "20.0% less time" in run_cli("tune", P, "--backend", "cpu").out
+    assert "`prp tune` chose" in run_cli("test", P, "--iters", 10, "--backend", "cpu").err
 
 
 def test_a_fast_wrong_variant_and_one_that_does_not_open_are_rejected():

@@ -12,7 +12,7 @@ from prp.errors import DeviceError, InputError
 from prp.files.tuning import read_winners, with_ring
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan, choose_plan
-from prp.transform.rings import FP64
+from prp.transform.rings import FP64, RINGS
 
 if TYPE_CHECKING:
     from prp.gpu.device import Device
@@ -26,6 +26,12 @@ class Family(Protocol):
 
     hardware: str
     kernels: str  # a digest of the engine's source
+
+    def plans(self, plan: Plan, least_length: int = 0) -> list[Plan]:
+        """Given the shortest usual plan, list those worth running, the likely fastest first."""
+
+    def estimate(self, plan: Plan) -> float:
+        """Estimate an iteration's time, to within a factor that all rings share."""
 
     def shapes(self, plan: Plan) -> list[Any]:
         """List a variant for each shape of the matrix, the likely fastest first."""
@@ -49,6 +55,7 @@ class Backend:
     plan: Plan
     options: Options
     device: "Device | None" = None
+    other_plans: tuple[Plan, ...] = ()  # that `prp tune` may find faster
     tuned: Any = None  # the variant that `prp tune` chose for the plan
     tuned_seconds: float | None = None
 
@@ -59,6 +66,11 @@ class Backend:
     def has_variants(self) -> bool:
         """Only the two fast engines have variants and rings to choose from."""
         return self.name in ("cpu", "gpu")
+
+    @property
+    def shortest_length(self) -> int:
+        """Exponents that agree in this can share their tuning."""
+        return min(plan.length for plan in (self.plan, *self.other_plans))
 
     def open(self, plan: Plan | None = None, safe: bool = False) -> Engine:
         """A `safe` engine gives up the fused carry and all that is special to one vendor."""
@@ -71,9 +83,12 @@ class Backend:
             return OracleEngine(plan.modulus, plan.length)
         if self.tuned and plan == self.plan and not safe:
             try:
-                return self.family().open_variant(plan, self.tuned)
+                engine = self.family().open_variant(plan, self.tuned)
             except DeviceError as error:
                 log.warning("Leaving the tuned variant. %s", str(error).splitlines()[0])
+            else:
+                log.info("%s: using the variant that `prp tune` chose.", plan.modulus)
+                return engine
         return self.family().open_default(plan, safe)
 
     def family(self) -> Family:
@@ -90,7 +105,7 @@ class Backend:
         if not self.has_variants:
             return self
         family, ring = self.family(), self.plan.ring
-        winner = read_winners(with_ring(family.hardware, ring.name)).get(self.plan.length)
+        winner = read_winners(with_ring(family.hardware, ring.name)).get(self.shortest_length)
         if not winner or (self.options.length and winner.length != self.plan.length):
             return self
         with suppress(InputError):
@@ -105,13 +120,13 @@ class Backend:
 
     def on_cpu(self, plan: Plan | None = None) -> "Backend":
         """Give the CPU engine for the same number: by default in fp64, its fastest ring."""
-        plan = plan or choose_plan(self.plan.modulus)
-        return replace(self, name="cpu", plan=plan, device=None, tuned=None)
+        cpu = Backend("cpu", self.plan, self.options)
+        return replace(cpu, plan=plan or cpu.family().plans(choose_plan(self.plan.modulus))[0])
 
     def fall_back(self, error: DeviceError) -> "Backend":
         """Move to the CPU if the user left the choice open, or else raise the error."""
         if not self.device or self.options.backend != "auto" or self.options.device is not None:
             raise error
         log.warning("%s\nThe CPU does the work instead.", error)
-        keeps_ring = self.options.ring != "auto" or self.plan.ring == FP64
+        keeps_ring = self.options.ring in RINGS or self.plan.ring == FP64
         return self.on_cpu(self.plan if keeps_ring else None)

@@ -3,35 +3,40 @@
 import logging
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from prp.backends.backend import Backend
 from prp.backends.devices import choose_device
 from prp.backends.options import Options
+from prp.backends.race import fastest
 from prp.errors import DeviceError, InputError
 from prp.modulus import Modulus
 from prp.system.stopping import Stop
-from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan
-from prp.transform.rings import FP64, M31M61, M61, RINGS
-from prp.transform.rings.base import Ring
-from prp.units import parse_length
+from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, lengths
+from prp.transform.rings import FP32M31M61, FP32M61, FP64, M31M61, M61, RINGS, Ring
+from prp.units import format_length, parse_length
 
 if TYPE_CHECKING:
     from prp.gpu.device import Device
 
 # The rings' limits were measured on the fast engines, so the oracle keeps a margin.
 _ORACLE_SPARE_BITS = 0.25
+# Rings whose estimates are this close to the best are timed for real. Each must first be compiled,
+# which would not pay in a short test.
+_CLOSE, _MOST_RACERS, _LEAST_RACED_EXPONENT = 1.35, 3, 10_000_000
 
 log = logging.getLogger(__name__)
 
 
 def _rings_in_question(options: Options, device: "Device | None") -> list[Ring]:
-    """fp32 and m31 are never the fastest, and no exact ring is on a CPU."""
-    if options.ring != "auto":
+    """fp32 and m31 alone are never the fastest, and on a CPU nothing beats fp64."""
+    if options.ring in RINGS:
         return [RINGS[options.ring]]
-    if device and not device.has_fp64:
-        return [M31M61, M61]
-    return [FP64, M31M61, M61] if device and device.is_gpu else [FP64]
+    without_fp64 = [M31M61, FP32M61, FP32M31M61, M61]
+    if options.ring == "no-fp64" or (device and not device.has_fp64):
+        return without_fp64
+    return [FP64, *without_fp64] if device and device.is_gpu else [FP64]
 
 
 def _plan(modulus: Modulus, ring: Ring, options: Options, least_length: int) -> Plan:
@@ -63,10 +68,23 @@ def _plans(modulus: Modulus, rings: list[Ring], options: Options, least_length: 
     return plans
 
 
+def _with_best_length(backend: Backend, least_length: int) -> Backend:
+    plan = backend.plan
+    if backend.options.length is None and backend.has_variants:
+        first, *others = backend.family().plans(plan, least_length)
+        return replace(backend, plan=first, other_plans=tuple(others))
+    if backend.name != "cpu" and plan.length not in lengths(plan.ring):
+        raise InputError(
+            f"Only the CPU engine has the length {format_length(plan.length)}. "
+            "Use --backend cpu, or omit --length."
+        )
+    return backend
+
+
 def ring_choices(
     modulus: Modulus, options: Options, least_length: int = 0
 ) -> list[tuple[float, Backend]]:
-    """List a backend for each ring in question, the fastest first.
+    """List a backend for each ring in question, the likely fastest first.
 
     Each comes with its likely time, as a multiple of the fastest one's.
     """
@@ -79,13 +97,15 @@ def ring_choices(
         return [(1, Backend("bigint", Plan(modulus, 0), options))]
     device = choose_device(options)
     name = "gpu" if device else "oracle" if options.backend == "oracle" else "cpu"
-    plans = _plans(modulus, _rings_in_question(options, device), options, least_length)
-    backends = [Backend(name, plan, options, device) for plan in plans]
+    backends = [
+        _with_best_length(Backend(name, plan, options, device), least_length)
+        for plan in _plans(modulus, _rings_in_question(options, device), options, least_length)
+    ]
     if len(backends) > 1:
-        family: Any = backends[0].family()
+        estimate = backends[0].family().estimate
         with suppress(DeviceError):  # opening the engine will meet it again, and explain it
             times = Stop().watch(
-                lambda: list(map(family.arithmetic_seconds, plans)), f"measuring {device}"
+                lambda: [estimate(one.plan) for one in backends], f"measuring {backends[0]}"
             )
             relative = (seconds / min(times) for seconds in times)
             return sorted(zip(relative, backends, strict=True), key=lambda choice: choice[0])
@@ -95,10 +115,14 @@ def ring_choices(
 def choose_backend(
     modulus: Modulus, options: Options, tuned: bool = True, least_length: int = 0
 ) -> Backend:
-    """Take the ring that measures fastest, unless tuning has timed it and found a better one."""
-    backends = [backend for _, backend in ring_choices(modulus, options, least_length)]
-    first = backends[0].with_tuning() if tuned else backends[0]
-    if not first.tuned_seconds:
-        return first
-    timed = [first, *(backend.with_tuning() for backend in backends[1:])]
-    return min(timed, key=lambda backend: backend.tuned_seconds or math.inf)
+    """Take the fastest ring: by what tuning found, or else by a short race or an estimate."""
+    choices = ring_choices(modulus, options, least_length)
+    first = choices[0][1].with_tuning() if tuned else choices[0][1]
+    if first.tuned_seconds:
+        timed = [first, *(backend.with_tuning() for _, backend in choices[1:])]
+        return min(timed, key=lambda backend: backend.tuned_seconds or math.inf)
+    close = [backend for estimate, backend in choices[:_MOST_RACERS] if estimate <= _CLOSE]
+    worth_a_race = (
+        first.device and first.device.is_gpu and modulus.exponent >= _LEAST_RACED_EXPONENT
+    )
+    return fastest(close) if worth_a_race and len(close) > 1 and not first.tuned else first

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from prp.backends.options import Options
 from prp.errors import DeviceError
+from prp.transform.rings import RINGS
 
 if TYPE_CHECKING:
     from prp.gpu.device import Device
@@ -38,7 +39,7 @@ def choose_device(options: Options) -> "Device | None":
     from prp.gpu.device import find_device
 
     def has_the_ring(device: "Device") -> bool:
-        return options.ring == "auto" or options.ring in device.rings
+        return options.ring not in RINGS or options.ring in device.rings
 
     if options.device is None:
         device = next(filter(has_the_ring, devices), devices[0])

@@ -8,7 +8,7 @@ from prp.transform.rings import RINGS
 from prp.units import require_count
 
 BACKENDS = ("auto", "cpu", "gpu", "bigint", "oracle")
-RING_NAMES = ("auto", *RINGS)
+RING_NAMES = ("auto", "no-fp64", *RINGS)
 
 
 def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -6,25 +6,15 @@ from typing import Any
 
 import click
 
-from prp.backends import Options, choose_backend, list_devices, ring_choices
+from prp.backends import Options, list_devices, ring_choices
+from prp.cli.bench import USUAL_EXPONENTS, bench, odd_exponents
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
-from prp.cli.plot import plot, require_plottable
-from prp.diagnostics.bench import run_bench
 from prp.diagnostics.checker import run_check
 from prp.diagnostics.selftest import run_selftest
-from prp.diagnostics.tuner import run_tune
+from prp.diagnostics.tuner import TuneResult, run_tune
 from prp.errors import InputError
-from prp.modulus import Modulus, parse_exponent, with_odd_exponent
-from prp.transform.plan import largest_exponent
-from prp.transform.rings import FP64, RINGS
-from prp.units import format_duration, format_length, require_count
-
-_BENCH_EXPONENTS = ("6972593", "77936863", "136279841")
-
-
-def _odd(exponents: Sequence[str]) -> list[Modulus]:
-    """Refuse any bad exponent before working on the first."""
-    return [with_odd_exponent(parse_exponent(p)) for p in exponents]
+from prp.modulus import parse_exponent
+from prp.units import format_length
 
 
 @click.command()
@@ -55,51 +45,13 @@ def check(
     return 0 if result.match else 1
 
 
-@click.command()
-@click.argument("exponents", metavar="[P]...", nargs=-1)
-@click.option("--iters", type=int, metavar="N", help="Square 3 exactly N times. Default: for 3 s.")
-@click.option("--profile", is_flag=True, help="Show each kernel's time and memory traffic.")
-@click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw ms/iter against P.")
-@shared(*ENGINE, *OUTPUT)
-def bench(
-    exponents: Sequence[str],
-    iters: int | None,
-    profile: bool,
-    picture: Path | None,
-    folder: Path,
-    as_json: bool,
-    **options: Any,
-) -> int:
-    """Measure milliseconds per iteration, and the time for a test."""
-    require_count(iters, "--iters", 1, 2**63)
-    if picture:
-        require_plottable(picture)
-    results = []
-    chosen = Options(**options)
-    usual = [
-        p
-        for p in _odd(_BENCH_EXPONENTS)
-        if p.exponent <= largest_exponent(RINGS.get(chosen.ring, FP64))
-    ]
-    for backend in [choose_backend(p, chosen) for p in _odd(exponents) or usual]:
-        result = run_bench(backend, iters, profile)
-        results.append(result)
-        text = (
-            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter, "
-            f"{format_duration(result.days_per_test * 86400)} per test, "
-            f"{result.ring} at length {format_length(result.length)}, "
-            f"round-off {result.max_roundoff:.3f}, "
-            f"res64 {result.res64} at {result.iterations}, {result.backend} ({result.device})"
-        )
-        for part in result.profile:
-            text += (
-                f"\n  {part.name:10} {part.ms:9.4f} ms {part.bytes / 1e6:8.1f} MB "
-                f"{part.gigabytes_per_second:7.1f} GB/s {part.share_of_copy:5.0%} of a copy's rate"
-            )
-        emit(result, as_json, text)
-    if picture:
-        plot(results, picture)
-    return 0
+def _gain(result: TuneResult) -> str:
+    if result.default_ms_per_iter is None:
+        return "The untuned variant was rejected."
+    if result.default_ms_per_iter == result.ms_per_iter:
+        return "That is the untuned variant, so nothing is gained."
+    saved = 1 - result.ms_per_iter / result.default_ms_per_iter
+    return f"That takes {saved:.1%} less time than the untuned {result.default_ms_per_iter:.4f}."
 
 
 @click.command()
@@ -108,7 +60,8 @@ def bench(
 def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) -> int:
     """Find and remember the fastest correct variant for each exponent."""
     choices = [
-        ring_choices(p, Options(**options)) for p in _odd(exponents or _BENCH_EXPONENTS[-1:])
+        ring_choices(p, Options(**options))
+        for p in odd_exponents(exponents or USUAL_EXPONENTS[-1:])
     ]
     if any(not rings[0][1].has_variants for rings in choices):
         raise InputError(
@@ -118,7 +71,7 @@ def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) 
         text = (
             f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter with {result.ring} at length "
             f"{format_length(result.length)} ({result.variant}), the best of {result.tried} "
-            f"({result.rejected} rejected). Saved in {result.file}"
+            f"({result.rejected} rejected). {_gain(result)} Saved in {result.file}"
         )
         emit(result, as_json, text)
     return 0

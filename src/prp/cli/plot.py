@@ -20,17 +20,22 @@ def require_plottable(path: Path) -> None:
         raise InputError(f"Cannot draw {path}: make the folder {path.parent} first.")
 
 
-def plot(results: Sequence[BenchResult], path: Path) -> None:
+def plot(measured: Sequence[tuple[str, BenchResult]], title: str, path: Path) -> None:
+    """Results with the same label make a curve."""
     from matplotlib.figure import Figure
 
-    results = sorted(results, key=lambda result: result.exponent)
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
-    axes.plot([r.exponent / 1e6 for r in results], [r.ms_per_iter for r in results], marker="o")
+    labels = dict.fromkeys(label for label, _ in measured)
+    for label in labels:
+        points = sorted((r.exponent / 1e6, r.ms_per_iter) for own, r in measured if own == label)
+        axes.plot(*zip(*points, strict=True), marker="o", label=label)
+    if any(labels):
+        axes.legend()
     axes.set(
         xlabel="Exponent (millions)", ylabel="ms per iteration", xlim=(0, None), ylim=(0, None)
     )
-    axes.set_title(f"prp on {results[-1].device}")
+    axes.set_title(title)
     axes.grid(alpha=0.3)
     with explaining("write", path):
         figure.savefig(path)

@@ -1,6 +1,5 @@
 """The CPU engine: arrays, and the threads that run each pass over them."""
 
-import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,32 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prp.cpu import tasks, team
-from prp.cpu.carry import Digits, Scratch
-from prp.cpu.fft import Points
-from prp.cpu.layout import TILE, build_layout
-from prp.cpu.points import new_points
-from prp.cpu.rings import ARITHMETIC
-from prp.cpu.simd import LANES, aligned_zeros
+from prp.cpu.codelets import Program
+from prp.cpu.columns import Columns
+from prp.cpu.points import aligned_zeros
+from prp.cpu.programs import Workbench
+from prp.cpu.rows import Rows
+from prp.cpu.variant import Variant
+from prp.cpu.words import word_tables
 from prp.engine import EngineInfo
+from prp.transform.digits import Digits
+from prp.transform.fields import Field, Points
 from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
-from prp.transform.plan import Plan, first_radix
-from prp.transform.tables import row_order
+from prp.transform.plan import Plan
+from prp.transform.tables import RowOrder, row_order
 
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
-
-
-@dataclass(frozen=True)
-class Variant:
-    height: int
-    width: int
-    threads: int
-    fused: bool = True
-
-    def __str__(self) -> str:
-        carry, threads = "stitch" if self.fused else "split", "thread" + "s" * (self.threads > 1)
-        return f"{self.height}x{self.width}, {carry} carry, {LANES} lanes, {self.threads} {threads}"
+_PRODUCTS = (Pass.SQUARE, Pass.PREPARE, Pass.MULTIPLY, Pass.DIFFERENCE)
 
 
 @dataclass
@@ -50,29 +41,33 @@ class Stored:
 
 class CpuEngine(TransformEngine[Stored, Stored]):
     def __init__(self, plan: Plan, variant: Variant) -> None:
-        self.variant, self._arithmetic = variant, ARITHMETIC[plan.ring.name]
-        self.row_order = row_order(plan.ring, variant.height, first_radix(plan.length))
-        self._layout = build_layout(plan, self.row_order)
-        shape = self._shape = self._layout.shape
         info = EngineInfo(
             "cpu", llvm.get_host_cpu_name(), plan.ring.name, plan.length, str(variant)
         )
         super().__init__(plan, info, variant.fused)
-        self._matrix = new_points(plan.ring, shape.bands * shape.band_pitch)
-        self.prepared_bytes = self._matrix.nbytes
-        spans = tasks.task_count(shape.strips, variant.threads)
-        self._span_carries = np.zeros((2, spans, shape.height * LANES), self._arithmetic.sums)
-        self._scratches = [self._new_scratch() for _ in range(variant.threads)]
+        self.variant, self.threads, shape = variant, variant.threads, variant.shape
+        leaves = shape.height // shape.column_radices[-1]
+        orders = {field: row_order(field, shape.height, leaves) for field in plan.ring.fields}
+        self._pairs = max(order.pairs for order in orders.values())
+        self._rows = {
+            field: Rows(field, shape, self._pairs, order) for field, order in orders.items()
+        }
+        self.prepared_bytes = self._pairs * 2 * shape.width * plan.ring.point_bytes
+        columns, words = list(map(Columns, self._rows.values())), word_tables(plan, shape)
+        self._benches = [
+            Workbench(plan.ring, variant, columns, words) for _ in range(variant.threads)
+        ]
+        self._spans = tasks.new_spans(shape, variant.group, plan.carry_reach)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._alone_until = 0.0
-        self._tasks: dict[tuple[Pass, ...], NDArray[np.int64]] = {}
+        self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], Program]] = {}
 
-    def _new_scratch(self) -> Scratch:
-        column, row = self._layout.column, self._layout.row
-        points = max(column.radix * column.pitch, 2 * row.radix * row.pitch + 1)
-        rows = self._shape.height, self._shape.height, 2
-        carries, addends, worst = (aligned_zeros((n, LANES), self._arithmetic.sums) for n in rows)
-        return Scratch(new_points(self.plan.ring, points), carries, carries.ravel(), addends, worst)
+    def _product_program(self, kind: Pass) -> Program:
+        steps, first_byte = [], 0
+        for rows in self._rows.values():
+            steps += rows.steps(kind, first_byte, self.variant.prefetch)
+            first_byte += self._pairs * rows.saved_bytes
+        return Program(steps)
 
     def run(
         self,
@@ -82,41 +77,49 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         spectra: Sequence[Stored] = (),
     ) -> None:
         key = tuple(passes)
-        if key not in self._tasks:
-            self._tasks[key] = tasks.list_tasks(key, self.plan, self._layout, self.variant.threads)
-        spectrum, minus = [*(one.array for one in spectra), self._matrix, self._matrix][:2]
-        repeats = np.array(extras, np.int64)
-        job = tasks.Job(
-            self._tasks[key], repeats, x.array, spectrum, minus, self._matrix, self._span_carries
-        )
-        board = team.new_board()
+        if key not in self._routines:
+            kind = next((step for step in passes if step in _PRODUCTS), Pass.SQUARE)
+            self._routines[key] = (
+                tasks.list_phases(key, self._spans, self._pairs),
+                self._product_program(kind),
+            )
+        phases, product = self._routines[key]
+        addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
+        digits = x.array.reshape(len(x.array), -1)
+        located = tasks.locate_extras(extras, self.variant.shape)
+        self._share_out(tasks.Job(phases, located, product.table, digits, addresses, self._spans))
+        if Pass.PREPARE in passes:
+            spectra[0].strain = x.strain
+        carried = [bench.take_strain() for bench in self._benches] if Pass.CARRY in passes else []
+        x.strain = max([x.strain, *carried, *(one.strain for one in spectra)])
+
+    def _share_out(self, job: tasks.Job) -> None:
         began, used = time.monotonic(), time.process_time()
-        helpers = self._scratches[1:] if began >= self._alone_until else []
-        for own in helpers:
-            self._helpers.submit(tasks.work, board, job, own, self._layout)
-        tasks.work(board, job, self._scratches[0], self._layout)
+        helpers = self._benches[1:] if began >= self._alone_until else []
+        board = team.new_board(1 + len(helpers))
+        for number, bench in enumerate(helpers, 1):
+            self._helpers.submit(tasks.work, board, number, job, bench.tables)
+        tasks.work(board, 0, job, self._benches[0].tables)
         elapsed, used = time.monotonic() - began, time.process_time() - used
         if helpers and elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed:
             self._alone_until = began + _ALONE_RUNS * elapsed
-        if Pass.PREPARE in passes:
-            spectra[0].strain = x.strain
-        carried = self._take_strain() if Pass.CARRY in passes else 0.0
-        x.strain = max([x.strain, carried, *(one.strain for one in spectra)])
 
     def wait(self) -> None:
         """`run` has already waited."""
 
-    def matrix(self) -> Points:
-        shape, fields = self._shape, len(self.plan.ring.part_types)
-        tiles = self._matrix.reshape(shape.bands, -1, 2, LANES, 2, fields, LANES)[:, : shape.strips]
-        points = tiles.transpose(0, 3, 2, 6, 1, 4, 5)
-        return points.reshape(-1, 2, LANES * shape.strips, 2, fields)[: self.row_order.pairs]
+    def matrix(self, field: Field) -> tuple[Points, RowOrder]:
+        return self._rows[field].points(), self._rows[field].order
 
     def _new_digits(self) -> Digits:
-        return aligned_zeros((self.plan.length // LANES, LANES), self.plan.ring.digit_type)
+        shape = self.variant.shape
+        return aligned_zeros(
+            (shape.strips, shape.height, 2, shape.lanes), self.plan.ring.digit_type
+        )
 
     def _in_word_order(self, digits: Digits) -> Digits:
-        return digits.reshape(-1, self._shape.height, 2, LANES).transpose(1, 3, 0, 2)
+        shape = self.variant.shape
+        sizes = shape.lanes, shape.run_length, -1, shape.column_radices[0], 2, shape.lanes
+        return digits.reshape(sizes).transpose(3, 2, 0, 5, 1, 4)
 
     def _upload(self, digits: Digits) -> Stored:
         x = self._new_digits()
@@ -133,18 +136,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         return Stored(copy, y.strain)
 
     def _new_spectrum(self) -> Stored:
-        return Stored(new_points(self.plan.ring, self._shape.bands * self._shape.strips * TILE))
+        return Stored(aligned_zeros((self.prepared_bytes,), np.uint8))
 
     def _strain_of(self, y: Stored) -> float:
         return y.strain
-
-    def _take_strain(self) -> float:
-        strain = self._arithmetic.strain(
-            np.max([own.worst for own in self._scratches], axis=(0, 2))
-        )
-        # A NaN slips past every comparison, but it does reach the end of its row.
-        sane = np.isfinite(self._span_carries).all()
-        self._span_carries[...] = 0
-        for own in self._scratches:
-            own.worst[...] = 0
-        return strain if sane else math.inf

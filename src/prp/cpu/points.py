@@ -1,134 +1,130 @@
-"""Complex numbers over any ring, LANES at a time, and arrays of them for traced functions."""
+"""Vectors of complex numbers in any field, and the arrays that hold them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prp.cpu import simd
-from prp.cpu.rings import ARITHMETIC, BY_STORAGE
-from prp.cpu.rings.base import Arithmetic, Part
-from prp.cpu.simd import LANES, Array, Index, Vec, aligned_zeros
-from prp.transform.rings import base
+from prp.cpu.residues import Residues
+from prp.cpu.simd import CACHE_LINE, Array, Index, Vec
+from prp.transform.fields import Field, Modular, Points
+
+Part: TypeAlias = Any  # the real or the imaginary parts: a Vec, or in a finite field Residues
+
+_HUGE_PAGE = 2 * 2**20
 
 
 @dataclass
-class CVec:
-    arithmetic: Arithmetic
+class Point:
+    """A complex number in each lane."""
+
+    field: Field
     real: Part
     imag: Part
+    factors: "tuple[Point, Point] | None" = None  # of a product, so that a sum can fuse with it
 
     @staticmethod
-    def of(arithmetic: Arithmetic, vecs: list[Vec]) -> "CVec":
-        half = len(vecs) // 2
-        return CVec(arithmetic, arithmetic.part(vecs[:half]), arithmetic.part(vecs[half:]))
+    def of(field: Field, real: Vec, imag: Vec) -> "Point":
+        if isinstance(field, Modular):
+            return Point(field, Residues(field, real), Residues(field, imag))
+        return Point(field, real, imag)
 
     @property
-    def vecs(self) -> list[Vec]:
-        return [*self.arithmetic.fields(self.real), *self.arithmetic.fields(self.imag)]
+    def vecs(self) -> tuple[Vec, Vec]:
+        return (self.real.vec, self.imag.vec) if self.field.exact else (self.real, self.imag)
 
-    def constant(self, point: base.Points) -> "CVec":
-        """Give a point from one of the ring's tables, in every lane."""
-        return CVec.of(self.arithmetic, [self.vecs[0].constant(x) for x in point.ravel()])
+    def constant(self, point: Points) -> "Point":
+        return self._with(*map(self.real.constant, point))
 
-    def _with(self, real: Part, imag: Part) -> "CVec":
-        return CVec(self.arithmetic, real, imag)
+    def _with(self, real: Part, imag: Part) -> "Point":
+        return Point(self.field, real, imag)
 
-    def __add__(self, other: "CVec") -> "CVec":
+    def __add__(self, other: "Point") -> "Point":
+        if other.factors:
+            return other.factors[0].mul_add(other.factors[1], self)
         return self._with(self.real + other.real, self.imag + other.imag)
 
-    def __sub__(self, other: "CVec") -> "CVec":
+    def __sub__(self, other: "Point") -> "Point":
+        if other.factors:  # a butterfly also needs the sum, and then this costs only two operations
+            return self.scaled(2.0) - (self + other)
         return self._with(self.real - other.real, self.imag - other.imag)
 
-    def __mul__(self, other: "CVec") -> "CVec":
-        return self.mul_add(other, None)
+    def __mul__(self, other: "Point") -> "Point":
+        product = self.mul_add(other, None)
+        return product if self.field.exact else replace(product, factors=(self, other))
 
-    def mul_add(self, factor: "CVec", addend: "CVec | None") -> "CVec":
+    def mul_add(self, factor: "Point", addend: "Point | None") -> "Point":
         """Give self * factor + addend, which in floating point is four fused operations."""
         a, b, c, d = self.real, self.imag, factor.real, factor.imag
         real, imag = (addend.real, addend.imag) if addend else (None, None)
         return self._with(a.dot(c, -b, d, real), a.dot(d, b, c, imag))
 
-    def scaled(self, factor: Part) -> "CVec":
+    def nudged(self, nudge: "Point") -> "Point":
+        """Multiply a root by another, which comes from `Field.nudges`."""
+        return self.mul_add(nudge, None if self.field.exact else self)
+
+    def scaled(self, factor: Part) -> "Point":
         return self._with(self.real * factor, self.imag * factor)
 
-    def plus_real(self, addend: Part) -> "CVec":
-        return self._with(self.real + addend, self.imag)
-
-    def times_minus_i(self) -> "CVec":
+    def times_minus_i(self) -> "Point":
         return self._with(self.imag, -self.real)
 
-    def conjugate(self) -> "CVec":
+    def conjugate(self) -> "Point":
         return self._with(self.real, -self.imag)
 
 
-def transpose(tile: list[CVec]) -> list[CVec]:
-    planes = [simd.transpose(list(plane)) for plane in zip(*(u.vecs for u in tile), strict=True)]
-    return [CVec.of(tile[0].arithmetic, list(vecs)) for vecs in zip(*planes, strict=True)]
+def transpose(tile: list[Point]) -> list[Point]:
+    reals, imags = (simd.transpose([point.vecs[part] for point in tile]) for part in range(2))
+    return [Point.of(tile[0].field, *parts) for parts in zip(reals, imags, strict=True)]
 
 
+@dataclass
 class PointArray:
-    """The shape is (n, part and field, LANES), or (n, part, field, 1) to fill every lane alike.
+    """Each item is a vector of real parts and then one of imaginary parts."""
 
-    A list of indices stands for a list of elements.
+    field: Field
+    array: Array
+
+    def after(self, items: Index | int) -> "PointArray":
+        return PointArray(self.field, self.array.after(items * 2 * self.array.code.lanes))
+
+    def __getitem__(self, at: Index | int) -> Point:
+        return Point.of(self.field, self.array[at * 2], self.array[at * 2 + 1])
+
+    def __setitem__(self, at: Index | int, point: Point) -> None:
+        self.array[at * 2], self.array[at * 2 + 1] = point.vecs
+
+    def load(self, count: int, stride: Index | int = 1) -> list[Point]:
+        return [self[stride * i] for i in range(count)]
+
+    def store(self, points: Iterable[Point], stride: Index | int = 1) -> None:
+        for i, point in enumerate(points):
+            self[stride * i] = point
+
+
+def roots_at(field: Field, table: Array, first: Index | int, count: int) -> list[Point]:
+    """Read a table of single complex numbers, each into every lane."""
+    parts = [table.after(first * 2).in_every_lane(i) for i in range(2 * count)]
+    return [Point.of(field, parts[2 * i], parts[2 * i + 1]) for i in range(count)]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any, huge: bool = False) -> NDArray[Any]:
+    """Start an array on a cache line, so that no vector straddles two, or else on a huge page.
+
+    NumPy asks Linux for huge pages only if it allocates at least two of them.
     """
-
-    def __init__(self, array: Array) -> None:
-        self.arithmetic, self._array = BY_STORAGE[array.dtype], array
-        self._size = 2 * len(self.arithmetic.ring.part_types)
-
-    def __getitem__(self, at: Index | int | list[Index]) -> Any:
-        if isinstance(at, list):
-            return [self[one] for one in at]
-        load = self._array.vector if self._array.dimensions == 3 else self._array.number
-        return CVec.of(self.arithmetic, [load(at * self._size + i) for i in range(self._size)])
-
-    def __setitem__(self, at: Index | int | list[Index], item: Any) -> None:
-        for one, point in zip(at, item, strict=True) if isinstance(at, list) else [(at, item)]:
-            for i, vec in enumerate(point.vecs):
-                self._array[one * self._size + i] = vec
-
-    def prefetch(self, at: Index) -> None:
-        self._array.prefetch(at * self._size, self._size)
+    size, alignment = (
+        int(np.prod(shape)) * np.dtype(dtype).itemsize,
+        _HUGE_PAGE if huge else CACHE_LINE,
+    )
+    raw: NDArray[Any] = np.zeros(size + 2 * alignment, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % alignment)
 
 
-class Roots(NamedTuple):
-    """A table from tables.twiddles or tables.nudges, in both directions."""
-
-    forward: Any
-    inverse: Any
-
-    def at(self, index: Index, inverse: bool) -> CVec:
-        has_inverses = self.forward.arithmetic.ring.exact
-        root: CVec = (self.inverse if inverse and has_inverses else self.forward)[index]
-        return root.conjugate() if inverse and not has_inverses else root
-
-
-def traced(function: Callable[..., None]) -> Callable[..., None]:
-    return simd.trace(function, lambda array: PointArray(array) if array.dimensions > 2 else array)
-
-
-def new_points(ring: base.Ring, count: int) -> NDArray[Any]:
-    return aligned_zeros((count, 2 * len(ring.part_types), LANES), ARITHMETIC[ring.name].storage)
-
-
-def in_lanes(ring: base.Ring, points: base.Points) -> NDArray[Any]:
-    """Pack each LANES points of a table into one element."""
-    rows = points.reshape(-1, LANES, 2 * len(ring.part_types))
-    packed = new_points(ring, len(rows))
-    packed[...] = rows.transpose(0, 2, 1)
-    return packed
-
-
-def in_every_lane(ring: base.Ring, points: base.Points) -> NDArray[Any]:
-    flat = points.reshape(-1, 2, len(ring.part_types), 1)
-    return np.ascontiguousarray(flat, ARITHMETIC[ring.name].storage)
-
-
-def both_ways(
-    pack: Callable[[base.Ring, base.Points], NDArray[Any]], ring: base.Ring, table: base.Points
-) -> Roots:
-    packed = [pack(ring, direction) for direction in table]
-    return Roots(packed[0], packed[-1])
+def aligned(values: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
+    copy = aligned_zeros(values.shape, dtype or values.dtype)
+    copy[...] = values
+    return copy

@@ -1,5 +1,11 @@
-"""Cut the passes into tasks, and run them on a team of threads."""
+"""Run the passes, phase by phase, on a team of threads.
 
+Carries run along the rows, from each strip into the next. A span is the neighbouring strips of one
+segment that one thread works through. Only its first strip lacks a carry, so that one is left as
+digits, and a later phase stitches it in. The units of the phases are pairs, or groups of strips.
+"""
+
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -7,100 +13,230 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prp.cpu import team
-from prp.cpu.carry import Digits, Scratch, carry, columns, settle
-from prp.cpu.fft import Points
-from prp.cpu.layout import Layout
-from prp.cpu.product import product
+from prp.cpu.codelets import run
+from prp.cpu.points import aligned_zeros
+from prp.cpu.programs import StripPrograms
+from prp.cpu.shape import Shape
+from prp.cpu.words import carry_order
 from prp.system.jit import entry, kernel
-from prp.transform.passes import Pass
-from prp.transform.plan import Plan
+from prp.transform.passes import Extra, Pass
 
 
-class Seam(IntEnum):
-    """The phases that hand carries from span to span. Their numbers follow those of Pass."""
+class Phase(IntEnum):
+    PRODUCT = 0
+    COLUMNS = 1
+    CARRY = 2
+    FUSED = 3
+    RIPPLE = 4  # take the carries that a span is owed through all of it, and on to the next
+    SETTLE = 5  # take them as far into the span as they reach
+    STITCH = 6  # add them to the span's first strip, which then joins the matrix
 
-    RIPPLE = 10  # through a whole span, and on to the next
-    SETTLE = 11  # as far into a span as they reach
-    STITCH = 12  # into a span's first strip, which then joins the matrix
+
+class Spans(NamedTuple):
+    """A span is known by the number of its first group."""
+
+    group: Any  # the strips in a group
+    segment: Any  # the groups in a segment
+    reach: Any  # the strips that a carry must be taken through
+    starts: Any  # for each group, whether the last carry began a span there
+    carries: Any  # [round % 2, span, row, lane], as 64 bits each
+    no_carries: Any
+    rows_before: Any  # the place of the row before each row, all in `carry_order`
 
 
 class Job(NamedTuple):
-    tasks: Any  # rows of (kind, first, end, span, round, tasks before this phase)
-    extras: Any  # the tasks run once for each row, which is a passes.Extra
-    digits: Any
-    spectrum: Any
-    minus: Any
-    matrix: Any
-    span_carries: Any  # [round % 2, span, row and lane]
+    phases: Any  # rows of (Phase, units, how many phases of the same pass come before it)
+    extras: Any  # the phases run once for each row of `locate_extras`
+    product: Any  # the program for a pair
+    digits: Any  # [strip, row and word and lane]
+    spectra: Any  # two addresses
+    spans: Spans
 
 
-def list_tasks(passes: tuple[Pass, ...], plan: Plan, layout: Layout, threads: int) -> NDArray[Any]:
-    def cut(total: int, parts: int) -> list[tuple[int, int]]:
-        return [(total * i // parts, total * (i + 1) // parts) for i in range(parts)]
+def new_spans(shape: Shape, group: int, reach: int) -> Spans:
+    groups, rows = shape.strips // group, carry_order(shape)
+    return Spans(
+        group,
+        shape.run_length // group,
+        reach,
+        np.ones(groups + 1, np.bool_),
+        aligned_zeros((2, groups, shape.height, shape.lanes), np.int64),
+        aligned_zeros((shape.height, shape.lanes), np.int64),
+        np.argsort(rows)[rows - 1],
+    )
 
-    spans = cut(layout.shape.strips, task_count(layout.shape.strips, threads))
-    bands = cut(layout.shape.bands, task_count(layout.shape.bands, threads))
-    ripples = (plan.carry_reach - 1) // (layout.shape.strips // len(spans))
-    reached = [(first, min(end, first + plan.carry_reach)) for first, end in spans]
-    phases: dict[Pass, list[tuple[int, list[tuple[int, int]]]]] = {
-        Pass.COLUMNS: [(Pass.COLUMNS, spans)],
-        Pass.CARRY: [
-            (Pass.CARRY, spans),
-            *[(Seam.RIPPLE, spans)] * ripples,
-            (Seam.SETTLE, reached),
-        ],
-        Pass.FUSED: [(Pass.FUSED, spans), (Seam.STITCH, reached)],
+
+def list_phases(passes: Sequence[Pass], spans: Spans, pairs: int) -> NDArray[np.int64]:
+    ripples = [Phase.RIPPLE] * ((spans.reach - 1) // spans.group)
+    of_pass = {
+        Pass.COLUMNS: [Phase.COLUMNS],
+        Pass.CARRY: [Phase.CARRY, *ripples, Phase.SETTLE],
+        Pass.FUSED: [Phase.FUSED, Phase.STITCH],
     }
-    tasks: list[tuple[int, ...]] = []
-    for step in passes:
-        for turn, (kind, ranges) in enumerate(phases.get(step, [(step, bands)])):
-            before = len(tasks)
-            tasks += [(kind, *ends, span, turn, before) for span, ends in enumerate(ranges)]
-    return np.array(tasks, np.int64)
+    rows = [
+        (phase, pairs if phase == Phase.PRODUCT else len(spans.starts) - 1, before)
+        for step in passes
+        for before, phase in enumerate(of_pass.get(step, [Phase.PRODUCT]))
+    ]
+    return np.array(rows, np.int64)
 
 
-def task_count(lines: int, threads: int) -> int:
-    """Spare tasks let a quick thread take over from a slow one, but each starts on a cold cache."""
-    each = 1 if threads == 1 else max(1, min(5, lines // (4 * threads)))
-    return min(lines, threads * each)
-
-
-@kernel
-def _copy(source: Points, target: Points, shift: int) -> None:
-    """Copy, rotating by a `shift` of 0 or 1."""
-    target[0], rest = source[-shift], target[shift:]
-    for i in range(len(rest)):
-        rest[i] = source[i]
+def locate_extras(extras: Sequence[Extra], shape: Shape) -> NDArray[np.int64]:
+    """Give rows of (the addend's strip or -1, its even digit there, even, odd, factor)."""
+    even, odd, point, factor = np.array(extras, np.int64).T
+    radix, lanes = shape.column_radices[0], shape.lanes
+    sizes = radix, shape.height // radix, lanes, lanes, shape.run_length
+    block, butterfly, segment, lane, place = np.unravel_index(point, sizes)
+    strip = np.where(even | odd, segment * shape.run_length + place, -1)
+    return np.stack([strip, (butterfly * radix + block) * 2 * lanes + lane, even, odd, factor], 1)
 
 
 @kernel
-def _run_task(
-    task: NDArray[np.int64], extra: NDArray[np.int64], job: Job, own: Scratch, layout: Layout
+def _address(array: NDArray[Any]) -> Any:
+    return np.int64(array.ctypes.data)
+
+
+@kernel
+def _carry_through_digits(
+    strip: int,
+    back_to_lines: bool,
+    carries: int,
+    extra: NDArray[np.int64],
+    job: Job,
+    own: StripPrograms,
 ) -> None:
-    kind, first, end, span, turn = task[0], task[1], task[2], task[3], task[4]
-    digits: Digits = job.digits
-    carries_out = kind in (Pass.CARRY.value, Pass.FUSED.value)
-    if kind in (Pass.SQUARE.value, Pass.PREPARE.value, Pass.MULTIPLY.value, Pass.DIFFERENCE.value):
-        product(kind, first, end, job.matrix, job.spectrum, job.minus, own.line, layout)
-    if carries_out:
-        carry(first, end, kind == Pass.FUSED.value, extra, digits, job.matrix, own, layout)
-    if kind in (Seam.RIPPLE.value, Seam.SETTLE.value, Seam.STITCH.value):
-        # After the last span a carry moves one lane on, which from the last lane is the next row.
-        _copy(job.span_carries[(turn - 1) % 2, span - 1], own.flat_carries, int(span == 0))
-        settle(first, end, kind != Seam.RIPPLE.value, digits, own, layout)
-    if carries_out or kind == Seam.RIPPLE.value:
-        _copy(own.flat_carries, job.span_carries[turn % 2, span], 0)
-    if kind in (Pass.COLUMNS.value, Seam.STITCH.value):
-        columns(first, end, digits, job.matrix, own, layout)
+    """This is slower than the carry within the lines, but it can add an addend."""
+    addend_strip, addend_digit, even, odd, factor = extra
+    run(own.to_digits, strip, 0, (_address(job.digits), carries, factor))
+    if strip == addend_strip:
+        job.digits[strip, addend_digit] += even
+        job.digits[strip, addend_digit + job.spans.carries.shape[-1]] += odd
+    if back_to_lines:
+        run(own.from_digits, strip, 0, (_address(job.digits), _address(job.spans.no_carries), 1))
+
+
+@kernel
+def _carry(
+    turn: team.Turn, fused: bool, extra: NDArray[np.int64], job: Job, own: StripPrograms
+) -> int:
+    """Carry through groups of strips, into digits or back into the matrix. Give how many."""
+    spans, nothing = job.spans, (0, 0, 0)
+    done, carries, end, in_lines = (
+        0,
+        0,
+        -1,
+        False,
+    )  # whether the strip before `end` is yet to be stored
+    while True:
+        group, more = team.claim(turn)
+        strips = range(group * spans.group, (group + 1) * spans.group)
+        follows = strips.start == end
+        if in_lines and (group < 0 or not follows):
+            run(own.store_previous, end, 0, nothing)
+            in_lines = False
+        if group < 0:
+            return done
+        if not follows:
+            for strip in strips:
+                run(own.fetch_part_of_group, strip, 0, nothing)
+        spans.starts[group] = not follows or group % spans.segment == 0
+        if spans.starts[group]:
+            spans.carries[0, group] = 0
+            carries = _address(spans.carries[0, group])
+        for strip in strips:
+            if in_lines:
+                run(own.store_previous_and_load, strip, more, nothing)
+            else:
+                run(own.load, strip, more, nothing)
+            in_lines = fused and not (spans.starts[group] and strip == strips.start)
+            if in_lines and strip != extra[0]:
+                run(own.carry, strip, more, (0, carries, extra[4]))
+            else:
+                run(own.fetch_part_of_group, strip, more, nothing)
+                _carry_through_digits(strip, in_lines, carries, extra, job, own)
+        done, end = done + 1, strips.stop
+
+
+@kernel
+def _span_before(spans: Spans, group: int) -> int:
+    """Give the span that ends at a group. The last one ends at group 0."""
+    span = (group or len(spans.starts) - 1) - 1
+    while not spans.starts[span]:
+        span -= 1
+    return span
+
+
+@kernel
+def _collect_carries(spans: Spans, span: int, phases_before: int) -> Any:
+    """Gather the carries that a span is owed by the phase before, and give their address."""
+    owed, given = spans.carries[phases_before % 2, span], spans.carries[(phases_before - 1) % 2]
+    before = given[_span_before(spans, span)]
+    # At the end of a run a carry moves one lane on: from the last lane to the next segment or row.
+    shift = int(span % spans.segment == 0)
+    source = given[_span_before(spans, span + spans.segment)] if shift else before
+    flat_owed, flat_source = owed.reshape(-1)[shift:], source.reshape(-1)
+    for i in range(len(flat_owed)):
+        flat_owed[i] = flat_source[i]
+    for row in range(len(owed) * shift):
+        owed[row, 0] = before[row if span else spans.rows_before[row], -1]
+    return _address(owed)
+
+
+@kernel
+def _columns(strip: int, carries: int, job: Job, own: StripPrograms) -> None:
+    run(own.fetch, strip, 0, (0, 0, 0))
+    run(own.from_digits, strip, 0, (_address(job.digits), carries, 1))
+    run(own.store_previous, strip + 1, 0, (0, 0, 0))
+
+
+@kernel
+def _finish_span(phase: int, span: int, phases_before: int, job: Job, own: StripPrograms) -> None:
+    spans = job.spans
+    carries, first = _collect_carries(spans, span, phases_before), span * spans.group
+    if phase == Phase.STITCH.value:
+        _columns(first, carries, job, own)
+        return
+    end = first + spans.group
+    while not spans.starts[end // spans.group]:
+        end += spans.group
+    operands = _address(job.digits), carries, 1
+    rippled = end if phase == Phase.RIPPLE.value else min(end, first + spans.reach) - 1
+    for strip in range(first, rippled):
+        run(own.ripple, strip, 0, operands)
+    if rippled < end:
+        run(own.absorb, rippled, 0, operands)
+
+
+@kernel
+def _run_units(
+    turn: team.Turn, phase: int, phases_before: int, job: Job, own: StripPrograms
+) -> int:
+    """For the phases whose units stand alone. Give how many this thread did."""
+    done, spans = 0, job.spans
+    while True:
+        unit, more = team.claim(turn)
+        if unit < 0:
+            return done
+        if phase == Phase.PRODUCT.value:
+            run(job.product, unit, more, (job.spectra[0], job.spectra[1], 0))
+        elif phase == Phase.COLUMNS.value:
+            for strip in range(unit * spans.group, (unit + 1) * spans.group):
+                _columns(strip, _address(spans.no_carries), job, own)
+        elif spans.starts[unit]:
+            _finish_span(phase, unit, phases_before, job, own)
+        done += 1
 
 
 @entry
-def work(board: team.Board, job: Job, own: Scratch, layout: Layout) -> None:
-    """Run tasks until none is left, and return when all are done."""
-    while True:
-        task = team.claim_task(board, job.tasks[:, 5], len(job.extras))
-        if task < 0:
-            return
-        repeat, index = divmod(task, len(job.tasks))
-        _run_task(job.tasks[index], job.extras[repeat], job, own, layout)
-        team.report_done(board)
+def work(board: team.Board, thread: int, job: Job, own: StripPrograms) -> None:
+    """Take part in every phase, and return when all are done."""
+    phases_so_far = units_so_far = 0
+    for extra in job.extras:
+        for phase, units, phases_before in job.phases:
+            phases_so_far, units_so_far = phases_so_far + 1, units_so_far + units
+            turn = team.Turn(board, thread, phases_so_far, units)
+            if phase in (Phase.CARRY.value, Phase.FUSED.value):
+                done = _carry(turn, phase == Phase.FUSED.value, extra, job, own)
+            else:
+                done = _run_units(turn, phase, phases_before, job, own)
+            team.finish_phase(board, done, units_so_far)

@@ -1,25 +1,30 @@
-"""Threads that share a list of tasks, in phases, without returning to Python.
+"""Threads that share out work in phases, without returning to Python.
 
-A thread claims the next task only once every task of the earlier phases is done, so a waiting
-thread holds up nobody. If other work takes a core, the other threads do its share.
+A phase is a row of units. Each thread starts on an equal stretch of it, and works from the front.
+One that has finished takes the back half of the longest stretch that is left. So most units
+follow their neighbour on the same thread, and a slow core, or a busy one, just does fewer.
 """
 
 import ctypes
+import platform
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from prp.system.jit import inline, kernel
+from prp.system.jit import call_address, kernel
 
-_CLAIMED, _DONE, _NAP = 0, 16, 32  # cache lines apart
-_SPINS = 20_000  # tens of microseconds: longer than the usual wait, cheap beside a lost time slice
+# The rows of the board. They are two cache lines apart, and only their first numbers are used.
+_DONE, _NAP_ADDRESS, _FIRST_STRETCH = 0, 1, 2
+# A stretch is one number, so that it can change atomically: its phase, first unit and end.
+_UNIT_BITS = 18
+_UNIT_MASK = 2**_UNIT_BITS - 1
+_SPINS = 3000  # about 100 microseconds: longer than the usual wait, cheap beside a lost time slice
 _NAP_MICROSECONDS = 20
-_ONE = ir.IntType(64)(1)
 
 Board = NDArray[np.int64]
 
@@ -29,82 +34,108 @@ else:
     _nap = ctypes.CDLL(None).usleep
 
 
-def new_board() -> Board:
-    board = np.zeros(_NAP + 1, np.int64)
-    board[_NAP] = ctypes.cast(_nap, ctypes.c_void_p).value or 0
+class Turn(NamedTuple):
+    """One thread's part in one phase."""
+
+    board: Any
+    thread: Any
+    phase: Any  # counted from 1
+    units: Any
+
+
+def new_board(threads: int) -> Board:
+    board = np.zeros((_FIRST_STRETCH + threads, 16), np.int64)
+    board[_NAP_ADDRESS] = ctypes.cast(_nap, ctypes.c_void_p).value or 0
     return board
 
 
-def _slot(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    board = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(board.data, [values[1]])
+def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.make_array(signature.args[0])(context, builder, values[0]).data
 
 
 @intrinsic
-def _increment(typing_context: Any, board: Any, slot: Any) -> Any:
+def _read(typing_context: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _slot(context, builder, signature, values)
-        return builder.atomic_rmw("add", address, _ONE, "acq_rel")
+        return builder.load_atomic(_cell(context, builder, signature, values), "acquire", 8)
 
-    return types.int64(board, types.int64), generate
+    return types.int64(row), generate
 
 
 @intrinsic
-def _peek(typing_context: Any, board: Any, slot: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load_atomic(_slot(context, builder, signature, values), "acquire", 8)
+def _swap(typing_context: Any, row: Any, expected: Any, new: Any) -> Any:
+    """Change a number if it is still what was expected, and say whether it was."""
 
-    return types.int64(board, types.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cell = _cell(context, builder, signature, values)
+        return builder.extract_value(builder.cmpxchg(cell, *values[1:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(row, types.int64, types.int64), generate
 
 
 @intrinsic
-def _call(typing_context: Any, address: Any, argument: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(32), [ir.IntType(32)])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [values[1]])
-
-    return types.int32(types.int64, types.int32), generate
-
-
-@intrinsic
-def _advance(typing_context: Any, board: Any, slot: Any, expected: Any) -> Any:
-    """Add one to a slot if it still holds what was expected, and say whether it did."""
+def _pause(typing_context: Any) -> Any:
+    """Leave the core to its other hardware thread for a moment."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, following = (
-            _slot(context, builder, signature, values),
-            builder.add(values[2], _ONE),
-        )
-        return builder.extract_value(
-            builder.cmpxchg(address, values[2], following, "acq_rel", "acquire"), 1
-        )
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
+            )
+        return context.get_dummy_value()
 
-    return types.boolean(board, types.int64, types.int64), generate
+    return types.void(), generate
 
 
 @kernel
-def claim_task(board: Board, earlier: NDArray[np.int64], repeats: int) -> int:
-    """Wait for a task that can run, and give its number. Give -1 once all are done.
+def _stretch(turn: Turn, thread: int) -> tuple[int, int, int]:
+    """Give a thread's stretch as it is stored, and its first unit and its end."""
+    stored, threads = _read(turn.board[_FIRST_STRETCH + thread]), len(turn.board) - _FIRST_STRETCH
+    phase = stored >> 2 * _UNIT_BITS
+    if phase < turn.phase:  # nobody has touched it yet
+        return stored, turn.units * thread // threads, turn.units * (thread + 1) // threads
+    if phase > turn.phase:  # the others have gone on without this thread
+        return stored, 0, 0
+    return stored, stored >> _UNIT_BITS & _UNIT_MASK, stored & _UNIT_MASK
 
-    The list of tasks repeats, and its task i must follow the first `earlier[i]` of them.
-    """
-    total, spins = len(earlier) * repeats, 0
+
+@kernel
+def _change_stretch(turn: Turn, thread: int, stored: int, first: int, end: int) -> bool:
+    new = (turn.phase << _UNIT_BITS | first) << _UNIT_BITS | end
+    return bool(_swap(turn.board[_FIRST_STRETCH + thread], stored, new))
+
+
+@kernel
+def claim(turn: Turn) -> tuple[int, bool]:
+    """Give a unit to work on, or -1. Also say whether the one after it is likely to be next."""
     while True:
-        task, done = _peek(board, _CLAIMED), _peek(board, _DONE)
-        if done == total:
-            return -1
-        index = task % len(earlier)
-        if (
-            task < total
-            and done >= task - index + earlier[index]
-            and _advance(board, _CLAIMED, task)
-        ):
-            return int(task)
+        own, first, end = _stretch(turn, turn.thread)
+        if first < end:
+            if _change_stretch(turn, turn.thread, own, first + 1, end):
+                return first, first + 1 < end
+            continue
+        slowest, stored = turn.thread, own
+        for thread in range(len(turn.board) - _FIRST_STRETCH):
+            theirs, their_first, their_end = _stretch(turn, thread)
+            if their_end - their_first > end - first:
+                slowest, stored, first, end = thread, theirs, their_first, their_end
+        if first == end:
+            return -1, False
+        middle = (first + end) // 2
+        if _change_stretch(turn, slowest, stored, first, middle):
+            _change_stretch(turn, turn.thread, own, middle + 1, end)  # none touches an empty one
+            return middle, middle + 1 < end
+
+
+@kernel
+def finish_phase(board: Board, own_units: int, all_units_so_far: int) -> None:
+    """Report what this thread did, and wait for the others."""
+    done = _read(board[_DONE])
+    while own_units and not _swap(board[_DONE], done, done + own_units):
+        done = _read(board[_DONE])
+    spins = 0
+    while _read(board[_DONE]) < all_units_so_far:
         spins += 1
         if spins > _SPINS:  # an idle core lets the system move a stalled thread onto it
-            _call(board[_NAP], _NAP_MICROSECONDS)
-
-
-@inline
-def report_done(board: Board) -> None:
-    _increment(board, _DONE)
+            call_address(board[_NAP_ADDRESS, 0], (_NAP_MICROSECONDS,))
+        _pause()

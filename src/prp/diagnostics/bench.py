@@ -42,6 +42,7 @@ class BenchResult:
     variant: str
     max_roundoff: float
     profile: tuple[KernelProfile, ...] = ()
+    threads: int | None = None  # of the CPU engine
 
 
 def _device_error(error: ComputeError, backend: Backend) -> DeviceError:
@@ -117,5 +118,6 @@ def run_bench(backend: Backend, iterations: int | None, profile: bool = False) -
         res64=res64(residue),
         max_roundoff=engine.max_roundoff,
         profile=_profile(backend, engine) if profile and backend.has_variants else (),
+        threads=getattr(engine, "threads", None),
         **asdict(engine.info),
     )

@@ -25,8 +25,7 @@ from prp.errors import InputError
 from prp.modulus import Modulus, res64, with_odd_exponent
 from prp.system.stopping import Stop
 from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, lengths
-from prp.transform.rings import RINGS
-from prp.transform.rings.base import Ring
+from prp.transform.rings import RINGS, Ring
 from prp.units import require_count
 
 _ORACLE_PATIENCE_SECONDS = 60.0

@@ -4,108 +4,121 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prp.transform.digits import from_digits
+from prp.transform.fields import M61, Field, Floating, Modular, Points
 from prp.transform.passes import Pass, TransformEngine
 from prp.transform.plan import Plan
-from prp.transform.rings.base import Points, Ring
-from prp.transform.rings.modular import Modular
-from prp.transform.tables import weights
+from prp.transform.rings import Ring
+from prp.transform.tables import float_scale, phases, weights
 
 
-def _conjugate(ring: Ring, points: Points) -> Points:
-    flipped = points.copy()
-    imag = points[..., 1, :]
-    flipped[..., 1, :] = (ring.moduli - imag) % ring.moduli if isinstance(ring, Modular) else -imag
-    return flipped
+def _conjugate(field: Field, points: Points) -> Points:
+    real, imag = points[..., 0], points[..., 1]
+    return np.stack([real, (field.q - imag) % field.q if isinstance(field, Modular) else -imag], -1)
 
 
-def matrix_rows(engine: TransformEngine[Any, Any], is_product: bool) -> Points | None:
-    """Give the rows by frequency, fully reduced. Give None if a row's copies differ."""
-    ring, order, pairs = engine.plan.ring, engine.row_order, engine.matrix()
-    if isinstance(ring, Modular):
-        pairs = pairs.astype(np.uint64) % ring.moduli
+def matrix_rows(engine: TransformEngine[Any, Any], field: Field, is_product: bool) -> Points | None:
+    """Give a field's rows by frequency, fully reduced. Give None if a row's two copies differ."""
+    pairs, order = engine.matrix(field)
+    if isinstance(field, Modular):
+        pairs = (pairs % field.q).astype(np.uint64)
     half, own = len(order.pair_of) // 2, pairs[order.own_partners]
-    if not is_product and not np.array_equal(own[:, 0], _conjugate(ring, own[:, 1])):
+    if not is_product and not np.array_equal(own[:, 0], _conjugate(field, own[:, 1])):
         return None
-    rows = np.concatenate([pairs[:half, 0], _conjugate(ring, pairs[order.pair_of[half:], 1])])
+    rows = np.concatenate([pairs[:half, 0], _conjugate(field, pairs[order.pair_of[half:], 1])])
     return rows[np.argsort(order.frequencies)]
 
 
-def _floating_value(plan: Plan, rows: Points, is_product: bool) -> int | None:
-    points = rows[..., 0, 0] + 1j * rows[..., 1, 0].astype(np.float64)
+def _estimates(plan: Plan, rows: Points, is_product: bool) -> NDArray[np.float64]:
+    """Give each word as floating point has it."""
+    points = rows[..., 0] + 1j * rows[..., 1].astype(np.float64)
     words = np.fft.ifft(points, axis=0).ravel().view(np.float64)
-    words /= np.exp2(-plan.modulus.exponent * np.arange(plan.length) % plan.length / plan.length)
-    if is_product:
-        words /= rows.shape[1]
-    whole = np.rint(words)
-    # Digits should be whole to nearly full precision; sums need only round the right way.
-    tolerance = 0.5 if is_product else 2.0 ** (plan.small_bits + 8) * np.finfo(rows.dtype).eps
-    if not (np.abs(words - whole).max() <= tolerance and np.abs(whole).max() < 2.0**53):
-        return None
-    return from_digits(whole.astype(np.int64), plan)
+    words /= np.exp2(phases(plan, np.arange(plan.length)) / plan.length)
+    scale = float(float_scale(plan))
+    return np.asarray(words / (rows.shape[1] * scale**2 if is_product else scale))
 
 
-def _inverse_transform(ring: Modular, rows: Points) -> Points:
+def _inverse_transform(field: Modular, rows: Points) -> Points:
     """Along the first axis, and without dividing by its length."""
     n, k = len(rows), np.arange(len(rows))
     if n == 1:
         return rows
     radix = next(d for d in range(2, n + 1) if n % d == 0)
-    parts = _inverse_transform(ring, rows.reshape(n // radix, radix, *rows.shape[1:]))
+    parts = _inverse_transform(field, rows.reshape(n // radix, radix, *rows.shape[1:]))
     total: Points = parts[k % len(parts), 0]
     for i in range(1, radix):
-        roots = ring.roots(n, -i * k).reshape(n, *[1] * (rows.ndim - 3), 2, -1)
-        total = (total + ring.multiply(parts[k % len(parts), i], roots)) % ring.moduli
+        roots = field.roots(n, -i * k).reshape(n, *[1] * (rows.ndim - 2), 2)
+        total = (total + field.multiply(parts[k % len(parts), i], roots)) % field.q
     return total
 
 
-def _exact_value(plan: Plan, ring: Modular, rows: Points, is_product: bool) -> int:
-    scale = ring.roots(1, 0, divisor=1 if is_product else len(rows))[0]
-    weighted = ring.times(_inverse_transform(ring, rows), scale).reshape(plan.length, -1)
-    places = weights(plan, np.arange(plan.length)).inverse.astype(np.uint64)
-    first, *rest = ring.times(weighted, np.uint64(1) << places).astype(np.int64).T
-    q, *others = ring.moduli.tolist()
-    if not rest:
-        return from_digits(first - q * (first > q // 2), plan)
-    (second,), (r,) = rest, others
-    multiples = (second - first) % r * pow(q, -1, r) % r
-    multiples -= r * (multiples > r // 2)
-    return plan.modulus.reduce(from_digits(first, plan) + q * from_digits(multiples, plan))
+def _residues(plan: Plan, field: Modular, rows: Points, is_product: bool) -> NDArray[np.int64]:
+    """Give each word modulo the field's prime, as the number nearest to zero."""
+    points = plan.length // 2
+    divisor = points & -points if is_product else len(rows)  # the twiddles divide by the odd part
+    weighted = field.times(_inverse_transform(field, rows).ravel(), pow(divisor, -1, field.q))
+    places = weights(plan, field, np.arange(plan.length)).inverse.astype(np.uint64)
+    return _centred(field.times(weighted, np.uint64(1) << places).astype(np.int64), field.q)
+
+
+def _centred(numbers: NDArray[np.int64], modulus: int) -> NDArray[np.int64]:
+    return np.asarray((numbers + modulus // 2) % modulus - modulus // 2)
+
+
+def _value(plan: Plan, rows: dict[Field, Points], is_product: bool) -> int | None:
+    """Each word is a sum of terms: a residue, and then multiples of the moduli so far."""
+    terms: list[tuple[NDArray[np.int64], int]] = []
+    modulus, known = 1, np.zeros(plan.length)
+    for field in reversed(plan.ring.fields):
+        if isinstance(field, Modular):
+            multiples = _residues(plan, field, rows[field], is_product)
+            if terms:
+                gaps = (multiples - terms[0][0]) % field.q
+                multiples = _centred(gaps * pow(M61.q, -1, field.q), field.q)
+        else:
+            assert isinstance(field, Floating)
+            near = (_estimates(plan, rows[field], is_product) - known) / modulus
+            # Digits should be right to nearly full precision; sums need only round the right way.
+            precision = 2.0 ** (plan.small_bits + 8) * float(np.finfo(rows[field].dtype).eps)
+            tolerance = 0.5 if is_product else precision / modulus
+            if not (np.abs(near - np.rint(near)).max() <= tolerance and np.abs(near).max() < 2**53):
+                return None
+            multiples = np.rint(near).astype(np.int64)
+        terms.append((multiples, modulus))
+        known += multiples * float(modulus)
+        modulus *= field.q if isinstance(field, Modular) else 1
+    return plan.modulus.reduce(sum(from_digits(words, plan) * unit for words, unit in terms))
 
 
 def matrix_holds(engine: TransformEngine[Any, Any], value: int, is_product: bool) -> bool:
     """The matrix holds convolution sums after a product pass, and else digits."""
-    plan, rows = engine.plan, matrix_rows(engine, is_product)
-    if rows is None:
-        return False
-    if isinstance(plan.ring, Modular):
-        return _exact_value(plan, plan.ring, rows, is_product) == value
-    return _floating_value(plan, rows, is_product) == value
+    rows = {}
+    for field in engine.plan.ring.fields:
+        if (own_rows := matrix_rows(engine, field, is_product)) is None:
+            return False
+        rows[field] = own_rows
+    return _value(engine.plan, rows, is_product) == value
 
 
-def shared_fields(a: Ring, b: Ring) -> list[int]:
-    """List the exact fields that two rings have in common, by their exponents."""
-    if isinstance(a, Modular) and isinstance(b, Modular):
-        return sorted(set(a.exponents) & set(b.exponents))
-    return []
+def shared_fields(a: Ring, b: Ring) -> list[Modular]:
+    """List the finite fields that two rings have in common."""
+    return [field for field in a.finite if field in b.finite]
 
 
 def first_differing_pass(engines: Sequence[TransformEngine[Any, Any]], value: int) -> str | None:
-    """Square a value on two exact engines of the same height, up to the carry.
+    """Square a value on two engines of the same height, up to the carry.
 
-    Give the first pass after which a field that they share differs in any bit. A carry can leave
-    one number in many sets of digits, so the matrices need not be equal after it.
+    Give the first pass after which a finite field that they share differs in any bit. A carry can
+    leave one number in many sets of digits, so the matrices need not be equal after it.
     """
-    rings: list[Any] = [engine.plan.ring for engine in engines]
-    shared, registers = shared_fields(*rings), [engine.load(value) for engine in engines]
+    registers = [engine.load(value) for engine in engines]
     for step, stage in ((Pass.COLUMNS, "columns"), (Pass.SQUARE, "product")):
-        fields = []
-        for engine, x, ring in zip(engines, registers, rings, strict=True):
+        for engine, x in zip(engines, registers, strict=True):
             engine.run([step], x)
-            if (rows := matrix_rows(engine, step == Pass.SQUARE)) is None:
+        for field in shared_fields(*(engine.plan.ring for engine in engines)):
+            first, second = (matrix_rows(engine, field, step == Pass.SQUARE) for engine in engines)
+            if first is None or second is None or not np.array_equal(first, second):
                 return stage
-            fields.append(rows[..., [ring.exponents.index(e) for e in shared]])
-        if not np.array_equal(fields[0], fields[1]):
-            return stage
     return None

@@ -55,6 +55,12 @@ def run_selftest(options: Options) -> Iterator[SelftestResult]:
             return
         found = _compute(backend, kind, iterations)
         yield SelftestResult(
-            *(p, kind, iterations, found == expected, found, expected),
-            *(backend.name, backend.plan.length),
+            exponent=p,
+            kind=kind,
+            iterations=iterations,
+            passed=found == expected,
+            res64=found,
+            expected=expected,
+            backend=backend.name,
+            length=backend.plan.length,
         )

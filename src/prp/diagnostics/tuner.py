@@ -20,9 +20,9 @@ BUDGET_SECONDS = 140.0  # no trial starts that would likely end after this
 _SAMPLE_SECONDS = 0.15
 _SAMPLES = 3
 _FINALISTS = 3
-_RIVAL_TIME = 2  # a ring whose arithmetic is slower than this, against the best, is not tried
+_RIVAL_TIME = 1.6  # a ring that is likely this much slower than the best is not tried
 _CHECKED_ITERATIONS = 8
-_SHAPES = (4, 2, 1)  # how many to try of the shortest length, and of the next two
+_SHAPES = (4, 2, 1)  # how many to try of the likeliest length, and of the next two
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +81,7 @@ class _Search:
 
     def _candidates(self) -> Iterator[tuple[Plan, Any]]:
         """The likeliest shape of each ring and length, then others, then the best's settings."""
-        family, plans = self._backend.family(), [self._backend.plan]
-        while len(plans) < len(_SHAPES) and self._backend.options.length is None:
-            plans.append(plans[-1].longer() or plans[-1])
+        family, plans = self._backend.family(), [self._backend.plan, *self._backend.other_plans]
         counts = [*zip(plans, _SHAPES, strict=False), *((rival.plan, 1) for rival in self._rivals)]
         for rank in range(max(_SHAPES)):
             for plan, count in counts:
@@ -138,20 +136,20 @@ def run_tune(choices: list[tuple[float, Backend]]) -> TuneResult:
         )
     best, default = ranked[0], search.trials[0]
     paths = {}
-    for ring, shortest in ((one.plan.ring, one.plan.length) for one in backends):
+    for ring, shortest in ((one.plan.ring, one.shortest_length) for one in backends):
         for won in [trial for trial in ranked if trial.plan.ring == ring][:1]:
             winner = Winner(won.plan.length, str(won.variant), family.kernels, won.seconds)
             paths[ring] = write_winner(with_ring(family.hardware, ring.name), shortest, winner)
     return TuneResult(
-        *(
-            p,
-            backend.name,
-            family.hardware,
-            best.plan.ring.name,
-            best.plan.length,
-            str(best.variant),
-        ),
-        1000 * best.seconds,
-        1000 * default.seconds if default.seconds < math.inf else None,
-        *(len(search.trials), len(search.trials) - len(ranked), str(paths[best.plan.ring])),
+        exponent=p,
+        backend=backend.name,
+        device=family.hardware,
+        ring=best.plan.ring.name,
+        length=best.plan.length,
+        variant=str(best.variant),
+        ms_per_iter=1000 * best.seconds,
+        default_ms_per_iter=1000 * default.seconds if default.seconds < math.inf else None,
+        tried=len(search.trials),
+        rejected=len(search.trials) - len(ranked),
+        file=str(paths[best.plan.ring]),
     )

@@ -48,7 +48,13 @@ class Device:
 
     @property
     def rings(self) -> list[str]:
-        return [name for name in RINGS if self.has_fp64 or name != "fp64"]
+        return [name for name, ring in RINGS.items() if self.has_fp64 or not ring.needs_fp64]
+
+    @property
+    def compute_capability(self) -> int:
+        """The generation of an NVIDIA card, or 0."""
+        known = "cl_nv_device_attribute_query" in self.handle.extensions.split()
+        return int(self.handle.compute_capability_major_nv) if known else 0
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform}, driver {self.driver})"

@@ -1,6 +1,8 @@
 """The OpenCL engine: buffers, and the kernel launches that make up each pass."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,16 +13,16 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from prp.engine import EngineInfo
 from prp.errors import DeviceError
-from prp.gpu import layout, program
+from prp.gpu import layout, program, source
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
+from prp.transform.fields import Field, Points
 from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
 from prp.transform.plan import Plan
-from prp.transform.rings.base import Points
-from prp.transform.tables import row_order
+from prp.transform.tables import RowOrder
 
-_STRAIN_BYTES = 4 * program.STRAIN_SLOTS  # at the start of each register and spectrum
+_STRAIN_BYTES = 4 * source.STRAIN_SLOTS  # at the start of each register and spectrum
 
 
 class GroupLimitError(DeviceError):
@@ -41,31 +43,30 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         info = EngineInfo("gpu", device.name, plan.ring.name, plan.length, str(variant))
         super().__init__(plan, info, fused=variant.carry != "split")
         self.device, self.variant = device, variant
-        self.row_order = row_order(plan.ring, variant.height, variant.columns.radices[0])
-        pairs = self.row_order.pairs
-        self._tile_rows = -(-pairs // TILE_PAIRS)
-        self.prepared_bytes = variant.matrix_points(pairs) * plan.ring.point_bytes
+        self._pairs = layout.pair_count(plan, variant)
+        self._tile_rows = -(-self._pairs // TILE_PAIRS)
+        self.prepared_bytes = variant.matrix_points(self._pairs) * plan.ring.point_bytes
         # The four digits of a strip's row, as one item.
         self._strip_row = np.dtype((np.void, 2 * LANES * np.dtype(plan.ring.digit_type).itemsize))
-        carry = program.carry_source(plan, variant, self.row_order)
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
             self.queue = PatientQueue(self._context, device.installable)
             # Freeing a buffer makes the driver spin until the device is idle.
             self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
             self._matrix = self._allocate(self.prepared_bytes)
-            sources = (carry, *program.product_sources(plan.ring, variant, self.row_order))
-            self._carry, *fields = programs = list(map(self._program, sources))
-            self.builds = [one.build for one in programs]
-            self.launches = self._column_launches()
-            for field in fields:
-                for step, launches in self._row_launches(field).items():
-                    self.launches.setdefault(step, []).extend(launches)
+            with ThreadPoolExecutor() as compilers:
+                assemblers = source.carry_source, source.product_source
+                (carry, product) = compilers.map(self._build, assemblers)
+            self.builds = [carry[0], product[0]]
+            self.launches = self._column_launches(_Program(carry[0], self._store(carry[1])))
+            self.launches |= self._row_launches(_Program(product[0], self._store(product[1])))
 
-    def _program(self, source: program.Source) -> _Program:
-        build = program.build(self._context, self.device, source, self.variant.dialect)
-        data = b"".join(member.data for member in source.tables.values())
-        return _Program(build, self._store(np.frombuffer(data, np.uint8)))
+    def _build(
+        self, assemble: Callable[[Plan, Variant], tuple[source.Source, bytes]]
+    ) -> tuple[program.Build, NDArray[np.uint8]]:
+        text, tables = assemble(self.plan, self.variant)
+        build = program.build(self._context, self.device, text, self.variant.dialect)
+        return build, np.frombuffer(tables, np.uint8)
 
     def _launch(
         self, owner: _Program, name: str, groups: int, threads: int, *args: Any, rows: int = 1
@@ -81,12 +82,11 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         types = {bool: np.uint32, int: np.uint32, np.int64: np.int64}
         kernel.set_scalar_arg_dtypes([types.get(type(arg)) for arg in args])
         kernel.set_args(*args)
-        size, group = (groups * threads, rows), (threads, 1)
-        return self.queue.prepare(owner.build.source.ring, kernel, args, size, group)
+        return Launch(name, kernel, args, (groups * threads, rows), (threads, 1))
 
-    def _column_launches(self) -> dict[Pass, list[Launch]]:
-        variant, tables = self.variant, self._carry.tables
-        launch, buffers = partial(self._launch, self._carry), (self._matrix, tables)
+    def _column_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
+        variant, tables = self.variant, owner.tables
+        launch, buffers = partial(self._launch, owner), (self._matrix, tables)
         threads, strips = variant.columns.threads, variant.strips
 
         def columns(spans: int, owed: bool) -> Launch:
@@ -110,10 +110,13 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
         }
 
-    def _row_launches(self, field: _Program) -> dict[Pass, list[Launch]]:
+    def _row_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
         variant = self.variant
-        launch, buffers = partial(self._launch, field), (self._matrix, field.tables)
-        size = (self.row_order.pairs * variant.width // variant.rows.length, variant.rows.threads)
+        launch, buffers = partial(self._launch, owner), (self._matrix, owner.tables)
+        size = (self._pairs * variant.width // variant.rows.length, variant.rows.threads)
+
+        def product(name: str, *args: Any) -> Launch:
+            return launch(name, *size, *args, rows=len(self.plan.ring.fields))
 
         def middle(stage: int, inverse: bool) -> Launch:
             threads, radix = variant.middle_threads, variant.middle_radix
@@ -121,19 +124,19 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             args = (
                 *buffers,
                 radix**stage,
-                layout.first_middle_twiddle(variant, self.row_order, stage),
+                layout.first_middle_twiddle(self.plan, variant, stage),
                 inverse,
             )
             return launch("middle", groups, threads, *args, rows=self._tile_rows)
 
         def multiply(difference: bool) -> Launch:
-            return launch("multiply", *size, None, None, None, *buffers, difference)
+            return product("multiply", None, None, None, *buffers, difference)
 
         down = [middle(stage, False) for stage in range(variant.middle_stages)]
         up = [middle(stage, True) for stage in reversed(range(variant.middle_stages))]
         return {
-            Pass.SQUARE: [*down, launch("square", *size, *buffers), *up],
-            Pass.PREPARE: [*down, launch("prepare", *size, None, None, *buffers)],
+            Pass.SQUARE: [*down, product("square", *buffers), *up],
+            Pass.PREPARE: [*down, product("prepare", None, None, *buffers)],
             Pass.MULTIPLY: [*down, multiply(difference=False), *up],
             Pass.DIFFERENCE: [*down, multiply(difference=True), *up],
         }
@@ -153,27 +156,26 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                 if open_places := sum(arg is None for arg in launch.args):
                     operands = [x, *spectra, *spectra]
                     launch.kernel.set_args(*operands[:open_places], *launch.args[open_places:])
-            for extra in extras:
+            for extra, alike in itertools.groupby(extras):
                 if extra != current:
                     current = extra
                     for carry in carries:
                         carry.kernel.set_args(x, *extra, *carry.args[1 + len(extra) :])
-                self.queue.launch(launches)
+                self.queue.launch(launches, len(list(alike)))
 
     def wait(self) -> None:
         with explaining_errors(self.device):
             self.queue.drain()
 
-    def matrix(self) -> Points:
-        variant = self.variant
+    def matrix(self, field: Field) -> tuple[Points, RowOrder]:
+        variant, points = self.variant, self.variant.matrix_points(self._pairs)
+        start = layout.first_byte(self.plan, field, variant)
+        parts = self._fetch(self._matrix, layout.part_type(field), 2 * points, start)
         lines_per_pair = variant.width // variant.rows.length
-        shape = (self._tile_rows, lines_per_pair, variant.interleave, -1, 2, TILE_PAIRS, LANES)
-        parts, fields, offset = 2 * variant.matrix_points(self.row_order.pairs), [], 0
-        for kind in self.plan.ring.part_types:
-            tiles = self._fetch(self._matrix, kind, parts, offset).reshape(*shape, 2)
-            fields.append(tiles.transpose(0, 5, 4, 1, 3, 2, 6, 7).reshape(-1, 2, variant.width, 2))
-            offset += tiles.nbytes
-        return np.stack(fields, -1)[: self.row_order.pairs]
+        sizes = self._tile_rows, lines_per_pair, variant.interleave, -1, TILE_PAIRS, 2, LANES, 2
+        pairs = parts.reshape(sizes).transpose(0, 4, 5, 1, 3, 2, 6, 7)
+        order = layout.row_order(field, variant)
+        return pairs.reshape(-1, 2, variant.width, 2)[: order.pairs], order
 
     def _allocate(self, size: int) -> Any:
         with explaining_errors(self.device):
@@ -224,4 +226,4 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         return self._allocate(_STRAIN_BYTES + self.prepared_bytes)
 
     def _strain_of(self, y: cl.Buffer) -> float:
-        return float(self._fetch(y, np.float32, program.STRAIN_SLOTS).max())
+        return float(self._fetch(y, np.float32, source.STRAIN_SLOTS).max())

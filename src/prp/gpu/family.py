@@ -11,12 +11,16 @@ from prp.gpu.device import Device
 from prp.gpu.engine import GpuEngine, GroupLimitError
 from prp.gpu.probe import seconds_per_point
 from prp.gpu.profile import profile
-from prp.gpu.program import BuildError, Source
-from prp.gpu.variant import Variant, fitting_variants, other_settings
+from prp.gpu.program import BuildError
+from prp.gpu.source import Source
+from prp.gpu.variant import Dialect, Variant, fitting_variants, other_settings
 from prp.system.cache import cache_folder, source_digest
 from prp.system.disk import make_folder, replace_file
-from prp.transform.plan import Plan
+from prp.transform.plan import Plan, odd_part
 from prp.units import format_length
+
+# In a finite field, an odd radix needs full products where a power of two needs none.
+_ODD_FACTOR_COSTS = {1: 1.0, 3: 1.1, 5: 1.2, 9: 1.2}
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +40,19 @@ class GpuFamily:
             if self._portable_only.exists():
                 self._limits = replace(device.limits, dialect="portable")
 
-    def arithmetic_seconds(self, plan: Plan) -> float:
-        """Estimate an iteration's arithmetic, to within a factor that all rings share."""
+    def plans(self, plan: Plan, least_length: int = 0) -> list[Plan]:
+        longer = plan.longer()
+        return [one for one in (plan, longer, longer and longer.longer()) if one]
+
+    def estimate(self, plan: Plan) -> float:
+        def per_point(dialect: Dialect) -> float:
+            return sum(seconds_per_point(self._device, one, dialect) for one in plan.ring.fields)
+
+        points = plan.length * (_ODD_FACTOR_COSTS[odd_part(plan.length)] if plan.ring.finite else 1)
         try:
-            return plan.length * seconds_per_point(self._device, plan.ring, self._limits.dialect)
+            return points * per_point(self._limits.dialect)
         except BuildError:  # of inline assembly, perhaps
-            return plan.length * seconds_per_point(self._device, plan.ring, "portable")
+            return points * per_point("portable")
 
     def shapes(self, plan: Plan) -> list[Variant]:
         return fitting_variants(plan.length, plan.ring, self._limits)

@@ -5,34 +5,47 @@ of functions, whose order that extension fixes.
 """
 
 import ctypes
-from collections.abc import Callable
 from ctypes import c_int, c_size_t, c_uint, c_void_p
-from functools import partial
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.system.jit import call_address, entry
 
 _GET_DEVICE_INFO, _ENQUEUE_ND_RANGE_KERNEL = 3, 59
 
 
-def _function(owner: Any, index: int) -> Any:
-    """No argument types are declared: converting them would cost more than the call."""
-    table = ctypes.cast(owner.int_ptr, ctypes.POINTER(ctypes.POINTER(c_void_p)))[0]
-    return ctypes.CFUNCTYPE(c_int)(table[index])
+def _function_address(owner: Any, index: int) -> int:
+    return int(ctypes.cast(owner.int_ptr, ctypes.POINTER(ctypes.POINTER(c_void_p)))[0][index])
 
 
 def query_16_bytes(device: Any, query: int) -> bytes | None:
     answer = ctypes.create_string_buffer(16)
-    arguments = c_void_p(device.int_ptr), c_uint(query), c_size_t(16), answer, None
-    return None if _function(device, _GET_DEVICE_INFO)(*arguments) else answer.raw
+    get_info = ctypes.CFUNCTYPE(c_int)(_function_address(device, _GET_DEVICE_INFO))
+    failed = get_info(c_void_p(device.int_ptr), c_uint(query), c_size_t(16), answer, None)
+    return None if failed else answer.raw
 
 
-def eventless_launch(
-    queue: Any, kernel: Any, size: tuple[int, int], group: tuple[int, int]
-) -> Callable[[], int]:
-    """Give a function that launches a kernel and returns OpenCL's status.
+@entry
+def _enqueue_all(enqueue: int, queue: int, launches: NDArray[np.int64], repeats: int) -> int:
+    for done in range(repeats * len(launches)):
+        launch = launches[done % len(launches)]
+        size, group = np.int64(launch[1:].ctypes.data), np.int64(launch[3:].ctypes.data)
+        if call_address(enqueue, (queue, launch[0], 2, 0, size, group, 0, 0, 0)):
+            return done
+    return repeats * len(launches)
 
-    pyopencl asks for an event with every launch, which costs an H100 2 microseconds each time.
+
+class QuickLauncher:
+    """Launches kernels from compiled code, and asks for no events.
+
+    pyopencl asks for one with every launch, which costs an H100 2 microseconds each time.
     """
-    handles = c_void_p(queue.int_ptr), c_void_p(kernel.int_ptr)
-    sizes = (c_size_t * 2)(*size), (c_size_t * 2)(*group)
-    enqueue = _function(queue, _ENQUEUE_ND_RANGE_KERNEL)
-    return partial(enqueue, *handles, 2, None, *sizes, 0, None, None)
+
+    def __init__(self, queue: Any) -> None:
+        self._enqueue, self._queue = _function_address(queue, _ENQUEUE_ND_RANGE_KERNEL), queue
+
+    def __call__(self, launches: NDArray[np.int64], repeats: int) -> int:
+        """Take rows of (kernel, *size, *group). Give how many began before any failed."""
+        return _enqueue_all(self._enqueue, self._queue.int_ptr, launches, repeats)

@@ -1,115 +1,189 @@
-"""The `Tables` struct of each pass: roots and weights, in the order that they are read.
+"""The tables that each pass reads, in the order and the types that its kernels want.
 
-Each is one buffer, because each buffer argument makes a launch dearer.
+They all go into one struct, because each buffer argument makes a launch dearer.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from prp.gpu.variant import Variant
-from prp.transform.plan import Plan
-from prp.transform.rings.base import Points, Ring
-from prp.transform.tables import RowOrder, Weights, nudges, place_weights, row_weights, twiddles
+from prp.transform import tables
+from prp.transform.fields import M31, M61, Field, Points
+from prp.transform.plan import Plan, odd_part
+from prp.transform.tables import RowOrder
+
+_C_TYPES = {"f8": "double", "f4": "float", "i8": "long", "i4": "int", "u4": "uint"}
 
 
 class Member(NamedTuple):
-    c_type: str
-    shape: tuple[int, ...]
-    data: bytes
-    alignment: int
+    """One member of the struct `Tables`."""
+
+    values: NDArray[Any]
+    is_vector: bool = False  # whether the last axis lies within the C type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[:-1] if self.is_vector else self.values.shape
+
+    @property
+    def c_type(self) -> str:
+        scalar = _C_TYPES[self.values.dtype.str[1:]]
+        return f"{scalar}{self.values.shape[-1]}" if self.is_vector else scalar
+
+    @property
+    def alignment(self) -> int:
+        return self.values.itemsize * (self.values.shape[-1] if self.is_vector else 1)
 
 
-def _point_type(ring: Ring) -> np.dtype[np.void]:
-    """Give `Elem` as it lies in memory: both parts of one field, and then of the next."""
-    return np.dtype([(f"field{i}", kind, 2) for i, kind in enumerate(ring.part_types)])
+def sum_type(plan: Plan) -> type[np.number[Any]]:
+    return np.int64 if plan.ring.finite else plan.ring.fields[0].part_type
 
 
-def _elems(ring: Ring, points: Points) -> Member:
-    packed = np.empty(points.shape[:-2], _point_type(ring))
-    for i in range(points.shape[-1]):
-        packed[f"field{i}"] = points[..., i]
-    return Member("Elem", packed.shape, packed.tobytes(), 16)
+def part_type(field: Field) -> type[np.number[Any]]:
+    """The kernels keep M61's numbers signed."""
+    return np.int64 if field == M61 else field.part_type
 
 
-def _numbers(c_type: str, values: NDArray[Any], vector: bool = False) -> Member:
-    """With `vector`, the last axis is within the C type."""
-    size = values.itemsize * (values.shape[-1] if vector else 1)
-    return Member(c_type, values.shape[: values.ndim - vector], values.tobytes(), size)
+def _centred(parts: Points) -> NDArray[np.int64]:
+    return np.asarray(parts.astype(np.int64) - M61.q * (parts > M61.q // 2))
 
 
-def _stage_twiddles(ring: Ring, radices: tuple[int, ...], frequencies: NDArray[np.int64]) -> Points:
-    """All stages in one table, as `apply_twiddles` in fft.cl reads it."""
-    stages, blocks = [twiddles(ring, 1, [0])], 1
+def as_elems(field: Field, points: Points) -> Points:
+    return _centred(points) if field == M61 else points.astype(field.part_type)
+
+
+def as_factors(field: Field, parts: Points) -> NDArray[Any]:
+    """Give each part as a `Factor` of the field's kernel file, along a further axis."""
+    if field != M61:
+        return (2 * parts if field == M31 else parts).astype(field.part_type)[..., None]
+    limbs = []
+    for number in map(_centred, (parts, M61.times(parts, 2**32))):
+        high = (number + 2**29) >> 30
+        limbs += [number - (high << 30), high]
+    return np.stack(limbs, -1).astype(np.int32)
+
+
+def has_own_inverses(field: Field, variant: Variant) -> bool:
+    return not field.inverts_by_conjugating(variant.height)
+
+
+def row_order(field: Field, variant: Variant) -> RowOrder:
+    return tables.row_order(field, variant.height, variant.columns.radices[0])
+
+
+def pair_count(plan: Plan, variant: Variant) -> int:
+    """Fields pair their rows in different ways. The matrix of each has room for the most."""
+    return max(row_order(field, variant).pairs for field in plan.ring.fields)
+
+
+def first_byte(plan: Plan, field: Field, variant: Variant) -> int:
+    """Give where a field starts in a matrix or a spectrum."""
+    earlier = plan.ring.fields[: plan.ring.fields.index(field)]
+    return variant.matrix_points(pair_count(plan, variant)) * sum(
+        one.point_bytes for one in earlier
+    )
+
+
+def _signs(field: Field, variant: Variant) -> NDArray[np.int64]:
+    """Give the sign of the exponents in each half of a table of twiddles."""
+    return np.array([1, -1] if has_own_inverses(field, variant) else [1])
+
+
+def _twiddles(field: Field, points: Points) -> Member:
+    return Member(as_factors(field, points).reshape(*points.shape[:-1], -1), is_vector=True)
+
+
+def _stage_twiddles(
+    field: Field, order: int, radices: tuple[int, ...], frequencies: NDArray[np.int64]
+) -> Points:
+    """Give a table for `apply_twiddles` in fft.cl, for each row of `frequencies`.
+
+    Such a row has the frequency of each block. `order` is that of the roots before these stages.
+    """
+    stages, blocks = [field.roots(1, np.zeros_like(frequencies[..., :1]))], 1
     for radix in radices:
-        exponents = np.outer(np.arange(1, radix), frequencies[:blocks]).ravel()
-        stages.append(twiddles(ring, blocks * radix, exponents))
+        exponents = np.arange(1, radix)[:, None] * frequencies[..., None, :blocks]
+        roots = field.roots(order * blocks * radix, exponents)
+        stages.append(roots.reshape(*frequencies.shape[:-1], -1, 2))
         blocks *= radix
-    return np.concatenate(stages, 1)
+    return np.concatenate(stages, -2)
 
 
-def _frequencies(variant: Variant, order: RowOrder, middle_stages: int) -> NDArray[np.int64]:
-    """Give the frequency k of each piece of each pair, after so many middle stages."""
-    k, step = order.frequencies[: order.pairs], variant.height
-    for _ in range(middle_stages):
+def _line_frequencies(plan: Plan, field: Field, variant: Variant, stages: int) -> NDArray[np.int64]:
+    """Give the frequency of each piece of each pair, after so many middle stages."""
+    k = np.resize(row_order(field, variant).frequencies, pair_count(plan, variant))
+    for stage in range(stages):
+        step = variant.height * variant.middle_radix**stage
         k = np.add.outer(k, step * np.arange(variant.middle_radix)).ravel()
-        step *= variant.middle_radix
     return k
 
 
-def _middle_twiddles(ring: Ring, variant: Variant, order: RowOrder) -> Points:
-    radix, stages = variant.middle_radix, [twiddles(ring, 1, [0])]  # C has no empty arrays
+def _middle_twiddles(plan: Plan, field: Field, variant: Variant) -> Points:
+    radix, signs = variant.middle_radix, _signs(field, variant)[:, None]
+    stages = [field.roots(1, 0 * signs)]  # C has no empty arrays
     for stage in range(variant.middle_stages):
-        exponents = np.outer(_frequencies(variant, order, stage), np.arange(radix)).ravel()
-        stages.append(twiddles(ring, variant.height * radix ** (stage + 1), exponents))
+        exponents = np.outer(_line_frequencies(plan, field, variant, stage), np.arange(radix))
+        stages.append(field.roots(variant.height * radix ** (stage + 1), signs * exponents.ravel()))
     return np.concatenate(stages, 1)
 
 
-def first_middle_twiddle(variant: Variant, order: RowOrder, stage: int) -> int:
-    return 1 + sum(len(_frequencies(variant, order, before + 1)) for before in range(stage))
+def first_middle_twiddle(plan: Plan, variant: Variant, stage: int) -> int:
+    pieces = sum(variant.middle_radix ** (before + 1) for before in range(stage))
+    return int(1 + pieces * pair_count(plan, variant))
 
 
-def fixed_phases(weights: Weights, plan: Plan) -> NDArray[np.uint32]:
+def row_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:
+    *radices, last_radix = variant.rows.radices
+    points, items = plan.length // 2, variant.rows.length // last_radix
+    order, signs = points // variant.rows.length, _signs(field, variant)[:, None, None]
+    k = _line_frequencies(plan, field, variant, variant.middle_stages)[:, None]
+    frequencies = signs * (k + order * np.arange(items // radices[-1]))
+    twiddles = _stage_twiddles(field, order, tuple(radices), frequencies)
+    if has_own_inverses(field, variant):
+        first_stage = -k * np.arange(radices[0])
+        twiddles[1, :, : radices[0]] = field.roots(
+            order * radices[0], first_stage, odd_part(points)
+        )
+    item_roots = field.roots(variant.rows.length, np.outer(np.arange(last_radix), np.arange(items)))
+    return {
+        "row_twiddles": _twiddles(field, twiddles),
+        "item_roots": Member(as_elems(field, item_roots), is_vector=True),
+        "line_nudges": _twiddles(field, field.nudges(points, signs * k * np.arange(last_radix))),
+        "middle_twiddles": _twiddles(field, _middle_twiddles(plan, field, variant)),
+    }
+
+
+def fixed_phases(plan: Plan, words: ArrayLike) -> NDArray[np.uint32]:
     """Give phases as fractions of 2^32, rounded up so that a sum of exactly 1 wraps."""
-    return (-(-(weights.phase << 32) // plan.length)).astype(np.uint32)
+    return (-(-(tables.phases(plan, np.asarray(words)) << 32) // plan.length)).astype(np.uint32)
 
 
-def row_tables(ring: Ring, variant: Variant, order: RowOrder) -> dict[str, Member]:
-    points, rows = variant.height * variant.width, variant.rows
-    k, step = _frequencies(variant, order, variant.middle_stages), rows.threads // 2
-    roots = {
-        "row_twiddles": _stage_twiddles(ring, rows.radices, np.arange(rows.length)),
-        "fine": (twiddles if ring.exact else nudges)(
-            ring, points, np.outer(k, np.arange(step)).ravel()
-        ),
-        "coarse": twiddles(
-            ring, points // step, np.outer(k, np.arange(rows.radices[0])).ravel(), points
-        ),
-        "item_roots": ring.roots(rows.length, np.arange(rows.length // rows.radices[-1])),
-        "line_roots": ring.roots(points, k, divisor=4),
-        "middle_twiddles": _middle_twiddles(ring, variant, order),
+def _rows_and_places(variant: Variant) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Give the words that start the rows, and those that fill the first row."""
+    return np.arange(variant.height) * 2 * variant.width, np.arange(2 * variant.width)
+
+
+def column_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:
+    order, radices = row_order(field, variant), variant.columns.radices
+    rows, places = _rows_and_places(variant)
+    frequencies = _signs(field, variant)[:, None] * order.frequencies
+    return {
+        "column_twiddles": _twiddles(field, _stage_twiddles(field, 1, radices, frequencies)),
+        "row_weights": Member(np.array(tables.row_weights(plan, field, rows, variant.radices))),
+        "place_weights": Member(np.array(tables.weights(plan, field, places))),
+        "last_pairs": Member(order.pair_of[-variant.height // radices[-1] :].astype(np.uint32)),
     }
-    return {name: _elems(ring, table) for name, table in roots.items()}
 
 
-def column_tables(plan: Plan, variant: Variant, order: RowOrder) -> dict[str, Member]:
-    """Wider types come first, so that C adds no padding between members."""
-    ring, height, radices = plan.ring, variant.height, variant.columns.radices
-    by_row, by_place = row_weights(plan, height), place_weights(plan, height)
-    carries = variant.strips * height * (1 if plan.short_carries else 2)
-    last_blocks = height // radices[-1]
-    members = {
-        "column_twiddles": _elems(ring, _stage_twiddles(ring, radices, order.frequencies)),
-        "row_weights": _numbers("Weight", np.array([by_row.forward, by_row.inverse]), vector=True),
-        "place_weights": _numbers("Weight", np.array(by_place[1:]), vector=True),
-        "row_phases": _numbers("uint", fixed_phases(by_row, plan)),
-        "place_phases": _numbers("uint", fixed_phases(by_place, plan)),
-        "last_pairs": _numbers("uint", order.pair_of[-last_blocks:].astype(np.uint32)),
-        # The kernels write these two.
-        "carries": _numbers(
-            "Sum", np.zeros(carries, np.int64 if ring.exact else ring.part_types[0])
-        ),
-        "arrivals": _numbers("uint", np.zeros(variant.spans, np.uint32)),
+def carry_tables(plan: Plan, variant: Variant) -> dict[str, Member]:
+    """Give those that belong to no one field. The kernels write the last two."""
+    rows, places = _rows_and_places(variant)
+    carries = variant.strips * variant.height * (1 if plan.short_carries else 2)
+    return {
+        "row_phases": Member(fixed_phases(plan, rows)),
+        "place_phases": Member(fixed_phases(plan, places)),
+        "carries": Member(np.zeros(carries, sum_type(plan))),
+        "arrivals": Member(np.zeros(variant.spans, np.uint32)),
     }
-    return dict(sorted(members.items(), key=lambda named: -named[1].alignment))

@@ -1,36 +1,36 @@
-"""A quick measure of a device's arithmetic in each ring, without building the real kernels."""
+"""A quick measure of a device's arithmetic in each field, without building the real kernels."""
 
 from functools import cache
 
 import pyopencl as cl
 
-from prp.gpu import program
+from prp.gpu import program, source
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.variant import Dialect
-from prp.transform.rings.base import Ring
+from prp.transform.fields import Field
 
 _THREADS_PER_UNIT, _TELLING_SECONDS, _RUNS = 4096, 0.0002, 7
 _TIMED = cl.command_queue_properties.PROFILING_ENABLE
 
 
 @cache
-def seconds_per_point(device: Device, ring: Ring, dialect: Dialect) -> float:
-    """Time a few butterflies and a twiddle. Only the ratio between rings means anything."""
+def seconds_per_point(device: Device, field: Field, dialect: Dialect) -> float:
+    """Time a few butterflies and a twiddle. Only the ratio between fields means anything."""
     threads = _THREADS_PER_UNIT * device.limits.units
     with explaining_errors(device):
         context = cl.Context([device.handle])
-        queue, source = (
-            cl.CommandQueue(context, properties=_TIMED),
-            program.probe_source(ring, dialect),
+        queue = cl.CommandQueue(context, properties=_TIMED)
+        build = program.build(context, device, source.probe_source(field, dialect), dialect)
+        kernel = cl.Kernel(build.program, "probe")
+        kernel.set_scalar_arg_dtypes([None, None, "uint32"])
+        twiddles, points = (
+            cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=bytes(count * field.point_bytes))
+            for count in (2, 2 * threads)
         )
-        kernel = cl.Kernel(program.build(context, device, source, dialect).program, "probe")
-        kernel.set_scalar_arg_dtypes([None, "uint32"])
-        zeros = bytes(4 * threads * ring.point_bytes)
-        points = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=zeros)
 
         def seconds(rounds: int) -> float:
             """Short runs, by the device's own clock, leave out other processes' turns on it."""
-            runs = [kernel(queue, (threads,), None, points, rounds) for _ in range(_RUNS)]
+            runs = [kernel(queue, (threads,), None, twiddles, points, rounds) for _ in range(_RUNS)]
             queue.finish()
             return float(min(run.profile.end - run.profile.start for run in runs) / 1e9)
 

@@ -35,9 +35,8 @@ def profile(engine: GpuEngine, x: cl.Buffer) -> tuple[list[Cost], Cost]:
     traffic = {"carry": carry, "columns": start_spans if fused else 1.5, "settle": 1.25}
 
     def cost(launch: Launch, seconds: float) -> Cost:
-        name = launch.name if launch.ring == ring else f"{launch.name} {launch.ring.name}"
-        moved = points * launch.ring.point_bytes * traffic.get(launch.name, 2)
-        return Cost(name, seconds, int(moved))
+        moved = points * ring.point_bytes * traffic.get(launch.name, 2)
+        return Cost(launch.name, seconds, int(moved))
 
     launches = [
         one for step in (*engine.between_products, Pass.SQUARE) for one in engine.launches[step]

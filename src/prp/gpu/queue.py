@@ -1,29 +1,27 @@
 """Feed a command queue, and wait for it without spinning a core."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from prp.gpu import icd
-from prp.transform.rings.base import Ring
 
 _BATCH_SECONDS = 0.02
-_LARGEST_BATCH = 128  # launches; NVIDIA's driver spins once its queue holds about 500
-_SHORTEST_NAP, _LONGEST_NAP = 50e-6, 0.01
+_LARGEST_BATCH = 224  # launches; NVIDIA's driver spins once its queue holds about 500
+_SHORTEST_NAP, _LONGEST_NAP = 50e-6, 0.015
 
 
 @dataclass(frozen=True)
 class Launch:
     name: str
-    ring: Ring  # the one that it works in
     kernel: cl.Kernel
     args: tuple[Any, ...]
     size: tuple[int, int]
     group: tuple[int, int]
-    quick: Callable[[], int] | None
 
 
 class PatientQueue:
@@ -31,29 +29,24 @@ class PatientQueue:
 
     def __init__(self, context: cl.Context, installable: bool) -> None:
         self.raw = cl.CommandQueue(context)
-        self._installable = installable
+        self._quick = icd.QuickLauncher(self.raw) if installable else None
         self._batch_size, self._launches = 1, 0
         self._previous_batch: cl.Event | None = None
         self._period, self._period_began = 0.0, time.perf_counter()
 
-    def prepare(
-        self,
-        ring: Ring,
-        kernel: cl.Kernel,
-        args: tuple[Any, ...],
-        size: tuple[int, int],
-        group: tuple[int, int],
-    ) -> Launch:
-        quick = icd.eventless_launch(self.raw, kernel, size, group) if self._installable else None
-        return Launch(kernel.function_name, ring, kernel, args, size, group, quick)
-
-    def launch(self, launches: Sequence[Launch]) -> None:
-        for one in launches:
-            if one.quick is None or one.quick():  # after a failure, pyopencl names the error
+    def launch(self, launches: Sequence[Launch], repeats: int = 1) -> None:
+        table = np.array(
+            [(one.kernel.int_ptr, *one.size, *one.group) for one in launches], np.int64
+        )
+        while repeats:
+            now = min(repeats, max(1, (self._batch_size - self._launches) // len(launches)))
+            begun = self._quick(table, now) if self._quick else 0
+            for number in range(begun, now * len(launches)):  # after a failure, this names it
+                one = launches[number % len(launches)]
                 cl.enqueue_nd_range_kernel(self.raw, one.kernel, one.size, one.group)
-        self._launches += len(launches)
-        if self._launches >= self._batch_size:
-            self._end_batch()
+            repeats, self._launches = repeats - now, self._launches + now * len(launches)
+            if self._launches + len(launches) > self._batch_size:
+                self._end_batch()
 
     def _mark(self) -> cl.Event:
         marker = cl.enqueue_marker(self.raw)
@@ -64,7 +57,7 @@ class PatientQueue:
         previous, self._previous_batch = self._previous_batch, self._mark()
         if previous is not None:
             # A whole batch waits behind that one, so oversleeping by a part of it is free.
-            _sleep_until(previous, self._period / 2)
+            _sleep_until(previous, 0.6 * self._period)
             self._period = time.perf_counter() - self._period_began
             fitting = int(self._launches * _BATCH_SECONDS / max(self._period, 1e-6))
             self._batch_size = min(fitting, 2 * self._launches, _LARGEST_BATCH)

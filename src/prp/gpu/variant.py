@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from prp.transform.plan import first_radix
-from prp.transform.rings.base import Ring
+from prp.transform.rings import Ring
 
 MAX_RADIX = 16
-LANES = TILE_PAIRS = 2  # as in matrix.cl
+LANES, TILE_PAIRS = 2, 2  # as in stages.cl
 _LOCAL_SLACK = 64  # bytes for flags, and for what drivers add
 
 # The stages of a column that follow its first.
@@ -20,6 +19,8 @@ _ROW_RADICES = (
     *((4, 2), (4, 4), (8, 4), (8, 8), (16, 8)),
     *((8, 8, 4), (8, 8, 8), (16, 8, 8), (16, 16, 8), (16, 8, 8, 4)),
 )
+# A finite field needs many registers for each point, so there a thread should hold only a few.
+_FEW_POINTS = 8
 _NARROW_TAILS = ((4, 4), (4, 4, 8), (4, 8, 8))
 _NARROW_ROWS = ((8, 4, 4), (8, 8, 4, 4), (8, 8, 8, 4))
 
@@ -39,11 +40,13 @@ class Limits:
 
 @dataclass(frozen=True)
 class Lines:
-    """Two interleaved lines that one work-group transforms: `Lines` in fft.cl."""
+    """Two interleaved lines that one work-group transforms. stages.cl explains the terms."""
 
     radices: tuple[int, ...]
-    piece_bytes: int = 8
+    piece_bytes: int = 8  # how much of a point passes through local memory at a time
     paired: bool = False
+    registers: int = 128  # the most for a thread, where the compiler can be told
+    spare_threads: bool = False  # whether some sit out the first stage, to share the others evenly
 
     @property
     def length(self) -> int:
@@ -55,7 +58,7 @@ class Lines:
 
     @property
     def threads(self) -> int:
-        return self.points // self.radices[0]
+        return self.points // (_FEW_POINTS if self.spare_threads else self.radices[0])
 
     @property
     def item_sizes(self) -> tuple[int, ...]:
@@ -63,21 +66,23 @@ class Lines:
 
     @property
     def thread_points(self) -> int:
-        return max(size * -(-self.radices[0] // size) for size in self.item_sizes)
+        return max(size * -(-self.points // (size * self.threads)) for size in self.item_sizes)
 
     @property
-    def plane(self) -> int:
-        """The 8-byte words of local memory that the exchanges need, with their padding."""
+    def plane_bytes(self) -> int:
+        """The local memory that the exchanges need, with their padding."""
         padding = 0
         for stage, size in enumerate(self.item_sizes[1:], 1):
             stride = self.points // math.prod(self.item_sizes[: stage + 1])
             if stride % (128 // self.piece_bytes):
                 padding = max(padding, self.points // size)
-        return (self.points + padding) * self.piece_bytes // 8
+        return -(-(self.points + padding) * self.piece_bytes // 16) * 16
 
     def fitted(self, limits: Limits, extra_words: int = 0) -> "Lines | None":
-        for lines in (self, replace(self, piece_bytes=4)):
-            local_bytes = 8 * (lines.plane + extra_words) + _LOCAL_SLACK
+        """Take smaller pieces if local memory is short."""
+        for piece_bytes in (size for size in (16, 8, 4) if size <= self.piece_bytes):
+            lines = replace(self, piece_bytes=piece_bytes)
+            local_bytes = lines.plane_bytes + 8 * extra_words + _LOCAL_SLACK
             if lines.threads <= limits.threads and local_bytes <= limits.local_bytes:
                 return lines
         return None
@@ -92,6 +97,15 @@ class Variant:
     spans: int = 1
     carry: Carry = "stitch"
     dialect: Dialect = "portable"
+
+    @property
+    def _levels(self) -> list[tuple[int, ...]]:
+        middle = [(self.middle_radix,)] * self.middle_stages
+        return [self.columns.radices, *middle, self.rows.radices]
+
+    @property
+    def radices(self) -> tuple[int, ...]:
+        return tuple(radix for level in self._levels for radix in level)
 
     @property
     def height(self) -> int:
@@ -119,32 +133,47 @@ class Variant:
         return span if not rest and self.rows.threads // 2 % (span * LANES) == 0 else 1
 
     def __str__(self) -> str:
-        levels = (
-            self.columns.radices,
-            *[[self.middle_radix]] * self.middle_stages,
-            self.rows.radices,
-        )
-        shape = " x ".join(".".join(map(str, radices)) for radices in levels)
-        return f"{shape}, {self.carry} carry, {self.spans} spans, {self.dialect}"
+        shape = " x ".join(".".join(map(str, radices)) for radices in self._levels)
+        text = f"{shape}, {self.carry} carry, {self.spans} spans, {self.dialect}"
+        return text + f", {self.rows.registers} registers" * (self.dialect == "nvidia")
 
 
 def _column_radices(first: int, ring: Ring) -> list[tuple[int, ...]]:
+    """`first` is the length's leading four bits."""
     ways = [(first, *tail) for tail in _COLUMN_TAILS]
-    if ring.exact:  # its points are wide, so a thread should hold few
+    if ring.finite:
         firsts = (first, first // 2) if first in (10, 12) else (first,)
         ways += [(radix, *tail) for radix in firsts for tail in _NARROW_TAILS]
-    elif first == 9:  # keeps more threads busy than 9 x 16 does
+    elif first == 9:  # these keep more threads busy than 9 x 16 does
         ways += [(12, 12, 8), (12, 12, 16)]
     if first in (8, 10, 12, 14):  # twice the threads, for lengths too short to fill the device
         ways += [(first // 2, 8, 8)]
     return ways
 
 
+def _columns(radices: tuple[int, ...], ring: Ring, limits: Limits) -> Lines | None:
+    plain, kept_carries = Lines(radices), math.prod(radices)
+    if radices[0] == 9 and radices[1:] in _NARROW_TAILS:
+        # With 96 registers, a unit has room for 576 such threads.
+        roomy = replace(plain, spare_threads=True, registers=96).fitted(limits, kept_carries)
+        return roomy or plain.fitted(limits, kept_carries)
+    return plain.fitted(limits, kept_carries)
+
+
+def _rows(radices: tuple[int, ...], ring: Ring, limits: Limits) -> Lines | None:
+    lines = Lines(radices, paired=True)
+    if ring.finite and lines.thread_points <= _FEW_POINTS:
+        # Leave a unit's 65536 registers room for two large work-groups, or three smaller ones.
+        large = lines.threads > 256
+        lines = replace(lines, registers=64 if large else 80, piece_bytes=8 if large else 16)
+    return lines.fitted(limits)
+
+
 def _shapes(length: int, ring: Ring, limits: Limits) -> Iterator[Variant]:
-    for radices in _column_radices(first_radix(length), ring):
-        columns = Lines(radices).fitted(limits, extra_words=math.prod(radices))
-        for row_radices in _ROW_RADICES + _NARROW_ROWS * ring.exact:
-            rows = Lines(row_radices, paired=True).fitted(limits)
+    first = length >> (length.bit_length() - 4)
+    for column_radices in _column_radices(first, ring):
+        for row_radices in _ROW_RADICES + (_NARROW_ROWS if ring.finite else ()):
+            columns, rows = _columns(column_radices, ring, limits), _rows(row_radices, ring, limits)
             if not columns or not rows:
                 continue
             pieces, rest = divmod(length // 2, columns.length * rows.length)
@@ -154,31 +183,36 @@ def _shapes(length: int, ring: Ring, limits: Limits) -> Iterator[Variant]:
                         yield Variant(columns, rows, radix, stages)
 
 
-def _cost(ring: Ring, variant: Variant) -> float:
+def _cost(ring: Ring, limits: Limits, variant: Variant) -> float:
     """Estimate the time of a shape, in exchanges through local memory."""
-    both = (variant.columns, variant.rows)
-    exchanges = sum((len(lines.radices) - 1) * (1 + 8 / lines.piece_bytes) / 2 for lines in both)
-    # A work-group should fill a warp at least, and leave room for another on its unit.
-    misfit = sum(max(0, math.log2(64 / lines.threads)) + (lines.threads > 256) for lines in both)
-    if ring.exact:  # more points spill, and a lone work-group hurts the carry pass most
-        misfit += sum(max(0, lines.thread_points - 8) / 3 for lines in both)
-        misfit += (variant.columns.threads > 256) / 2
-    lopsided = abs(math.log2(variant.height / variant.rows.length))
-    return (
-        6 * variant.middle_stages + exchanges + misfit + lopsided / 10 + variant.middle_radix / 100
-    )
+    columns, rows = both = variant.columns, variant.rows
+    cost = 6 * variant.middle_stages + variant.middle_radix / 100
+    cost += abs(math.log2(variant.height / rows.length)) / 10
+    for lines in both:
+        cost += (len(lines.radices) - 1) * (1.5 if lines.piece_bytes == 4 else 1)
+        # A work-group should fill a warp at least, and leave room for another on its unit.
+        cost += max(0, math.log2(64 / lines.threads)) + (lines.threads * lines.registers > 32768)
+    if ring.finite:  # more points spill, and the carry holds those of all fields at once
+        cost += max(0, columns.thread_points - _FEW_POINTS) / 3
+        cost += max(0, rows.thread_points - _FEW_POINTS) / 5
+        # Short columns are slow for their size, unless they are needed to fill the device.
+        cost += (columns.threads < 160 and variant.strips >= 4 * limits.units) * 0.9
+    else:
+        cost += (columns.radices[-1] >= 1.5 * columns.radices[0]) / 4  # many threads sit that out
+    return cost
 
 
 def _even_spans(variant: Variant, limits: Limits) -> int:
     """Give as many spans as can run at once, all about equally long."""
-    groups_per_unit = min(4, max(1, 512 // variant.columns.threads))
+    threads_per_unit = 65536 // variant.columns.registers
+    groups_per_unit = min(4, max(1, threads_per_unit // variant.columns.threads))
     strips_per_span = -(-variant.strips // (limits.units * groups_per_unit))
     return -(-variant.strips // strips_per_span)
 
 
 def _default_carry(ring: Ring, limits: Limits) -> Carry:
     """The relay saves a launch, but makes the code longer and needs a fence between work-groups."""
-    return "stitch" if ring.exact or limits.dialect == "portable" else "relay"
+    return "stitch" if len(ring.fields) == 3 or limits.dialect == "portable" else "relay"
 
 
 def fitting_variants(length: int, ring: Ring, limits: Limits) -> list[Variant]:
@@ -186,7 +220,7 @@ def fitting_variants(length: int, ring: Ring, limits: Limits) -> list[Variant]:
     carry = _default_carry(ring, limits)
     return [
         replace(shape, spans=_even_spans(shape, limits), carry=carry, dialect=limits.dialect)
-        for shape in sorted(_shapes(length, ring, limits), key=partial(_cost, ring))
+        for shape in sorted(_shapes(length, ring, limits), key=partial(_cost, ring, limits))
     ]
 
 
@@ -194,4 +228,8 @@ def other_settings(shape: Variant) -> list[Variant]:
     """List what else is worth timing with a shape."""
     spans = {max(1, shape.spans // 2), min(shape.strips, 2 * shape.spans)} - {shape.spans}
     settings = [replace(shape, spans=count) for count in sorted(spans)]
-    return settings + [replace(shape, carry="stitch")] * (shape.carry == "relay")
+    if shape.dialect == "nvidia":
+        settings.append(replace(shape, carry="stitch" if shape.carry == "relay" else "relay"))
+        if shape.rows.registers < 128:
+            settings.append(replace(shape, rows=replace(shape.rows, registers=128)))
+    return settings

@@ -10,7 +10,7 @@ from prp.errors import ComputeError, DeviceError, RoundoffError
 from prp.files.recovery import Recovery, read_recovery, write_recovery
 from prp.modulus import Modulus
 from prp.transform.plan import Plan, lengths
-from prp.transform.rings import M31M61
+from prp.transform.rings import M31M61, RINGS
 from prp.units import format_length
 
 _LONGER_LENGTHS = 2  # how many lengths beyond the first are tried
@@ -61,7 +61,7 @@ class Ladder:
         self._backend, self._task_folder, self._errors = backend, task_folder, errors
         self._rungs = _usual_rungs(backend)
         self._usual_count = len(self._rungs)
-        if backend.has_variants and backend.options.ring == "auto":
+        if backend.has_variants and backend.options.ring not in RINGS:
             exact = _exact_rung(backend.plan.modulus)
             self._rungs += [rung for rung in exact if rung not in self._rungs]
         self._level = 0

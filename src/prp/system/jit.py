@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.extending import intrinsic
 
 from prp.system.cache import cache_folder, source_digest
 
@@ -17,8 +21,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The fast code allocates nothing, so it needs no reference counts. There is no `fastmath`:
 # it would delete the rounding that the carry depends on.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_SOURCES = ("cpu/**/*.py", "transform/**/*.py", "oracle.py", "system/jit.py")
+_SOURCES = ("cpu/**/*.py", "transform/**/*.py", "gpu/icd.py", "oracle.py", "system/jit.py")
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_kept_alive: list[CFunc] = []
 
 
 @cache
@@ -35,6 +40,10 @@ def _code_folder() -> Path | None:
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """A full disk, or a file cut short by a power cut, costs a compile rather than the run."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """The folder and the function's name stand for its code, and for what its closure holds."""
+        return signature, codegen.magic_tuple()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -69,11 +78,28 @@ def entry(function: Function) -> Function:
     return _with_disk_cache(numba.njit(**_OPTIONS)(function), function)
 
 
+def c_function(function: Callable[..., Any], name: str, signature: Any) -> int:
+    """Compile a function, and give its address. Its name must tell it from all others."""
+    function.__name__ = function.__qualname__ = name
+    compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(_OPTIONS))
+    _with_disk_cache(compiled, function)
+    compiled.compile()
+    _kept_alive.append(compiled)
+    return int(compiled.address)
+
+
+@intrinsic
+def call_address(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """From jitted code, call a C function with a tuple of 64-bit integers, and give its int."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [ir.IntType(64)] * len(arguments))
+        function = builder.inttoptr(values[0], kind.as_pointer())
+        return builder.call(function, cgutils.unpack_tuple(builder, values[1]))
+
+    return types.int32(types.int64, types.UniTuple(types.int64, len(arguments))), generate
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that only jitted code calls."""
     return cast(Function, numba.njit(**_OPTIONS, **_INTERNAL)(function))
-
-
-def inline(function: Function) -> Function:
-    """Like `kernel`, but merged into its callers, so that vectors stay in registers."""
-    return cast(Function, numba.njit(**_OPTIONS, **_INTERNAL, forceinline=True)(function))

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from prp.engine import STRAIN_LIMIT, EngineInfo
 from prp.errors import RoundoffError
 from prp.transform.digits import from_digits, to_digits
+from prp.transform.fields import Field, Points
 from prp.transform.plan import Plan
-from prp.transform.rings.base import Points
 from prp.transform.tables import RowOrder
 from prp.units import format_length
 
@@ -65,7 +65,6 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     """
 
     prepared_bytes: int
-    row_order: RowOrder
 
     def __init__(self, plan: Plan, info: EngineInfo, fused: bool) -> None:
         self.plan, self.modulus, self.info = plan, plan.modulus, info
@@ -177,8 +176,8 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     def wait(self) -> None: ...
 
     @abstractmethod
-    def matrix(self) -> Points:
-        """Copy out the matrix as [pair, side, column, part, field], for the checker."""
+    def matrix(self, field: Field) -> tuple[Points, RowOrder]:
+        """Copy out one field's matrix as [pair, side, column, part], for the checker."""
 
     @abstractmethod
     def _upload(self, digits: NDArray[Any]) -> Register: ...

@@ -6,23 +6,32 @@ from functools import cache
 
 from prp.errors import InputError
 from prp.modulus import MAX_EXPONENT, Modulus
-from prp.transform.rings import FP64
-from prp.transform.rings.base import Ring
+from prp.transform.rings import FP64, Ring
 from prp.units import format_length
 
 MIN_TRANSFORM_EXPONENT = 1000  # below this, big integers do the work
 MIN_BITS = 3
+# The CPU engine has these odd factors too, in fp64. They make 20 lengths an octave.
+_FINE_FACTORS = (21, 25, 27, 33, 35, 39, 45, 49, 63, 75, 81, 105)
+_SHORTEST_FINE = 16 * 1024  # below this, all is quick
+_NEARBY = 1.15  # a length this much longer than another is never faster
 
 
 @cache
-def lengths(ring: Ring = FP64) -> tuple[int, ...]:
-    """The longest are for recovery from errors at the largest exponents."""
-    return tuple(m << k for k in range(5, 24) for m in ring.first_radices if m << k <= ring.longest)
+def lengths(ring: Ring = FP64, fine: bool = False) -> tuple[int, ...]:
+    """List those that every engine has, and with `fine` also the CPU engine's own.
+
+    The longest are for recovery from errors at the largest exponents.
+    """
+    every = [odd << twos for odd in ring.odd_factors for twos in range(5, 27)]
+    if fine and ring == FP64:
+        more = (odd << twos for odd in _FINE_FACTORS for twos in range(9, 27))
+        every += [length for length in more if length >= _SHORTEST_FINE]
+    return tuple(sorted(length for length in every if 256 <= length <= ring.longest))
 
 
-def first_radix(length: int) -> int:
-    """Give the m, from 8 to 15, of a length m 2^k."""
-    return length >> (length.bit_length() - 4)
+def odd_part(number: int) -> int:
+    return number // (number & -number)
 
 
 def max_exponent(length: int, ring: Ring = FP64) -> int:
@@ -44,6 +53,11 @@ class Plan:
     @property
     def bits(self) -> float:
         return self.exponent / self.length
+
+    @property
+    def spare_bits(self) -> float:
+        """How many more bits a word the ring could hold at this length."""
+        return self.ring.max_bits(self.length) - self.bits
 
     @property
     def small_bits(self) -> int:
@@ -79,6 +93,18 @@ class Plan:
         return next((Plan(self.modulus, n, self.ring) for n in fits), None)
 
 
+def nearby_plans(plan: Plan, least_length: int = 0) -> list[Plan]:
+    """List the plans that the CPU engine might run faster than this one, and this one."""
+    if plan.ring != FP64 or plan.length < _SHORTEST_FINE:
+        return [plan]
+    return [
+        Plan(plan.modulus, n)
+        for n in lengths(FP64, fine=True)
+        if least_length <= n <= _NEARBY * plan.length
+        and MIN_BITS * n <= plan.exponent <= max_exponent(n)
+    ] or [plan]
+
+
 def largest_exponent(ring: Ring) -> int:
     return min(MAX_EXPONENT, max_exponent(lengths(ring)[-1], ring))
 
@@ -95,16 +121,16 @@ def choose_plan(modulus: Modulus, length: int | None = None, ring: Ring = FP64) 
     if length is None:
         return Plan(modulus, shortest, ring)
     cure = f"Use --length {format_length(shortest)}, or omit --length."
-    if length not in offered:
-        *first, last = ring.first_radices
-        radices = "8 to 15" if len(first) == 7 else f"{', '.join(map(str, first))} or {last}"
+    if length not in lengths(ring, fine=True):
+        more = ", and the CPU engine has some between those" if ring == FP64 else ""
+        *first, last = map(str, ring.odd_factors)
         raise InputError(
-            f"There is no {ring.name} transform of {length} words: lengths are {radices} times a "
-            f"power of two, from {format_length(offered[0])} to {format_length(offered[-1])}. "
-            f"{cure}"
+            f"There is no {ring.name} transform of {length} words: lengths are {', '.join(first)} "
+            f"or {last} times a power of two, from {format_length(offered[0])} to "
+            f"{format_length(offered[-1])}{more}. {cure}"
         )
     need = f"{modulus} has {p / length:.2f} bits per word at length {format_length(length)}"
-    if length < shortest:
+    if p > max_exponent(length, ring):
         limit = ring.max_bits(length)
         raise InputError(f"{need}, but {ring.name} is safe only up to {limit:.2f}. {cure}")
     if p < MIN_BITS * length and length > shortest:

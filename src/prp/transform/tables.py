@@ -1,58 +1,75 @@
-"""Weights, twiddles and the order of the rows, for both transform engines."""
+"""Weights, twiddles and the order of the rows, for both fast engines."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from prp.transform.plan import Plan
-from prp.transform.rings.base import Points, Ring
-
-
-def _directions(ring: Ring) -> tuple[int, ...]:
-    """The inverse of a root is its conjugate in floating point, and else needs its own table."""
-    return (1, -1) if ring.exact else (1,)
-
-
-def twiddles(ring: Ring, order: int, exponents: ArrayLike, gain: int = 1) -> Points:
-    """Give w^e as [direction, ...]. An exact ring's inverse also undoes the transform's `gain`."""
-    ways = zip(_directions(ring), (1, gain), strict=False)
-    return np.stack([ring.roots(order, sign * np.asarray(exponents), by) for sign, by in ways])
-
-
-def nudges(ring: Ring, order: int, exponents: ArrayLike) -> Points:
-    """Give w^e - 1 as [direction, ...]."""
-    exponents = np.asarray(exponents)
-    return np.stack([ring.roots_minus_one(order, sign * exponents) for sign in _directions(ring)])
+from prp.transform.fields import Field, Floating
+from prp.transform.plan import Plan, odd_part
 
 
 class Weights(NamedTuple):
     """Factors of the Crandall-Fagin weight 2^(phase / length), with phase = -p j mod length.
 
-    A word's phase is its row's plus that of its place in the row. If that sum wraps, the weight
-    is halved.
+    A word's phase is its row's plus that of its place in the row. If that sum wraps past the
+    length, the product of the two factors is halved.
     """
 
-    phase: NDArray[np.int64]
     forward: NDArray[Any]
     inverse: NDArray[Any]
 
 
-def weights(plan: Plan, words: NDArray[np.int64], divisor: int = 1) -> Weights:
-    phase = -plan.exponent * words % plan.length
-    return Weights(phase, *plan.ring.weights(phase, plan.length, divisor))
+def phases(plan: Plan, words: NDArray[np.int64]) -> NDArray[np.int64]:
+    return -plan.exponent * words % plan.length
 
 
-def row_weights(plan: Plan, height: int) -> Weights:
-    """One for each row. In floating point, the inverse also undoes the transform's gain."""
-    gain = 1 if plan.ring.exact else plan.length // 2
-    return weights(plan, np.arange(height) * (plan.length // height), gain)
+def weights(plan: Plan, field: Field, words: NDArray[np.int64]) -> Weights:
+    phase = phases(plan, words)
+    return Weights(field.weights(phase, plan.length), field.weights(-phase, plan.length))
 
 
-def place_weights(plan: Plan, height: int) -> Weights:
-    """One for each place of a word in its row, so two for each column of complex points."""
-    return weights(plan, np.arange(plan.length // height))
+def float_scale(plan: Plan) -> Fraction:
+    """Digits enter a hybrid ring's floating point times this, or their squares could overflow."""
+    return Fraction(1, 2**plan.small_bits if plan.ring.finite else 1)
+
+
+def _butterfly_stretch(field: Floating, radix: int) -> float:
+    """Give the mean share by which a butterfly's rounded constants lengthen its results."""
+    rows = next((factor for factor in (4, 2, 3) if radix % factor == 0), radix)
+    columns = radix // rows
+    if columns == 1:
+        return (
+            sum(field.stretch(radix, j * k) for j in range(radix) for k in range(radix)) / radix**2
+        )
+    between = [field.stretch(radix, r * c) for r in range(rows) for c in range(columns)]
+    needs_roots = np.gcd(rows, columns) > 1
+    inner = _butterfly_stretch(field, rows) + _butterfly_stretch(field, columns)
+    return inner + (sum(between) / radix if needs_roots else 0)
+
+
+def row_weights(
+    plan: Plan, field: Field, words: NDArray[np.int64], radices: Iterable[int]
+) -> Weights:
+    """Give the weights of the words that start rows. They also hold all constant factors.
+
+    A product comes out multiplied by the number of points. A rotation can undo only the twos in
+    that number, so in a finite field the twiddles undo the rest. In floating point the result is
+    a multiple of the ring's modulus. It also passes three times through butterflies of these
+    `radices`, whose constants are rounded the same way every time, so that their errors add up.
+    """
+    phase, points = phases(plan, words), plan.length // 2
+    forward, inverse = Fraction(1), Fraction(odd_part(points), points)
+    if isinstance(field, Floating):
+        stretch = 3 * Fraction(sum(_butterfly_stretch(field, radix) for radix in radices))
+        forward = float_scale(plan)
+        inverse = 1 / (points * plan.ring.modulus * forward**2 * (1 + stretch))
+    return Weights(
+        field.weights(phase, plan.length, forward), field.weights(-phase, plan.length, inverse)
+    )
 
 
 @dataclass(frozen=True)
@@ -72,18 +89,18 @@ class RowOrder:
         return int(self.pair_of.max()) + 1
 
 
-def row_order(ring: Ring, height: int, first_radix: int) -> RowOrder:
+def row_order(field: Field, height: int, first_radix: int) -> RowOrder:
     """In floating point row r has frequency r, and its partner is row height - r.
 
-    In an exact ring the partner of k is -k only modulo the power of two, and k modulo the odd
+    In a finite field the partner of k is -k only modulo the power of two, and k modulo the odd
     factor. So each output of the first stage starts from a frequency that makes up for that.
     """
-    rows, twos = np.arange(height), height & -height
+    rows, odd = np.arange(height), odd_part(height)
     starts = rows[:first_radix]
-    if ring.exact:
-        odd = height // twos
+    if field.exact:
+        twos = height // odd
         starts = rows[rows * pow(odd, -1, twos) % twos < first_radix // odd]
         starts = starts[np.argsort(starts % first_radix)]
     frequencies = (starts[rows % first_radix] + rows - rows % first_radix) % height
-    partners = np.argsort(frequencies)[frequencies * ring.conjugating_power(height) % height]
+    partners = np.argsort(frequencies)[frequencies * field.conjugating_power(height) % height]
     return RowOrder(frequencies, np.minimum(rows, partners), rows[rows == partners])

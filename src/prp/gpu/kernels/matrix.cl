@@ -1,18 +1,17 @@
-// Where the points live between passes.
+// Where one field's points live between passes. A matrix or a spectrum holds field after field.
 //
 // Pair k holds two sides: row k, and the conjugate of its partner (RowOrder in tables.py).
-// A strip is two adjacent columns, its lanes. The matrix is stored in tiles of [side][pair][lane],
-// so that either pass uses half of every tile that it touches. In fp64 a tile is one cache line.
+// A strip is two adjacent columns, its lanes. A tile holds the points of one strip in TILE_PAIRS
+// pairs, so that both passes use a good part of every tile that they touch.
 
-#define LANES 2
-#define TILE_PAIRS 2
-#define STRIPS (WIDTH / LANES)
-#define TILE (2 * TILE_PAIRS * LANES)
-#define TILE_ROW (STRIPS * TILE)
-#define LINE_STRIPS (LINE_WIDTH / LANES)
+INLINE global Elem *points_in(global const void *matrix) {
+    return (global Elem *)((global char *)matrix + FIRST_BYTE);
+}
+
+INLINE uint tile_points(void) { return 2 * TILE_PAIRS * LANES; }
 
 INLINE uint pair_offset(uint pair, uint side) {
-    return pair / TILE_PAIRS * TILE_ROW + (side * TILE_PAIRS + pair % TILE_PAIRS) * LANES;
+    return pair / TILE_PAIRS * STRIPS * tile_points() + (pair % TILE_PAIRS * 2 + side) * LANES;
 }
 
 // Find pair `first` + `leap`, in a way that makes a constant leap a constant offset.
@@ -23,7 +22,19 @@ INLINE size_t pair_at(uint first, uint leap, uint side) {
 
 // Strips that the carry pass visits at the same time lie side by side.
 INLINE uint column_offset(uint column) {
+    const uint line_strips = LINE_WIDTH / LANES;
     const uint line = column / LINE_WIDTH, strip = column % LINE_WIDTH / LANES;
-    const uint place = strip % INTERLEAVE * (LINE_STRIPS / INTERLEAVE) + strip / INTERLEAVE;
-    return (line * LINE_STRIPS + place) * TILE + column % LANES;
+    const uint place = strip % INTERLEAVE * (line_strips / INTERLEAVE) + strip / INTERLEAVE;
+    return (line * line_strips + place) * tile_points() + column % LANES;
+}
+
+// A pass visits each point once, so points should not push the tables out of the nearest cache.
+INLINE Elem load_point(global const Elem *at) {
+    const ulong2 chunks = load_once(at, sizeof(Elem));
+    const Elem first = with_chunk((Elem)0, 0, chunks.x);
+    return sizeof(Elem) == 8 ? first : with_chunk(first, 1, chunks.y);
+}
+
+INLINE void store_point(global Elem *at, Elem a) {
+    store_once(at, sizeof(Elem), (ulong2)(chunk_of(a, 0), chunk_of(a, 1)));
 }

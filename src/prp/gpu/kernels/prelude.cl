@@ -1,5 +1,8 @@
 // Every size is a compile-time constant. Inlining and unrolling then turn the loops over a
 // thread's points into straight code, and its arrays into registers.
+//
+// The files that work in one field are included once for each of the ring's fields, and the names
+// that they define get the field's name: `transform` becomes `transform_m61`. See source.py.
 #define INLINE static inline __attribute__((always_inline))
 
 // Given plain `unroll`, newer Clang unrolls in part before it learns the count, then gives up.
@@ -8,6 +11,11 @@
 #else
 #define UNROLL _Pragma("unroll")
 #endif
+
+// When it inlines, NVIDIA's compiler can give two arrays of one type the same storage while both
+// are in use. So a function's own array of points is longer than any of its callers'.
+#define MAX_RADIX 16
+#define SCRATCH_POINTS(depth) (MAX_RADIX + (depth))
 
 INLINE uint thread_id(void) { return get_local_id(0); }
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }

@@ -5,7 +5,7 @@ INLINE void prefetch_line(global const void *at) {
     __asm__ volatile("prefetch.global.L2 [%0];" : : "l"(at));
 }
 
-// Left to itself, the compiler loses track of which numbers are short, and multiplies all 64 bits.
+// The compiler fuses a wide product with its addition only if they are written as a carry chain.
 INLINE ulong plus_product(ulong sum, uint a, uint b) {
     __asm__("{ .reg .b32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.u32 low, %1, %2, low;"
             "madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
@@ -13,4 +13,53 @@ INLINE ulong plus_product(ulong sum, uint a, uint b) {
     return sum;
 }
 
+INLINE ulong plus_signed_product(ulong sum, int a, int b) {
+    __asm__("{ .reg .b32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.s32 low, %1, %2, low;"
+            "madc.hi.s32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+            : "+l"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+
 INLINE void device_fence(void) { __asm__ volatile("membar.gl;" : : : "memory"); }
+
+// The compiler would take these apart again, and shift and mask all 64 bits.
+INLINE uint2 halves(ulong x) {
+    uint low, high;
+    __asm__("mov.b64 {%0, %1}, %2;" : "=r"(low), "=r"(high) : "l"(x));
+    return (uint2)(low, high);
+}
+
+// Give the same pointer. What was read through it earlier is then read again, rather than kept in
+// registers that would spill.
+INLINE global const void *afresh(global const void *at) {
+    __asm__ volatile("" : "+l"(at));
+    return at;
+}
+
+// This is true, but the compiler does not know it. So it cannot mix the code that this guards with
+// the code around it, which would spill registers.
+INLINE bool apart(void) {
+    uint groups;
+    __asm__ volatile("mov.u32 %0, %%nctaid.z;" : "=r"(groups));
+    return groups == 1;
+}
+
+// Move 8 or 16 bytes, and leave no copy in the first-level cache. Cards before 2017 cannot do that.
+#if COMPUTE_CAPABILITY >= 7
+#define ONCE ".global.L1::no_allocate"
+#else
+#define ONCE ".global"
+#endif
+
+INLINE ulong2 load_once(global const void *at, uint bytes) {
+    ulong x, y = 0;
+    if (bytes == 8) __asm__ volatile("ld" ONCE ".u64 %0, [%1];" : "=l"(x) : "l"(at));
+    else __asm__ volatile("ld" ONCE ".v2.u64 {%0, %1}, [%2];" : "=l"(x), "=l"(y) : "l"(at));
+    return (ulong2)(x, y);
+}
+
+INLINE void store_once(global void *at, uint bytes, ulong2 value) {
+    const ulong x = value.x, y = value.y;
+    if (bytes == 8) __asm__ volatile("st" ONCE ".u64 [%0], %1;" : : "l"(at), "l"(x) : "memory");
+    else __asm__ volatile("st" ONCE ".v2.u64 [%0], {%1, %2};" : : "l"(at), "l"(x), "l"(y) : "memory");
+}

@@ -4,7 +4,23 @@
 INLINE void prefetch_line(global const void *at) {}
 
 INLINE ulong plus_product(ulong sum, uint a, uint b) { return sum + (ulong)a * b; }
+INLINE ulong plus_signed_product(ulong sum, int a, int b) { return sum + (long)a * b; }
 
 // OpenCL 1.2 does not promise that other work-groups see this order, so no portable variant
 // relies on it.
 INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
+
+INLINE uint2 halves(ulong x) { return (uint2)((uint)x, (uint)(x >> 32)); }
+
+INLINE global const void *afresh(global const void *at) { return at; }
+
+INLINE bool apart(void) { return true; }
+
+INLINE ulong2 load_once(global const void *at, uint bytes) {
+    return bytes == 8 ? (ulong2)(*(global const ulong *)at, 0) : *(global const ulong2 *)at;
+}
+
+INLINE void store_once(global void *at, uint bytes, ulong2 value) {
+    if (bytes == 8) *(global ulong *)at = value.x;
+    else *(global ulong2 *)at = value;
+}

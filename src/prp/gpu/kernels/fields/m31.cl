@@ -1,26 +1,47 @@
-// Numbers modulo 2^31 - 1. They lie in [0, M31], so zero has two forms.
+// Numbers modulo M31 = 2^31 - 1. They lie in [0, M31], so zero has two forms, and all are tight.
+// modular.cl has the rest.
+typedef uint Part;
+typedef uint2 Elem;
+typedef uint Factor;  // kept doubled, as Products are
+typedef uint2 Twiddle;
+constant uint FIELD_BITS = 31;
 #define M31 0x7fffffffu
 
-INLINE uint fold31(uint x) { return min(x, x - M31); }  // from [0, 2 M31]
-INLINE uint plus31(uint a, uint b) { return fold31(a + b); }
-INLINE uint minus31(uint a, uint b) { return min(a - b, a - b + M31); }
-INLINE uint negative31(uint a) { return a ^ M31; }
+INLINE ulong chunk_of(Elem a, uint i) { return as_ulong(a); }
+INLINE Elem with_chunk(Elem a, uint i, ulong chunk) { return as_uint2(chunk); }
 
-// Products are doubled, so that the bits which wrap around fill a word of their own.
-INLINE uint times31(uint a, uint b) {
-    const uint2 twice = as_uint2(plus_product(0, 2 * a, b));
-    return plus31(twice.x >> 1, twice.y);
+INLINE Part folded(uint x) { return min(x, x - M31); }  // from [0, 2 M31]
+INLINE Part plus(Part a, Part b) { return folded(a + b); }
+INLINE Part minus(Part a, Part b) { return min(a - b, a - b + M31); }
+INLINE Part negative(Part a) { return a ^ M31; }
+INLINE Part tight(Part a) { return a; }
+INLINE Part rotated(Part x, uint by) { return (x << by & M31) | x >> (31 - by); }
+INLINE Part times_root_of_half(Part x) { return rotated(x, 15); }
+INLINE Factor as_factor(Part a) { return 2 * a; }
+
+// A sum of up to two products and an addend. It is kept doubled, so that the bits which wrap
+// around fill a word of their own.
+typedef ulong Products;
+
+INLINE Products starting_from(Part addend) { return 2 * addend; }
+INLINE Products plus_times(Products sum, Part x, Factor w) { return plus_product(sum, x, w); }
+INLINE Products plus_times_part(Products sum, Part x, Part w) { return plus_product(sum, x, 2 * w); }
+INLINE Part total(Products sum) { return plus((uint)sum >> 1, folded(sum >> 32)); }
+
+// The high word counts twice, since 2^32 is 2. It must not be the lowest int.
+INLINE Part from_long(long x) {
+    const Part high = minus(x >> 32, 0);
+    return plus(folded(((uint)x >> 31) + ((uint)x & M31)), plus(high, high));
 }
 
-// a b + c d
-INLINE uint dot31(uint a, uint b, uint c, uint d) {
-    const uint2 twice = as_uint2(plus_product(plus_product(0, 2 * a, b), 2 * c, d));
-    return plus31(twice.x >> 1, fold31(twice.y));
+INLINE Part weighted(Sum digit, uint weight) {
+    return rotated(SMALL_BITS < 28 ? minus((uint)digit, 0) : from_long(digit), weight);
 }
 
-// a b - c d
-INLINE uint wedge31(uint a, uint b, uint c, uint d) { return dot31(a, b, c, negative31(d)); }
+INLINE int centred(Part x) { return x > M31 / 2 ? x - M31 : x; }
 
-INLINE uint rotate31(uint x, uint by) { return (x << by & M31) | x >> (31 - by); }
-INLINE uint from_signed31(int x) { return minus31(x, 0); }
-INLINE int to_signed31(uint x) { return x > M31 / 2 ? x - M31 : x; }
+// Give the t nearest to zero for which large + t M61 is `small` here. 1 / M61 is -2.
+INLINE int crt_multiple(Part small, long large) {
+    const Part gap = minus(from_long(large), small);
+    return centred(plus(gap, gap));
+}

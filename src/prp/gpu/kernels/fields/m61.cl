@@ -1,46 +1,92 @@
-// Numbers modulo 2^61 - 1. They lie in [0, M61 + 7], where one fold puts any 64 bits.
-// A loose number has not been folded yet, and lies in [0, 3 M61 + 7].
-#define M61 0x1fffffffffffffffUL
+// Numbers modulo M61 = 2^61 - 1. modular.cl has the rest.
+//
+// They are signed, and additions do not reduce them. Sizes below are in units of U = 2^60, so a
+// long holds 8. A *tight* number is at most 1.07, and a *loose* one at most 6.5. Every function
+// that multiplies or rotates gives a tight number. butterfly.cl keeps its sums loose.
+typedef long Part;
+typedef long2 Elem;
+constant uint FIELD_BITS = 61;
+#define M61 0x1fffffffffffffffL
+#define U 0x1000000000000000L
 
-INLINE ulong fold61(ulong x) { return (x & M61) + (x >> 61); }
-INLINE ulong loose_plus61(ulong a, ulong b) { return a + b; }
-INLINE ulong loose_minus61(ulong a, ulong b) { return a - b + 2 * M61; }
+// A factor w is kept in limbs, with w = s0 + s1 2^30 and w 2^32 = s2 + s3 2^30. A loose number x
+// is two ints, x0 + x1 2^32, so x w = (x0 s0 + x1 s2) + (x0 s1 + x1 s3) 2^30.
+// The low limbs are at most 2^29 and the high ones 2^30, so the two sums are at most 1.9 and 3.7.
+typedef int4 Factor;
+typedef int8 Twiddle;
 
-// These take loose numbers too.
-INLINE ulong plus61(ulong a, ulong b) { return fold61(a + b); }
-INLINE ulong minus61(ulong a, ulong b) { return fold61(a - b + 4 * M61); }
-INLINE ulong negative61(ulong a) { return minus61(0, a); }
-
-INLINE uint2 halves61(ulong x) { return (uint2)((uint)x & 0x7fffffffu, (uint)(x >> 31)); }
-
-// Products are made from halves of 31 and 30 bits. The cross terms stand at 2^31, and the high
-// halves meet at 2^62, which is 2. With two products, nothing here reaches 2^64, even if one
-// factor is as large as 2 M61.
-INLINE ulong plus_cross(ulong sum, ulong a, ulong b) {
-    const uint2 s = halves61(a), t = halves61(b);
-    return plus_product(plus_product(sum, s.x, t.y), s.y, t.x);
+INLINE ulong chunk_of(Elem a, uint i) { return i ? a.y : a.x; }
+INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
+    return i ? (Elem)(a.x, chunk) : (Elem)(chunk, a.y);
 }
 
-INLINE ulong plus_outer(ulong sum, ulong a, ulong b) {
-    const uint2 s = halves61(a), t = halves61(b);
-    return plus_product(plus_product(sum, s.x, t.x), 2 * s.y, t.y);
+INLINE Part plus(Part a, Part b) { return a + b; }
+INLINE Part minus(Part a, Part b) { return a - b; }
+INLINE Part negative(Part a) { return -a; }
+
+// Adding BIAS makes any number of size under 7 positive. `folded` takes BIAS away again.
+#define BIAS ((ulong)U + 3 * M61)
+INLINE Part folded(ulong biased) { return (biased & M61) - U + (biased >> 61); }
+INLINE Part tight(Part a) { return folded(a + BIAS); }
+
+// Give x 2^by. The result is at most 1 + |x| 2^(by - 61).
+INLINE Part rotated(Part x, uint by) {
+    const long raised = x + (U >> by);
+    return ((raised << by) & M61) - U + (raised >> (61 - by));
 }
 
-INLINE ulong placed(ulong cross) { return plus_product(cross >> 30, cross & 0x3fffffff, 1u << 31); }
-
-INLINE ulong times61(ulong a, ulong b) {
-    return fold61(plus_outer(placed(plus_cross(0, a, b)), a, b));
+// This is `rotated` by 30, in fewer steps.
+INLINE Part times_root_of_half(Part x) {
+    const long raised = x + (1 << 30);
+    return plus_product((raised >> 31) - U, halves(raised).x & 0x7fffffff, 1 << 30);
 }
 
-// a b + c d
-INLINE ulong dot61(ulong a, ulong b, ulong c, ulong d) {
-    const ulong cross = plus_cross(plus_cross(0, a, b), c, d);
-    return fold61(plus_outer(plus_outer(placed(cross), a, b), c, d));
+// A digit is below 2^56, so this is tight.
+INLINE Part weighted(Sum digit, uint weight) { return rotated(digit, weight); }
+
+// For a loose x, this is loose.
+INLINE Part unweighted(Part x, uint by) { return ((x << by) & M61) + (x >> (61 - by)); }
+
+INLINE int signed_low_bits(uint x, uint bits) { return (int)(x << (32 - bits)) >> (32 - bits); }
+
+// Give s0 and s1 of a tight number.
+INLINE int2 limbs(Part w) { return (int2)(signed_low_bits(w, 30), (w + (1 << 29)) >> 30); }
+
+// w 2^32 is 2 s1 + 4 s0 2^30. What overflows either of those limbs goes round into the other.
+INLINE Factor as_factor(Part w) {
+    const int2 s = limbs(w), overflow = (s + (1 << 28)) >> 29;
+    return (Factor)(s, signed_low_bits(2u * s.y, 30) + overflow.x,
+                    signed_low_bits(4u * s.x, 31) + overflow.y);
 }
 
-// a b - c d
-INLINE ulong wedge61(ulong a, ulong b, ulong c, ulong d) { return dot61(a, b, c, 2 * M61 - d); }
+// A sum of products, which stands for low + high 2^30.
+typedef struct { ulong low, high; } Products;
 
-INLINE ulong rotate61(ulong x, uint by) { return (x << by & M61) + (x >> (61 - by)); }
-INLINE ulong from_signed61(long x) { return x + (x >> 63 & M61); }
-INLINE long to_signed61(ulong x) { return x > M61 / 2 ? x - M61 : x; }
+INLINE Products starting_from(Part addend) {
+    const Products sums = {addend + BIAS, 0};
+    return sums;
+}
+
+INLINE Products plus_limbs_times(Products sums, int x0, int x1, Factor w) {
+    sums.low = plus_signed_product(plus_signed_product(sums.low, x0, w.s0), x1, w.s2);
+    sums.high = plus_signed_product(plus_signed_product(sums.high, x0, w.s1), x1, w.s3);
+    return sums;
+}
+
+INLINE Products plus_times(Products sums, Part x, Factor w) {
+    return plus_limbs_times(sums, x, as_int2(x).y + ((uint)x >> 31), w);
+}
+
+// For a tight w and an x of at most 2.2, which is cut at bit 31: w 2^31 is s1 + 2 s0 2^30.
+// The low sum grows by at most 1 + 0.54 |x|, and the high one by 2.2 + 0.5 |x|.
+INLINE Products plus_times_part(Products sums, Part x, Part w) {
+    const int2 s = limbs(w);
+    return plus_limbs_times(sums, x & 0x7fffffff, x >> 31, (Factor)(s, s.y, 2 * s.x));
+}
+
+// The high sum's upper word stands at 2^62, which is 2, and its lower word adds from 0 to 4. So
+// with BIAS, which is 7, the addend and the low sum together may be of any size under 5.
+INLINE Part total(Products sums) {
+    const uint2 high = halves(sums.high);
+    return folded(sums.low + ((ulong)high.x << 30) + 2L * (int)high.y);
+}

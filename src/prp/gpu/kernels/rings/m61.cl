@@ -1,28 +1,6 @@
-// The field of 2^61 - 1 alone, for modular.cl.
-typedef ulong Part;
-typedef ulong2 Elem;
-typedef uint Weight;
-#define WEIGHT_ORDER 61u
-
-INLINE ulong chunk_of(Elem a, uint i) { return i ? a.y : a.x; }
-INLINE Elem with_chunk(Elem a, uint i, ulong chunk) {
-    return i ? (Elem)(a.x, chunk) : (Elem)(chunk, a.y);
-}
-
-#define plus plus61
-#define minus minus61
-#define loose_plus loose_plus61
-#define loose_minus loose_minus61
-#define negative negative61
-#define times times61
-#define rotated rotate61
-#define sum_of_products dot61
-#define gap_of_products wedge61
-
-INLINE Part from_digit(long digit) { return from_signed61(digit); }
-
-INLINE long whole_sum(Part x, uint *size, long *excess) {
-    const long sum = to_signed61(x);
-    *size = abs((int)(sum >> 30));
-    return sum;
+// The sum is the number nearest to zero that has this residue.
+INLINE Whole join(View_m61 large, Strain *strain) {
+    const long sum = tight_m61(unweighted_m61(large.value, large.weight));
+    note_strain(strain, as_int2(sum).y * 0x1p-29f);
+    return plus_multiple_of_m61(sum, 0);
 }

@@ -1,0 +1,194 @@
+"""One field's transform of a strip of columns, between the matrix and a thread's own line."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.cpu.butterflies import butterfly, dft, dft_back
+from prp.cpu.codelets import Call, Constant, Step, codelet
+from prp.cpu.points import Point, PointArray, aligned_zeros, roots_at
+from prp.cpu.prefetch import Items, Schedule, Share, fetcher
+from prp.cpu.rows import Rows
+from prp.cpu.simd import Array, Index
+from prp.cpu.stages import (
+    Visit,
+    block_frequencies,
+    butterflies_per_round,
+    fits_cache,
+    run_block,
+    there_and_back,
+)
+from prp.transform.fields import Field, Points
+
+
+@codelet
+def _first_stage(
+    call: Call, field: Field, radix: int, back: bool, *, line: Array, count: Index, pitch: Index
+) -> None:
+    for j in call.loop(count):
+        points = PointArray(field, line).after(j)
+        points.store((dft_back if back else dft)(points.load(radix, pitch)), pitch)
+
+
+@codelet
+def _stage(
+    call: Call,
+    field: Field,
+    radix: int,
+    back: bool,
+    stride: int,
+    *,
+    line: Array,
+    blocks: Index,
+    twiddles: Array,
+    ahead: Share | None,
+) -> None:
+    fetch = fetcher(call, ahead)
+    for block in call.loop(blocks):
+        w = roots_at(field, twiddles, block * (radix - 1), radix - 1)
+        run_block(
+            call, PointArray(field, line).after(block * radix * stride), w, stride, back, fetch
+        )
+
+
+def _row(field: Field, strip: Array, places: Array, at: Index | int) -> PointArray:
+    return PointArray(field, strip.after(places.index(at)))
+
+
+def _as_sides(points: list[Point]) -> list[Point]:
+    """The later half of a leaf's rows are second sides of pairs, and so are conjugated."""
+    return [u.conjugate() if 2 * i >= len(points) else u for i, u in enumerate(points)]
+
+
+@codelet
+def _last_stage(
+    call: Call,
+    field: Field,
+    radix: int,
+    back: bool,
+    *,
+    line: Array,
+    leaves: Index,
+    twiddles: Array,
+    matrix: Array,
+    places: Array,
+    ahead: Share | None,
+) -> None:
+    """Backwards, load the line from the item's strip. Forwards, store it in the strip before."""
+    strip, fetch = (
+        matrix.after((call.item + (0 if back else -1)) * 4 * call.lanes),
+        fetcher(call, ahead),
+    )
+    for leaf in call.loop(leaves):
+        fetch()
+        w = roots_at(field, twiddles, leaf * (radix - 1), radix - 1)
+        points = PointArray(field, line).after(leaf * radix)
+
+        own_places = places.after(leaf * radix)
+        if back:
+            for i in range(radix, 2 * radix) if ahead else ():  # scattered rows are slow to come
+                strip.after(own_places.index(i)).prefetch(2 * call.lanes, near=True)
+            rows = [_row(field, strip, own_places, i)[0] for i in range(radix)]
+            points.store(butterfly(_as_sides(rows), w, True))
+        else:
+            for i, point in enumerate(_as_sides(butterfly(points.load(radix), w, False))):
+                _row(field, strip, own_places, i)[0] = point
+
+
+@codelet
+def _mirror(call: Call, field: Field, *, matrix: Array, places: Array, count: Index) -> None:
+    """A row that is its own partner fills both sides of its pair, in the strip just stored."""
+    strip = matrix.after((call.item + -1) * 4 * call.lanes)
+    for n in call.loop(count):
+        source, target = (_row(field, strip, places, n * 2 + i) for i in range(2))
+        target[0] = source[0].conjugate()
+
+
+class Columns:
+    def __init__(self, rows: Rows) -> None:
+        self.field, self._shape, self._matrix = rows.field, rows.shape, rows.matrix
+        self._radices, height, order = rows.shape.column_radices, rows.shape.height, rows.order
+        self._point_bytes = rows.shape.lanes * rows.field.point_bytes
+        self._block = height // self._radices[0]
+        # A gap after each of the first stage's blocks keeps them off each other's cache sets.
+        self.pitch = self._block + (not fits_cache(height, self._point_bytes))
+        self._twiddles = [
+            self._stage_twiddles(stage, order.frequencies) for stage in range(len(self._radices))
+        ]
+
+        def places(row: NDArray[np.int64], other_side: bool = False) -> NDArray[np.int64]:
+            side = (2 * row >= height) ^ other_side
+            return np.asarray(
+                order.pair_of[row] * self._matrix[0].size + side * self._matrix[0, 0].size
+            )
+
+        self._places = np.resize(places(block_frequencies(self._radices)), height + 16).astype(
+            np.uint32
+        )
+        self._mirrors = np.stack([places(order.own_partners, other) for other in (False, True)], 1)
+
+    def _stage_twiddles(self, stage: int, row_frequencies: NDArray[np.int64]) -> Points:
+        """Give [forwards or back, block, power, part]."""
+        frequencies, radix = block_frequencies(self._radices[:stage]), self._radices[stage]
+        if stage == len(self._radices) - 1:  # see `row_order`
+            frequencies = row_frequencies[frequencies]
+        exponents = np.multiply.outer(np.outer([1, -1], frequencies), np.arange(1, radix))
+        return self.field.roots(len(frequencies) * radix, exponents).astype(self.field.part_type)
+
+    def new_line(self) -> Points:
+        shape = self._radices[0] * self.pitch, 2, self._shape.lanes
+        return aligned_zeros(shape, self.field.part_type)
+
+    def first_stage(self, line: Points, back: bool) -> Step:
+        return _first_stage(
+            self._shape.lanes,
+            self.field,
+            self._radices[0],
+            back,
+            line=line,
+            count=self._block,
+            pitch=self.pitch,
+        )
+
+    def work(self, visit: Visit) -> float:
+        """Estimate a visit's time."""
+        points = visit.blocks * math.prod(self._radices[visit.stage :])
+        if visit.stage == len(self._radices) - 1:
+            return points * 3
+        return points * math.log2(self._radices[visit.stage])
+
+    def later_visits(self) -> list[Visit]:
+        return [visit for visit in there_and_back(self._radices, self._point_bytes) if visit.stage]
+
+    def strips(self, group: int) -> Items:
+        pairs, tile_size = self._matrix, 4 * self._shape.lanes
+        return Items(pairs, tile_size, pairs[0].size, len(pairs), Constant(group))
+
+    def step(self, visit: Visit, line: Points, schedule: Schedule) -> Step:
+        radix, stride = self._radices[visit.stage], math.prod(self._radices[visit.stage + 1 :])
+        first = visit.first * radix * stride
+        constants = self._shape.lanes, self.field, radix, visit.back
+        shared: dict[str, Any] = {
+            "line": line[first // self._block * self.pitch + first % self._block :],
+            "twiddles": self._twiddles[visit.stage][int(visit.back), visit.first :],
+            "ahead": schedule.share(
+                visit.blocks * max(1, stride // butterflies_per_round(radix)), self.work(visit)
+            ),
+        }
+        if visit.stage < len(self._radices) - 1:
+            return _stage(*constants, stride, blocks=visit.blocks, **shared)
+        places = self._places[first:]
+        return _last_stage(
+            *constants, leaves=visit.blocks, matrix=self._matrix, places=places, **shared
+        )
+
+    def mirror(self) -> Step:
+        return _mirror(
+            self._shape.lanes,
+            self.field,
+            matrix=self._matrix,
+            places=self._mirrors,
+            count=len(self._mirrors),
+        )

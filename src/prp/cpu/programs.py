@@ -1,0 +1,107 @@
+"""The programs that work on one strip. Each thread has its own, since it has its own lines."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prp.cpu import carry
+from prp.cpu.codelets import Program, Step
+from prp.cpu.columns import Columns
+from prp.cpu.points import aligned_zeros
+from prp.cpu.prefetch import Schedule, all_at_once
+from prp.cpu.sums import read_strain
+from prp.cpu.variant import Variant
+from prp.cpu.words import Words
+from prp.transform.rings import FP64, Ring
+
+_CARRY_WORK = 10  # for a point, in the unit of `Columns.work`
+
+
+class StripPrograms(NamedTuple):
+    """A line holds a strip in one field, with just the first stage of its transform done."""
+
+    fetch: Any  # the strip, into the cache
+    fetch_part_of_group: Any  # as much as one strip has, but in longer pieces
+    load: Any  # from the matrix into the lines
+    store_previous: Any  # the strip before, from the lines into the matrix
+    store_previous_and_load: Any  # both, block by block, so that each block is visited once
+    carry: Any  # from the lines back into the lines
+    to_digits: Any  # from the lines, with the carry
+    from_digits: Any  # into the lines, adding carries that the digits can absorb
+    absorb: Any  # add such carries, and stay in digits
+    ripple: Any  # add any carries, and take them on
+
+
+class Workbench:
+    """What belongs to one thread."""
+
+    def __init__(self, ring: Ring, variant: Variant, fields: list[Columns], words: Words) -> None:
+        self._ring, self._variant, shape = ring, variant, variant.shape
+        self._lines = {columns: columns.new_line() for columns in fields}
+        self._work = carry.Work(
+            words=words,
+            height=shape.height,
+            butterflies=shape.height // shape.column_radices[0],
+            lines=tuple(self._lines.values()),
+            pitches=tuple(columns.pitch for columns in fields),
+            worst=aligned_zeros((shape.lanes,), np.float64),
+            sum_bits=aligned_zeros((shape.lanes,), np.int64),
+        )
+        self._programs = [Program(steps) for steps in self._steps()]
+        self.tables = StripPrograms(*(program.table for program in self._programs))
+
+    def _steps(self) -> StripPrograms:
+        lanes, forth, back = (
+            self._variant.shape.lanes,
+            self._first_stages(False),
+            self._first_stages(True),
+        )
+        moves, fused_carry = self._moves_and_fused_carry()
+        return StripPrograms(
+            fetch=self._fetching(1),
+            fetch_part_of_group=self._fetching(self._variant.group),
+            load=[step for loads, step in moves if loads],
+            store_previous=[step for loads, step in moves if not loads],
+            store_previous_and_load=[step for _, step in moves],
+            carry=fused_carry or [*back, self._convert(from_digits=False, to_digits=False), *forth],
+            to_digits=[*back, self._convert(from_digits=False, to_digits=True)],
+            from_digits=[self._convert(from_digits=True, to_digits=False), *forth],
+            absorb=[self._convert(from_digits=True, to_digits=True)],
+            ripple=[carry.ripple(lanes, self._ring, work=self._work)],
+        )
+
+    def _first_stages(self, back: bool) -> list[Step]:
+        return [columns.first_stage(line, back) for columns, line in self._lines.items()]
+
+    def _convert(self, from_digits: bool, to_digits: bool) -> Step:
+        lanes, radix = self._variant.shape.lanes, self._variant.shape.column_radices[0]
+        return carry.convert(
+            lanes, self._ring, from_digits, to_digits, work=self._work, radix=radix
+        )
+
+    def _fetching(self, group: int) -> list[Step]:
+        fields = self._lines if self._variant.prefetch else ()
+        return [all_at_once(self._variant.shape.lanes, columns.strips(group)) for columns in fields]
+
+    def _moves_and_fused_carry(self) -> tuple[list[tuple[bool, Step]], list[Step]]:
+        """These steps share the fetching of a strip. Each move comes with whether it is a load's.
+
+        Only fp64, the ring that is fastest on a CPU, is worth a fused carry for each radix.
+        """
+        variant, shape, moves = self._variant, self._variant.shape, []
+        carry_work = shape.height * _CARRY_WORK if self._ring == FP64 else 0
+        for columns, line in self._lines.items():
+            visits = columns.later_visits()
+            strips = columns.strips(variant.group) if variant.prefetch else None
+            schedule = Schedule(strips, sum(map(columns.work, visits)) + carry_work)
+            moves += [(visit.back, columns.step(visit, line, schedule)) for visit in visits]
+            moves.append((False, columns.mirror()))
+        if not carry_work:
+            return moves, []
+        ahead, radix = schedule.share(self._work.butterflies, carry_work), shape.column_radices[0]
+        return moves, [carry.fused_carry(shape.lanes, FP64, radix, work=self._work, ahead=ahead)]
+
+    def take_strain(self) -> float:
+        strain = read_strain(self._work.worst, self._work.sum_bits)
+        self._work.worst[...] = self._work.sum_bits[...] = 0
+        return strain

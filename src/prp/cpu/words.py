@@ -1,0 +1,103 @@
+"""The weight and the width of every word, as tables that leave the carry little to work out.
+
+A word's weight is its row's times its place's, and half of that if their phases wrap (see Weights
+in tables.py). For each place there is a vector of weights for each number of lanes that wrap. The
+lanes' widths also fall into a few patterns. Two bytes for each vector of words pick from these.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.cpu.points import aligned
+from prp.cpu.shape import Shape
+from prp.cpu.sums import UNIT
+from prp.system.jit import entry
+from prp.transform import tables
+from prp.transform.fields import Field, Modular
+from prp.transform.plan import Plan
+
+
+class Words(NamedTuple):
+    """Rows are in the order of `carry_order`. Each field has its own weights."""
+
+    picks: Any  # [strip, row, even or odd word, 2]: offsets into a place's weights, and `widths`
+    widths: Any  # [pattern, 2, lane]: a digit's base and its inverse, or its bits and half its base
+    row_weights: Any  # [row, forward or inverse]
+    place_weights: Any  # [strip, even or odd word, lanes that wrap, forward or inverse, lane]
+
+
+def carry_order(shape: Shape) -> NDArray[np.int64]:
+    """List the rows as the butterflies of the columns' first stage meet them."""
+    return np.arange(shape.height).reshape(shape.column_radices[0], -1).T.ravel()
+
+
+def _places(shape: Shape) -> NDArray[np.int64]:
+    """Give the words of the first row as [strip, even or odd word, lane]."""
+    words = np.arange(2 * shape.width).reshape(shape.lanes, shape.lanes, shape.run_length, 2)
+    return words.transpose(0, 2, 3, 1).reshape(shape.strips, 2, shape.lanes)
+
+
+def _place_weights(plan: Plan, field: Field, places: NDArray[np.int64]) -> NDArray[Any]:
+    lanes = places.shape[-1]
+    rank = np.argsort(np.argsort(-tables.phases(plan, places)))  # the highest phase wraps first
+    wraps = rank[:, :, None] < np.arange(lanes + 1)[:, None]
+    forward, inverse = (
+        table.reshape(-1, 2, 1, lanes) for table in tables.weights(plan, field, places.ravel())
+    )
+    if isinstance(field, Modular):  # to halve a weight is to take one place away
+        both = (forward + (field.bits - 1) * wraps) % field.bits, (inverse + wraps) % field.bits
+    else:
+        both = forward / (1 + wraps), inverse * (1 + wraps) * UNIT
+    return aligned(np.stack(both, 3), forward.dtype)
+
+
+@entry
+def _fill_picks(
+    picks: NDArray[np.uint8],
+    row_phases: NDArray[np.int64],
+    place_phases: NDArray[np.int64],
+    length: int,
+    big_words: int,
+    patterns: NDArray[np.int64],
+    pattern_numbers: NDArray[np.int64],
+) -> None:
+    """A pattern has a bit for each lane with a big word. There are at most two for each lane."""
+    strips, _, lanes = place_phases.shape
+    found = 0
+    for strip in range(strips):
+        for row in range(len(row_phases)):
+            for word in range(2):
+                wrapping = pattern = 0
+                for lane in range(lanes):
+                    phase = row_phases[row] + place_phases[strip, word, lane]
+                    wraps = phase >= length
+                    wrapping += wraps
+                    pattern |= (phase - wraps * length < big_words) << lane
+                if pattern_numbers[pattern] < 0:
+                    patterns[found], pattern_numbers[pattern] = pattern, found
+                    found += 1
+                picks[strip, row, word, 0] = wrapping * 2 * lanes
+                picks[strip, row, word, 1] = pattern_numbers[pattern] * 2 * lanes
+
+
+def word_tables(plan: Plan, shape: Shape) -> Words:
+    rows, places, lanes = carry_order(shape) * 2 * shape.width, _places(shape), shape.lanes
+    picks, patterns = (
+        np.empty((shape.strips, shape.height, 2, 2), np.uint8),
+        np.zeros(2 * lanes, np.int64),
+    )
+    phases = tables.phases(plan, rows), np.ascontiguousarray(tables.phases(plan, places))
+    _fill_picks(picks, *phases, plan.length, plan.big_words, patterns, np.full(2**lanes, -1))
+    bits = plan.small_bits + (patterns[:, None] >> np.arange(lanes) & 1)
+    widths = (bits, 1 << (bits - 1)) if plan.ring.finite else (2.0**bits, 0.5**bits)
+    fields = plan.ring.fields
+    return Words(
+        picks,
+        aligned(np.stack(widths, 1)),
+        tuple(
+            np.stack(tables.row_weights(plan, field, rows, shape.radices), 1) for field in fields
+        ),
+        tuple(_place_weights(plan, field, places) for field in fields),
+    )

@@ -1,0 +1,54 @@
+// One work-group transforms two interleaved lines of LINE_LENGTH points, in two to four Stockham
+// stages. Each stage multiplies by twiddles and runs butterflies in registers. Between stages the
+// threads trade points through a plane of local memory. This file says who has which points.
+//
+// There is a thread for each butterfly of the first stage. If PAIRED, the last stage gives each
+// thread the same butterfly of both lines.
+
+#define LANES 2       // the columns in a strip
+#define TILE_PAIRS 2  // see matrix.cl
+#define STRIPS (WIDTH / LANES)
+
+typedef local ulong *Plane;
+
+// A thread's work in a stage is one `item` a round; its points are u[round * size + i].
+typedef struct {
+    uint radix;
+    uint size;    // points in an item
+    uint items;
+    uint rounds;
+    uint blocks;  // frequencies told apart by the stages before
+    uint stride;  // between an item's inputs
+} Stage;
+
+INLINE Stage stage_of(uint s) {
+    const uint4 r = (uint4)(RADICES);
+    Stage stage;
+    stage.radix = s == 0 ? r.x : s == 1 ? r.y : s == 2 ? r.z : r.w;
+    stage.size = PAIRED && s == STAGES - 1 ? 2 * stage.radix : stage.radix;
+    stage.items = 2 * LINE_LENGTH / stage.size;
+    stage.rounds = (stage.items + THREADS - 1) / THREADS;
+    stage.blocks = (s > 0 ? r.x : 1) * (s > 1 ? r.y : 1) * (s > 2 ? r.z : 1);
+    stage.stride = stage.items / stage.blocks;
+    return stage;
+}
+
+INLINE Stage last_stage(void) { return stage_of(STAGES - 1); }
+INLINE uint item_of(uint round) { return round * THREADS + thread_id(); }
+
+INLINE bool has_item(Stage stage, uint round) {
+    return (round + 1) * THREADS <= stage.items || item_of(round) < stage.items;
+}
+
+#define EACH_ROUND(stage, round) \
+    UNROLL for (uint round = 0; round < stage.rounds; round++) if (has_item(stage, round))
+#define FIRST_ITEMS (2 * LINE_LENGTH / FIRST_RADIX)
+#define EACH_POINT(i) if (has_item(stage_of(0), 0)) UNROLL for (uint i = 0; i < FIRST_RADIX; i++)
+
+INLINE void prefetch_bytes(global const void *start, uint bytes) {
+    const uint sector = 32;  // what one request fetches
+    UNROLL for (uint at = 0; at < bytes; at += sector * THREADS) {
+        const uint own = at + sector * thread_id();
+        if (own < bytes) prefetch_line((global const char *)start + own);
+    }
+}

@@ -1,0 +1,34 @@
+// Sums and carries as whole numbers in floating point, for a ring that has no finite field.
+
+typedef Sum Whole;  // what a ring's `join` gives
+
+// The base of a digit, and its inverse.
+INLINE Sum base(bool big) { return big ? 2 << SMALL_BITS : 1 << SMALL_BITS; }
+INLINE Sum over_base(bool big) {
+    return big ? (Sum)1 / (2 << SMALL_BITS) : (Sum)1 / (1 << SMALL_BITS);
+}
+
+// Round to nearest: signed digits cancel, so sums grow like sqrt(LENGTH) rather than LENGTH.
+INLINE Sum quotient(Sum value, bool big) {
+    return fma(value, over_base(big), SUM_ROUNDER) - SUM_ROUNDER;
+}
+
+// Leave a true digit in the even word. The odd one keeps the rest, so a carry ends here.
+INLINE Sums absorb(Sums sums, bool even_big) {
+    const Sum high = quotient(sums.even, even_big);
+    const Sums digits = {fma(-high, base(even_big), sums.even), sums.odd + high};
+    return digits;
+}
+
+// Take out of a point what does not fit its two digits.
+INLINE Sum take_carry(Sums *sums, bool even_big, bool odd_big) {
+    const Sum carry = quotient(fma(sums->even, over_base(even_big), sums->odd), odd_big);
+    sums->odd = fma(-carry, base(odd_big), sums->odd);
+    return carry;
+}
+
+INLINE Sum split_point(Sums *sums, Whole even, Whole odd, bool even_big, bool odd_big) {
+    sums->even = even;
+    sums->odd = odd;
+    return take_carry(sums, even_big, odd_big);
+}

@@ -1,0 +1,37 @@
+// Sums and carries as 64-bit integers, for a ring with a finite field.
+
+// What a ring's `join` gives: the sum is low + high 2^61, which may be far too long for a Sum.
+typedef struct { Sum low, high; } Whole;
+
+INLINE Whole plus_multiple_of_m61(Sum residue, Sum multiple) {
+    const Whole whole = {residue - multiple, multiple};
+    return whole;
+}
+
+// Split a number into the digit nearest to zero, which is left in its place, and a carry.
+// Signed digits cancel, so sums grow like sqrt(LENGTH) rather than LENGTH.
+INLINE Sum take_digit(Sum *number, bool big) {
+    const Sum half_base = big ? 1L << SMALL_BITS : 1L << (SMALL_BITS - 1);
+    const Sum mask = big ? (2L << SMALL_BITS) - 1 : (1L << SMALL_BITS) - 1;
+    const Sum raised = *number + half_base;
+    *number = (raised & mask) - half_base;
+    return raised >> (SMALL_BITS + big);
+}
+
+// Leave a true digit in the even word. The odd one keeps the rest, so a carry ends here.
+INLINE Sums absorb(Sums sums, bool even_big) {
+    sums.odd += take_digit(&sums.even, even_big);
+    return sums;
+}
+
+// Take out of a point what does not fit its two digits.
+INLINE Sum take_carry(Sums *sums, bool even_big, bool odd_big) {
+    *sums = absorb(*sums, even_big);
+    return take_digit(&sums->odd, odd_big);
+}
+
+INLINE Sum split_point(Sums *sums, Whole even, Whole odd, bool even_big, bool odd_big) {
+    sums->even = even.low;
+    sums->odd = odd.low + (even.high << (61 - SMALL_BITS - even_big));
+    return take_carry(sums, even_big, odd_big) + (odd.high << (61 - SMALL_BITS - odd_big));
+}

@@ -1,0 +1,32 @@
+// Which words a thread of the carry pass holds, and how wide they are.
+//
+// Word j has the phase -p j mod LENGTH. Its weight is 2^(phase / LENGTH), and it is *big*, with one
+// bit more than SMALL_BITS, if its phase is low. The phase is a sum: its row's, its place in the
+// row's, and a step for each of a thread's points. Here phases are fractions of 2^32, so they wrap
+// by themselves. See Weights in tables.py.
+
+#define ROW_STEP (FIRST_ITEMS / LANES)  // rows between the points of a thread
+
+constant uint STEP_PHASES[] = STEP_PHASE_VALUES;
+
+INLINE uint own_lane(void) { return thread_id() % LANES; }
+INLINE uint own_row(uint i) { return thread_id() / LANES + i * ROW_STEP; }
+
+INLINE uint phase_at(global const Tables *tables, uint row, uint place) {
+    return tables->row_phases[row] + tables->place_phases[place];
+}
+
+// Whether the word at a place of a thread's point i is big.
+INLINE bool is_big(global const Tables *tables, uint place, uint i) {
+    return phase_at(tables, own_row(0), place) + STEP_PHASES[i] < BIG_PHASE;
+}
+
+// The even and the odd word of a point.
+typedef struct { Sum even, odd; } Sums;
+
+INLINE Digits pack(Sums digits) { return (Digits)(digits.even, digits.odd); }
+
+INLINE Sums unpack(Digits digits, Sum carry) {
+    const Sums sums = {digits.x + carry, digits.y};
+    return sums;
+}

@@ -1,0 +1,196 @@
+"""Assemble the kernels' source: one program for the carry pass, and one for the product pass."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prp.gpu import layout
+from prp.gpu.layout import Member
+from prp.gpu.variant import MAX_RADIX, Dialect, Lines, Variant
+from prp.transform import tables
+from prp.transform.fields import M61, Field, Points
+from prp.transform.plan import Plan
+from prp.transform.rings import Ring
+
+STRAIN_SLOTS = 256  # see strain.cl
+_BITS_FOR_QUICK_TWIDDLES = 0.1  # that a word must have to spare; see `apply_twiddles`
+
+Constants = dict[str, object]
+
+# The name in the definition of a function, of a type or of a constant.
+_DEFINITION = re.compile(
+    r"^(?:INLINE [^(]*?(\w+)\(|typedef .*?(\w+);$|constant \w+ (\w+))", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    registers: int  # the most that a thread may have, where the compiler can be told
+
+
+def read_kernel_file(name: str) -> str:
+    return (resources.files("prp.gpu") / "kernels" / name).read_text("utf-8")
+
+
+def _files(*names: str) -> str:
+    """`#line` marks keep build logs useful."""
+    return "".join(f'#line 1 "{name}"\n{read_kernel_file(name)}' for name in names)
+
+
+def _defines(constants: Constants) -> str:
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items())
+
+
+def _arithmetic(field: Field) -> str:
+    return _files(
+        f"fields/{field.name}.cl", f"fields/{'modular' if field.exact else 'floating'}.cl"
+    )
+
+
+def _for_field(field: Field, text: str, constants: Constants, members: Iterable[str]) -> str:
+    """Add the field's name to all that the text defines, and to the tables that it reads."""
+    names = ["".join(groups) for groups in _DEFINITION.findall(text)] + list(members)
+    macros = constants | {name: f"{name}_{field.name}" for name in names}
+    return _defines(macros) + text + "".join(f"#undef {name}\n" for name in macros)
+
+
+def _initialiser(c_type: str, values: NDArray[Any]) -> str:
+    """The last axis is within the C type."""
+    if values.ndim > 1:
+        return "{" + ", ".join(_initialiser(c_type, row) for row in values) + "}"
+    suffix = {"float32": "f", "uint32": "u"}.get(values.dtype.name, "")
+    return f"({c_type})({', '.join(f'{number!r}{suffix}' for number in values.tolist())})"
+
+
+def _factors_by_order(field: Field, table: Callable[[int], Points], orders: Iterable[int]) -> str:
+    """Give [order][power][part], with zeros for the orders that are not in use."""
+    rows = [table(n) if n in orders else 0 * field.roots(1, [0]) for n in range(MAX_RADIX + 1)]
+    return "{" + ", ".join(_initialiser("Factor", layout.as_factors(field, r)) for r in rows) + "}"
+
+
+def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -> Constants:
+    first_radix = lines.radices[0]
+    odd_primes = [q for q in (3, 5, 7, 11, 13) if first_radix % q == 0]
+    return {
+        "EXACT": int(field.exact),
+        "CRAMPED": int(field == M61 and (lines.paired or lines.thread_points > 8)),
+        "MULTIPLIED_TWIDDLES": int(not field.exact and plan.spare_bits > _BITS_FOR_QUICK_TWIDDLES),
+        "OWN_INVERSES": int(layout.has_own_inverses(field, variant)),
+        "FIRST_BYTE": layout.first_byte(plan, field, variant),
+        "UNIT_ROOT_VALUES": _factors_by_order(
+            field, lambda n: field.roots(n, np.arange(n)), {9, 16} & {16, first_radix}
+        ),
+        "ROOT_HALF_VALUES": _factors_by_order(field, field.half_sums_and_gaps, odd_primes),
+    }
+
+
+def _opening(ring: Ring, small_bits: int, dialect: Dialect) -> str:
+    constants: Constants = {
+        "Sum": "long" if ring.finite else "double" if ring.needs_fp64 else "float",
+        "SMALL_BITS": small_bits,
+        "HAS_FINITE_FIELD": int(bool(ring.finite)),
+        "STRAIN_SLOTS": STRAIN_SLOTS,
+        "EACH_FIELD(DO)": " ".join(f"DO({field.name})" for field in ring.fields),
+    }
+    extension = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if ring.needs_fp64 else ""
+    return (
+        extension
+        + _defines(constants)
+        + _files("prelude.cl", f"dialects/{dialect}.cl", "strain.cl")
+    )
+
+
+def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
+    constants: Constants = {
+        "HEIGHT": variant.height,
+        "WIDTH": variant.width,
+        "PAIRS": layout.pair_count(plan, variant),
+        "LINE_WIDTH": variant.rows.length,
+        "INTERLEAVE": variant.interleave,
+        "LINE_LENGTH": lines.length,
+        "RADICES": ", ".join(map(str, (*lines.radices, 1, 1)[:4])),
+        "FIRST_RADIX": lines.radices[0],
+        "STAGES": len(lines.radices),
+        "THREADS": lines.threads,
+        "THREAD_POINTS": lines.thread_points,
+        "PIECE_BYTES": lines.piece_bytes,
+        "PLANE_BYTES": lines.plane_bytes,
+        "PAIRED": int(lines.paired),
+        "FIELDS": len(plan.ring.fields),
+    }
+    return _defines(constants) + _files("stages.cl")
+
+
+def _pack(by_field: dict[Field, dict[str, Member]], shared: dict[str, Member]) -> tuple[str, bytes]:
+    """Give the struct `Tables` and its bytes. Wider types come first, so that C adds no padding."""
+    members = shared | {
+        f"{name}_{field.name}": member
+        for field, own in by_field.items()
+        for name, member in own.items()
+    }
+    ordered = sorted(members.items(), key=lambda named: -named[1].alignment)
+    lines = [
+        f"    {member.c_type} {name}{''.join(f'[{size}]' for size in member.shape)};\n"
+        for name, member in ordered
+    ]
+    data = b"".join(member.values.tobytes() for _, member in ordered)
+    return f"typedef struct {{\n{''.join(lines)}}} Tables;\n", data
+
+
+def _transform(field: Field, last_file: str) -> str:
+    return _arithmetic(field) + _files("butterfly.cl", "fft.cl", "matrix.cl", last_file)
+
+
+def carry_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
+    """Give the program, and the tables that it reads."""
+    ring, radix = plan.ring, variant.columns.radices[0]
+    by_field = {field: layout.column_tables(plan, field, variant) for field in ring.fields}
+    struct, data = _pack(by_field, layout.carry_tables(plan, variant))
+    steps = np.arange(radix) * (plan.length // radix)  # the words between a thread's points
+    constants: Constants = {
+        "Digits": "long2" if ring.digit_type == np.int64 else "int2",
+        "SUM_ROUNDER": f"ROUNDER_{ring.name}",
+        # Half-way between two true phases, so that their rounding cannot matter.
+        "BIG_PHASE": f"{max(0, ((2 * plan.big_words - 1) << 31) // plan.length)}u",
+        "RELAY": int(variant.carry == "relay"),
+        "STEP_PHASE_VALUES": _initialiser("uint", layout.fixed_phases(plan, steps)[:, None]),
+    }
+    text = _opening(ring, plan.small_bits, variant.dialect) + _shape(plan, variant, variant.columns)
+    text += struct + _defines(constants) + _files("words.cl")
+    for field, members in by_field.items():
+        step_weights = np.array(tables.weights(plan, field, steps))[..., None]
+        own = _field_constants(plan, field, variant, variant.columns) | {
+            "IRREGULAR_PAIRS": int(len(layout.row_order(field, variant).own_partners) > 2),
+            "STEP_WEIGHT_VALUES": _initialiser("Weight", step_weights),
+        }
+        text += _for_field(field, _transform(field, "columns.cl"), own, members)
+    sums = "sums/integer.cl" if ring.finite else "sums/floating.cl"
+    text += _files(sums, f"rings/{ring.name}.cl", "carry.cl")
+    return Source("carry", text, variant.columns.registers), data
+
+
+def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
+    """Give the program, and the tables that it reads."""
+    by_field = {field: layout.row_tables(plan, field, variant) for field in plan.ring.fields}
+    struct, data = _pack(by_field, {})
+    text = _opening(plan.ring, 16, variant.dialect) + _shape(plan, variant, variant.rows) + struct
+    text += _defines(
+        {"MIDDLE_RADIX": variant.middle_radix, "MIDDLE_THREADS": variant.middle_threads}
+    )
+    text += _files("operand.cl")
+    for field, members in by_field.items():
+        own = _field_constants(plan, field, variant, variant.rows)
+        text += _for_field(field, _transform(field, "rows.cl"), own, members)
+    return Source("product", text + _files("product.cl"), variant.rows.registers), data
+
+
+def probe_source(field: Field, dialect: Dialect) -> Source:
+    opening = _opening(Ring((field,), (), 0), 16, dialect)
+    return Source("probe", opening + _arithmetic(field) + _files("probe.cl"), 64)

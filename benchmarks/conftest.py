@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from prp.backends import list_devices
@@ -6,8 +8,9 @@ FIGURES = []
 
 
 def pytest_addoption(parser):
-    parser.addoption("--prpll", metavar="PATH", help="time this PRPLL binary too")
-    parser.addoption("--gwnum", metavar="PATH", help="time Prime95's library with this program")
+    path = {"metavar": "PATH", "type": os.path.abspath}  # the benchmarks run in other folders
+    parser.addoption("--prpll", help="time this PRPLL binary too", **path)
+    parser.addoption("--gwnum", help="time Prime95's library with this program", **path)
     parser.addoption("--pairs", type=int, default=5, help="how often to take turns with a peer")
     parser.addoption("--prpll-use", metavar="K=V,...", help="the options that PRPLL's -tune chose")
 

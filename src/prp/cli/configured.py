@@ -20,7 +20,7 @@ from prp.files.textfile import is_text
 from prp.files.workpaths import WorkPaths, find_work_paths
 from prp.running.settings import Settings
 from prp.system.stopping import Stop, Stopped
-from prp.units import parse_bound
+from prp.units import parse_bound, printable
 
 # In config.txt these describe one job for `prp run`, so other commands pass them over.
 _JOB_FLAGS = ("--prp", "--ll", "--pm1", "--verify")
@@ -56,7 +56,7 @@ def _with_readable_names(flags: Iterable[Flag], cure: str) -> list[Flag]:
     kept = []
     for flag in flags:
         if flag.name in _NAMES and not is_text(flag.value or ""):
-            log.warning("%s is not UTF-8, and is ignored. %s", flag.written, cure)
+            log.warning("%s is not UTF-8, and is ignored. %s", printable(flag.written), cure)
         else:
             kept.append(flag)
     return kept

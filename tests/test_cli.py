@@ -36,7 +36,7 @@ P = COMPOSITE
         ("test 136279841 --length 4M", "Use --length 7.5M"),
         ("test 136279841 --length 7M --ll", "Use --length 7.5M"),
         ("test 9941 --length 1M", "at least 3"),
-        ("test 9941 --length 1000", "8 to 15 times a power of two"),
+        ("test 9941 --length 1000", "or 15 times a power of two"),
         ("test 9941 --length big", "not a length"),
         ("test 9941 --device 99", "prp devices"),
         ("test 61 --device 99", "prp devices"),
@@ -146,7 +146,7 @@ def test_devices(device):
     first = run_cli("devices", "--json").outcomes[device.index]
     assert (first["name"], first["rings"]) == (
         device.name,
-        ["fp64", "fp32", "m31", "m61", "m31m61"],
+        ["fp64", "fp32", "m31", "m61", "m31m61", "fp32m61", "fp32m31m61"],
     )
 
 

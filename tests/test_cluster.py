@@ -33,11 +33,12 @@ from prp.errors import DeviceError
 from prp.files.taskfolder import TaskFolder
 from prp.files.workpaths import find_work_paths
 from prp.modulus import Modulus
-from prp.queue import setaside, skipping
+from prp.queue import setaside, skipping, workercount
 from prp.queue.cluster import connect, coordinator, worker
 from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
 from prp.queue.worklist import Queue
+from prp.system.stopping import Stop
 
 LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
 
@@ -289,6 +290,35 @@ def test_each_worker_gets_a_card_or_a_share_of_the_cores(options, wishes, bound)
 def test_bad_cluster_options(flags):
     ran = run_queue(*flags.split())
     assert ran.status == 2 and ran.err.count("prp: ") == 1
+
+
+@pytest.mark.parametrize(
+    ("tasks", "wait", "threads", "expected"),
+    [
+        (8, False, None, 4),
+        (3, False, None, 3),
+        (1, True, None, 4),
+        (0, True, None, 1),
+        (8, False, 4, 2),
+    ],
+)
+def test_auto_takes_the_best_split_that_the_queue_can_fill(
+    monkeypatch, tasks, wait, threads, expected
+):
+    monkeypatch.setattr(workercount, "usable_cores", lambda: 8)
+    monkeypatch.setattr(workercount, "best_worker_count", lambda m, _: {101: 4}[m.exponent])
+    write_work(*(f"PRP={p}" for p in PRIMES[:tasks]))
+    queue = Queue(partial(find_work_paths, Path()), Stop(), print)
+    options = prp.Options(backend="cpu", threads=threads)
+    assert workercount.worker_count("auto", options, queue, wait) == expected
+
+
+def test_one_automatic_worker_needs_no_dask(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, "prp.queue.cluster.connect")
+    write_work("PRP=107")
+    ran = run_queue("--workers", "auto")
+    assert "chose 1 worker" in ran.err and result_lines()[0]["status"] == "P"
 
 
 def test_without_dask_the_extra_is_named(monkeypatch):

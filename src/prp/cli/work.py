@@ -15,6 +15,7 @@ from prp.modulus import Modulus, parse_exponent
 from prp.queue.delivery import prepare_for_results
 from prp.queue.onetask import keeping_a_log
 from prp.queue.solo import work_through
+from prp.queue.workercount import worker_count
 from prp.queue.worklist import Queue
 from prp.running.settings import Settings
 from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring
@@ -75,6 +76,14 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
         raise InputError(
             "--stop-after (-iters) does not work with --workers or --scheduler. Omit it."
         )
+    if given["workers"] is not None:
+        if given["scheduler"]:
+            raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one.")
+        count = worker_count(given["workers"], settings.options, queue, wait)
+        if given["workers"] == "auto" and count == 1:  # that needs no Dask
+            work_through(queue, settings, wait)
+            return
+        given = given | {"workers": count}
     try:
         from prp.queue.cluster.connect import Cluster, connected
         from prp.queue.cluster.coordinator import Coordinator
@@ -83,7 +92,7 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
             f"A cluster needs Dask ({error}), the extra prp[cluster]. "
             'In a clone of prp, run: pip install ".[cluster]"'
         ) from None
-    with connected(take(Cluster, given), settings.options) as client:
+    with connected(take(Cluster, given)) as client:
         Coordinator(client, queue, settings, wait).run()
 
 
@@ -95,7 +104,11 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
 @click.option("--verify", type=Path, hidden=True)
 @click.option("--factors", hidden=True)
 @click.option("--instead", type=click.Choice([one.name for one in measure.COMMANDS]), hidden=True)
-@click.option("--workers", metavar="N|all", help="Run N tasks at once, or one on each GPU.")
+@click.option(
+    "--workers",
+    metavar="N|all|auto",
+    help="Run N tasks at once, one on each GPU, or as many as get the most done.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option(
     "--tls-ca-file", type=Path, metavar="FILE", help="The cluster's certificate authority."

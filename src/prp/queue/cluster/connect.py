@@ -1,7 +1,6 @@
 """Start a Dask cluster on this machine, or connect to one."""
 
 import logging
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,11 +10,9 @@ from urllib.parse import urlsplit
 
 from distributed import Client, LocalCluster, Security
 
-from prp.backends import Options, list_devices
 from prp.errors import DeviceError, InputError
 
 CONNECT_SECONDS = 20
-_MOST_WORKERS = 256
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 log = logging.getLogger(__name__)
@@ -25,21 +22,11 @@ log = logging.getLogger(__name__)
 class Cluster:
     """The fields mean what the flags of the same names do."""
 
-    workers: str | None = None
+    workers: int | None = None
     scheduler: str | None = None
     tls_ca_file: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
-
-
-def _worker_count(text: str, options: Options) -> int:
-    if text == "all":
-        if options.on_host or options.device is not None:
-            return 1
-        return max(1, sum(device.is_gpu for device in list_devices()))
-    if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= _MOST_WORKERS):
-        raise InputError(f"--workers {text[:20]} is neither `all` nor 1 to {_MOST_WORKERS}.")
-    return int(text)
 
 
 @contextmanager
@@ -94,13 +81,11 @@ def _remote(cluster: Cluster, address: str) -> Client:
 
 
 @contextmanager
-def connected(cluster: Cluster, options: Options) -> Iterator[Client]:
-    if cluster.workers and cluster.scheduler:
-        raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one of them.")
+def connected(cluster: Cluster) -> Iterator[Client]:
     if cluster.scheduler:
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # prp explains failures
         with _remote(cluster, cluster.scheduler) as client:
             yield client
     else:
-        with _local(_worker_count(cluster.workers or "", options)) as client:
+        with _local(cluster.workers or 1) as client:
             yield client

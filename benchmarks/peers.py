@@ -31,8 +31,10 @@ def _run(*command):
 
 def prpll(binary, use, ring, p):
     """Give the median of the times in PRPLL's log, but for the first, which includes its start."""
-    iterations = 100_000 if p < 10**7 else 15_000 if p < 2 * 10**8 else 10_000
-    flags = ["-prp", p, "-fft", PRPLL_FFT[ring, p], "-iters", iterations, "-log", 5000]
+    iterations = 100_000 if p < 10**7 else 30_000 if p < 2 * 10**8 else 10_000
+    # A shorter interval would make PRPLL look slower, since it does extra work for each line.
+    interval = min(10_000, iterations // 2)
+    flags = ["-prp", p, "-fft", PRPLL_FFT[ring, p], "-iters", iterations, "-log", interval]
     options = [*filter(None, [use]), *(["MULTI_Q=1"] if ring == "no-fp64" else [])]
     log = _run(binary, *flags, *(["-use", ",".join(options)] if options else []))
     times = re.findall(rf"{p} +(?:OK +)?\d+ [0-9a-f]{{16}} +([0-9.]+)", log)

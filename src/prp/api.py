@@ -35,7 +35,7 @@ def _run(task: Task, folder: Path | str, settings: Settings) -> Summary:
         with settings.stop.on_signals():
             return compute_and_deliver(assignment, settings)
     except Stopped:
-        raise PrpError(f"A signal stopped the {task}. The same call goes on.") from None
+        raise PrpError(f"The {task} was stopped. The same call goes on.") from None
     finally:
         if settings.stop.signal is not None:  # the work is saved, so let the signal take effect
             signal.raise_signal(settings.stop.signal)

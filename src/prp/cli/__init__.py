@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import click
 
-from prp.cli import measure, savefiles, status, work
+from prp.cli import control, measure, savefiles, status, work
 from prp.cli.display import showing_messages
 from prp.cli.owlflags import is_owl_flag
 from prp.errors import DeviceError, InputError, PrpError, StorageError
@@ -28,7 +28,13 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     epilog="To begin, try `prp test 86243`. `prp COMMAND --help` lists a command's options.",
-    commands=[*work.COMMANDS, *status.COMMANDS, *savefiles.COMMANDS, *measure.COMMANDS],
+    commands=[
+        *work.COMMANDS,
+        *status.COMMANDS,
+        *control.COMMANDS,
+        *savefiles.COMMANDS,
+        *measure.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="prp")

@@ -19,6 +19,7 @@ from prp.files.config import read_config
 from prp.files.textfile import is_text
 from prp.files.workpaths import WorkPaths, find_work_paths
 from prp.running.settings import Settings
+from prp.system.priority import lower_priority
 from prp.system.stopping import Stop, Stopped
 from prp.units import parse_bound, printable
 
@@ -159,10 +160,13 @@ def work_paths(given: dict[str, Any]) -> list[WorkPaths]:
 def run_stoppable(given: dict[str, Any], command: Callable[[Settings], int]) -> int:
     """Run a command with the settings in its options, showing progress and catching signals.
 
-    Give its exit status, or that of the signal if it raised Stopped.
+    Give its exit status, or that of the signal if it raised Stopped. After `prp stop` it is 0.
     """
     stop, options = Stop(), take(Options, given)
-    with stop.on_signals(), showing_progress() as on_progress, suppress(Stopped):
-        extras = {"options": options, "stop": stop, "on_progress": on_progress}
-        return command(take(Settings, given | extras))
-    return 128 + (stop.signal or 0)
+    with stop.on_signals(), showing_progress() as display, suppress(Stopped):
+        callbacks = {"on_progress": display.show, "on_pause": display.show_pause}
+        settings = take(Settings, given | callbacks | {"options": options, "stop": stop})
+        if settings.priority == "lowest":
+            lower_priority()
+        return command(settings)
+    return 0 if stop.signal is None else 128 + stop.signal

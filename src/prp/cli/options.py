@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +12,19 @@ from typing import Any, TypeVar
 import click
 
 from prp.backends import BACKENDS, RING_NAMES
+from prp.errors import InputError
 from prp.files.workpaths import LAYOUTS
 from prp.units import parse_bound, parse_size, printable
 
 T = TypeVar("T")
+
+
+def parse_percent(text: str | int) -> int:
+    digits = str(text).removesuffix("%")
+    if not re.fullmatch(r"[0-9]{1,9}", digits):
+        raise InputError(f"{str(text)[:40]!r} is not a percentage. Give 1 to 100.")
+    return int(digits)
+
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "backend": {
@@ -53,6 +64,22 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "b1": {"type": parse_bound, "metavar": "BOUND", "help": "P-1's bound for stage 1."},
     "b2": {"type": parse_bound, "metavar": "BOUND", "help": "Stage 2's bound. B1 skips it."},
     "memory": {"type": parse_size, "metavar": "SIZE", "help": "Memory for stage 2, like 8G."},
+    "priority": {
+        "default": "lowest",
+        "type": click.Choice(["lowest", "normal"], case_sensitive=False),
+        "help": "lowest, the default, lets other programs have the processor first.",
+    },
+    "on-battery": {
+        "default": "run",
+        "type": click.Choice(["run", "pause"], case_sensitive=False),
+        "help": "What to do while a laptop is unplugged. Default: run.",
+    },
+    "throttle": {
+        "default": 100,
+        "type": parse_percent,
+        "metavar": "PERCENT",
+        "help": "Work only this share of the time, for less heat and a smooth desktop.",
+    },
     "user": {"metavar": "NAME", "help": "The user name in results."},
     "computer": {"metavar": "NAME", "help": "The computer name in results."},
     "layout": {
@@ -65,6 +92,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "results": {"type": Path, "metavar": "FILE", "help": "The name of the results file."},
 }
 ENGINE = ("backend", "device", "ring", "length", "threads", "dump")
+GUEST = ("priority", "on-battery", "throttle")  # for long work on a machine that is in use
 OUTPUT = ("dir", "json")
 
 
@@ -90,4 +118,5 @@ def emit(outcome: Any, as_json: bool, text: str) -> None:
     """Print an outcome: its fields as JSON, or else the text."""
     fields = outcome if isinstance(outcome, dict) else dataclasses.asdict(outcome)
     with suppress(OSError):  # the terminal may be gone, and the exit status still counts
-        click.echo(json.dumps(fields) if as_json else printable(text))
+        # Left to itself, Click would write past the stand-in that a progress bar puts here.
+        click.echo(json.dumps(fields) if as_json else printable(text), file=sys.stdout)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from prp.cli.configured import Configured, run_stoppable
-from prp.cli.options import ENGINE, OUTPUT, emit, shared
+from prp.cli.options import ENGINE, GUEST, OUTPUT, emit, shared
 from prp.modulus import Modulus, parse_exponent, with_prime_exponent
 from prp.running.settings import Settings
 from prp.worktypes.exporting import run_export
@@ -15,7 +15,7 @@ from prp.worktypes.importing import run_import
 
 @click.command("import", cls=Configured)
 @click.argument("file", type=Path)
-@shared(*ENGINE, "fft", *OUTPUT)
+@shared(*GUEST, *ENGINE, "fft", *OUTPUT)
 def import_(file: Path, **given: Any) -> int:
     """Take over a test from a savefile of gpuOwl, PRPLL or Prime95."""
 
@@ -43,7 +43,7 @@ def import_(file: Path, **given: Any) -> int:
     help="The program that is to go on. Default: prpll.",
 )
 @click.option("--to", type=Path, metavar="FOLDER", help="Its work folder. Default: this one.")
-@shared(*ENGINE, "fft", *OUTPUT)
+@shared(*GUEST, *ENGINE, "fft", *OUTPUT)
 def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:
     """Write a test's state as a savefile of PRPLL or gpuOwl."""
 

@@ -9,9 +9,10 @@ import click
 from prp.backends import choose_device
 from prp.cli import jobs, measure
 from prp.cli.configured import Configured, run_stoppable, work_paths
-from prp.cli.options import ENGINE, OUTPUT, shared, take
+from prp.cli.options import ENGINE, GUEST, OUTPUT, shared, take
 from prp.errors import InputError
 from prp.modulus import Modulus, parse_exponent
+from prp.queue.control import obeying_requests
 from prp.queue.delivery import prepare_for_results
 from prp.queue.onetask import keeping_a_log
 from prp.queue.solo import work_through
@@ -32,7 +33,7 @@ _TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
 @click.option("--factors", metavar="F1,F2", help="Test what is left after these known factors.")
 @click.option("--shift", type=int, metavar="N", help="First shift. Default: random for LL, else 0.")
 @click.option("--iters", type=int, metavar="N", help="Stop at iteration N.")
-@shared(*_TESTING, *_SENDER, *ENGINE, "fft", *OUTPUT)
+@shared(*_TESTING, *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def test(p: str, ll: bool, **given: Any) -> int:
     """Test 2^P - 1, resuming from a checkpoint if there is one."""
     test_type = LucasTest if ll else PrpTest
@@ -54,7 +55,7 @@ def test(p: str, ll: bool, **given: Any) -> int:
     help=f"How many tests a factor would save. Default: {FIRST_TEST_SAVES}.",
 )
 @click.option("--factors", metavar="F1,F2", help="Known factors, which are not to be found again.")
-@shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *ENGINE, "fft", *OUTPUT)
+@shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
     """Look for factors of 2^P - 1 by P-1. prp chooses any bound that is not given."""
     known = jobs.known_factors(given)
@@ -65,7 +66,7 @@ def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
 @click.command(cls=Configured)
 @click.argument("file", type=Path)
 @click.option("--factors", metavar="F1,F2", help="Also divide out these factors, for the verdict.")
-@shared(*ENGINE, "fft", *OUTPUT)
+@shared(*GUEST, *ENGINE, "fft", *OUTPUT)
 def verify(file: Path, **given: Any) -> int:
     """Check a proof file."""
     return jobs.verify_proof(file, given)
@@ -115,7 +116,7 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
 )
 @click.option("--tls-cert", type=Path, metavar="FILE", help="This machine's certificate.")
 @click.option("--tls-key", type=Path, metavar="FILE", help="Its private key.")
-@shared("layout", *_TESTING, *_FACTORING, *_SENDER, *ENGINE, "fft", *OUTPUT)
+@shared("layout", *_TESTING, *_FACTORING, *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def run(wait: bool, **given: Any) -> int:
     """Work through worktodo.txt into results.txt and proof/.
 
@@ -132,8 +133,9 @@ def run(wait: bool, **given: Any) -> int:
         if not given["scheduler"]:
             choose_device(settings.options)  # if it is missing, fail now and blame no task
         report = partial(jobs.report, settings, given["as_json"])
-        queue = Queue(partial(work_paths, given), settings.stop, report, retries=wait)
-        with keeping_a_log(given["folder"]):
+        folder = given["folder"]
+        with keeping_a_log(folder), obeying_requests(folder, settings) as settings:
+            queue = Queue(partial(work_paths, given), settings.stop, report, retries=wait)
             prepare_for_results(work_paths(given))
             if on_cluster:
                 _coordinate(queue, settings, wait, given)

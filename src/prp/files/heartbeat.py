@@ -17,6 +17,8 @@ VERSION = 1
 _NAME = "progress.json"
 _INTERVAL_SECONDS = 5.0
 _SILENT_SECONDS = 300.0  # after this, a process on another machine counts as gone
+# In these stages an iteration is one squaring, so their speed says something about other tasks.
+SQUARING_STAGES = ("", "stage 1", "verification")
 
 
 @dataclass
@@ -31,10 +33,20 @@ class Heartbeat:
     total: Count = 0
     ms_per_iter: Time = 0.0
     line: str | None = None  # the work line, if the task came from one
+    paused: str | None = None  # the reason: "request" or "battery"
+    ms_per_squaring: Time = 0.0  # the speed in the latest stage that was made of squarings
 
     @property
     def running(self) -> bool:
         return self.pid is not None and is_running(self.host, self.pid, self.time)
+
+    @property
+    def suspended(self) -> bool:
+        """Tell whether the system holds the process still, as it does after Ctrl-Z."""
+        if self.running and self.host == socket.gethostname():
+            with suppress(psutil.Error):
+                return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        return False
 
 
 def is_running(host: str, pid: int, last_seen: float) -> bool:
@@ -61,7 +73,7 @@ class HeartbeatWriter:
         beat = Heartbeat(task, device, socket.gethostname(), os.getpid(), line=line)
         if earlier := read_heartbeat(folder):  # its progress stands until there is news
             beat.stage, beat.iteration, beat.total = earlier.stage, earlier.iteration, earlier.total
-            beat.ms_per_iter = earlier.ms_per_iter
+            beat.ms_per_iter, beat.ms_per_squaring = earlier.ms_per_iter, earlier.ms_per_squaring
         self._beat = beat
 
     def _write(self) -> None:
@@ -74,8 +86,19 @@ class HeartbeatWriter:
         is_news = stage != beat.stage or (ms_per_iter and not beat.ms_per_iter)
         beat.stage, beat.iteration, beat.total = stage, iteration, total
         beat.ms_per_iter = ms_per_iter
-        if is_news or abs(time.time() - beat.time) >= _INTERVAL_SECONDS:
+        if stage in SQUARING_STAGES:
+            beat.ms_per_squaring = ms_per_iter
+        if is_news or self._is_due():
             self._write()
+
+    def update_pause(self, reason: str | None) -> None:
+        """Keep writing during a pause, so that another machine does not take the task for dead."""
+        is_news, self._beat.paused = reason != self._beat.paused, reason
+        if is_news or self._is_due():
+            self._write()
+
+    def _is_due(self) -> bool:
+        return abs(time.time() - self._beat.time) >= _INTERVAL_SECONDS
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -13,9 +13,11 @@ from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
 from prp.files.owllog import SignsOfLife
 from prp.files.skiprequest import skip_requested, withdraw_skip
+from prp.queue.control import obeying_requests
 from prp.queue.delivery import deliver_waiting, prepare_for_results
 from prp.queue.linewatch import LineWatch
 from prp.running.driver import Driver
+from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.running.settings import Settings
 from prp.system.disk import make_folder, make_subfolder
@@ -46,10 +48,14 @@ def _followed(assignment: Assignment, settings: Settings, heartbeat: HeartbeatWr
             line_watch.look()
         settings.report(progress)
 
+    def on_pause(reason: str | None) -> None:
+        heartbeat.update_pause(reason)
+        settings.report_pause(reason)
+
     stop = settings.stop
     if assignment.line:
         stop = stop.or_when(partial(skip_requested, assignment.task_folder.path))
-    return replace(settings, on_progress=on_progress, stop=stop)
+    return replace(settings, on_progress=on_progress, on_pause=on_pause, stop=stop)
 
 
 def compute(assignment: Assignment, settings: Settings, backend: Backend | None = None) -> Summary:
@@ -66,6 +72,7 @@ def compute(assignment: Assignment, settings: Settings, backend: Backend | None 
     with heartbeat.running(), suppress(Stopped):
         log.info("Working on the %s.", task)
         driver = Driver(backend, _followed(assignment, settings, heartbeat), folder)
+        stop_or_pause(driver.settings)
         summary = task.run(assignment, driver)
     is_done = summary and summary.status != "stopped"
     if not is_done and skip_requested(folder.path):
@@ -90,14 +97,18 @@ def keeping_a_log(folder: Path) -> Iterator[None]:
 
 def log_if_stopped(summary: Summary) -> None:
     if summary.status == "stopped":
-        log.info("Stopped at iteration %d. The same command goes on.", summary.iterations)
+        log.info("The work is saved. The same command goes on.")
 
 
 def compute_and_deliver(assignment: Assignment, settings: Settings) -> Summary:
     """Run a task that was given on the command line, or through the API."""
     backend = _choose_backend(assignment, settings)  # refuses bad input before anything is written
     folder = assignment.task_folder
-    with keeping_a_log(folder.work_folder), folder.locked():
+    with (
+        keeping_a_log(folder.work_folder),
+        folder.locked(),
+        obeying_requests(folder.work_folder, settings) as settings,
+    ):
         prepare_for_results([assignment.paths])
         earlier = deliver_waiting(folder, [assignment.paths], settings.stop)
         if earlier and earlier.task == assignment.task.key:

@@ -10,10 +10,13 @@ from prp.algorithms.lucas import claims_prime
 from prp.engine import Engine
 from prp.errors import MismatchError
 from prp.files.history import CHECKED, UNCHECKED
+from prp.running.average import AverageSpeed
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace
+from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
+from prp.system import workclock
 from prp.system.helper import Helper
 from prp.system.stopping import Stopped
 
@@ -30,15 +33,18 @@ class Attempt:
         computation: Computation,
         engine: Engine,
         pace: Pace,
+        average: AverageSpeed,
         *,
         cross_check: CrossCheck | None,
         open_other_engine: Callable[[], Engine],
     ) -> None:
         self._computation, self._engine, self._pace = computation, engine, pace
+        self._average = average
         self._cross_check, self._open_other_engine = cross_check, open_other_engine
         self._algorithm = computation.open_algorithm(engine, computation.latest)
         # A state whose check is being finished by a helper process.
         self._pending_check: tuple[Helper[None], State] | None = None
+        self._check_began = 0.0
 
     @property
     def reached(self) -> int:
@@ -47,14 +53,16 @@ class Attempt:
 
     def run(self) -> None:
         try:
-            self._run_to_end()
-            self._check_end()
+            with workclock.ticking():
+                self._run_to_end()
+                self._check_end()
         except Stopped:
             self._save_unchecked_work()
             raise
         finally:
             for helper in self._helpers():
                 helper.cancel()
+            self._average.save()
 
     def _run_to_end(self) -> None:
         computation, algorithm, pace = self._computation, self._algorithm, self._pace
@@ -71,7 +79,7 @@ class Attempt:
             elif pace.save_due():
                 computation.latest = algorithm.snapshot()
                 computation.save(UNCHECKED, computation.latest)
-                pace.saved()
+                self._saved()
 
     def _run_slice(self) -> None:
         """Run one slice, or less if a block ends or a watcher wants an earlier iteration."""
@@ -81,10 +89,22 @@ class Attempt:
         wanted = [watcher.next_wanted(now) for watcher in computation.watchers]
         target = min(now + pace.slice, next_block, computation.end, *wanted)
         algorithm.advance(target - now)
-        pace.ran(target - now)
+        self._ran(target - now)
         for watcher, iteration in zip(computation.watchers, wanted, strict=True):
             if iteration == target:
                 watcher.reached(algorithm, pace.seconds_per_iteration)
+
+    def _ran(self, count: int) -> None:
+        self._pace.ran(count)
+        self._average.ran(count)
+
+    def _saved(self) -> None:
+        self._pace.saved()
+        self._average.save()
+
+    def _save_before_pause(self) -> None:
+        self._save_unchecked_work()
+        self._saved()
 
     def _save_unchecked_work(self) -> None:
         computation = self._computation
@@ -97,7 +117,7 @@ class Attempt:
         """Check a state and accept it, or leave the rest of its check to a helper."""
         self._computation.latest = state
         self._pace.check_began(state.iteration)
-        began = time.monotonic()
+        self._check_began = workclock.seconds()
         rest_of_check = self._algorithm.check(state, self._slices)
         if rest_of_check and state.modulus.exponent > INLINE_CHECK_BITS:
             self._pending_check = Helper(rest_of_check), state
@@ -105,7 +125,7 @@ class Attempt:
             if rest_of_check:
                 rest_of_check()
             self._accept(state)
-        self._pace.check_seconds = time.monotonic() - began
+        self._pace.check_seconds = workclock.seconds() - self._check_began
 
     def _check_end(self) -> None:
         computation = self._computation
@@ -134,7 +154,7 @@ class Attempt:
     def _accept(self, state: State) -> None:
         self._computation.save(CHECKED, state)
         self._computation.checked = state
-        self._pace.saved()
+        self._saved()
         for watcher in self._computation.watchers:
             watcher.checked(state, self._pace.seconds_per_iteration, self._engine)
 
@@ -157,12 +177,12 @@ class Attempt:
             self._between_slices()
             count = min(total, self._pace.slice)
             yield count
-            self._pace.ran(count)
+            self._ran(count)
             total -= count
 
     def _between_slices(self) -> None:
         computation = self._computation
-        computation.settings.stop.raise_if_requested()
+        stop_or_pause(computation.settings, self._save_before_pause)
         if self._cross_check:
             self._cross_check.poll()
         self._poll_pending_check()
@@ -171,7 +191,7 @@ class Attempt:
             iteration=self.reached,
             # A test that is told to stop early shows its progress towards that stop.
             total=computation.total if computation.stage else computation.end,
-            ms_per_iter=1000 * self._pace.seconds_per_iteration,
+            ms_per_iter=self._average.ms_per_iter,
             stage=computation.stage,
         )
         computation.settings.report(progress)
@@ -185,4 +205,4 @@ class Attempt:
             helper.result()  # raises if the check failed
             self._accept(state)
             if self._engine.info.backend != "gpu":  # the helper took a core from the engine
-                self._pace.check_seconds = helper.seconds
+                self._pace.check_seconds = workclock.seconds() - self._check_began

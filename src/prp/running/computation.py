@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +10,7 @@ from prp.engine import Engine
 from prp.files.checkpoint import Checkpoint
 from prp.files.history import CHECKED, UNCHECKED, History
 from prp.running.settings import Settings
+from prp.system import workclock
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Computation:
     resumed_from: int = 0
     squarings_per_iteration: float = 1.0  # for a first guess at the speed
     watchers: list[Watcher] = field(default_factory=list)
-    began: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=workclock.seconds)
 
     @property
     def name(self) -> str:
@@ -67,7 +67,7 @@ class Computation:
     def save(self, status: str, state: State) -> None:
         for watcher in self.watchers:
             watcher.flush()
-        self.history.save(status, state, self.seconds_before + time.monotonic() - self.began)
+        self.history.save(status, state, self.seconds_before + workclock.seconds() - self.began)
 
     def go_back(self) -> None:
         """Drop all work since the last state that passed a check."""

@@ -14,11 +14,13 @@ from prp.errors import ComputeError, DeviceError
 from prp.files.card import remember_card
 from prp.files.taskfolder import TaskFolder
 from prp.running.attempt import Attempt
+from prp.running.average import AverageSpeed
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace, choose_block
 from prp.running.recovery import Ladder
 from prp.running.settings import Settings
+from prp.running.throttle import ThrottledEngine
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -42,6 +44,14 @@ class Driver:
 
     def engine(self) -> Engine:
         """Give an engine that has passed the start-up test, opening one if need be."""
+        return self._throttled(self._unthrottled_engine())
+
+    def _throttled(self, engine: Engine) -> Engine:
+        if self.settings.throttle == 100:
+            return engine
+        return ThrottledEngine(engine, self.settings.throttle, self.settings.stop)
+
+    def _unthrottled_engine(self) -> Engine:
         while self._engine is None:
             try:
                 self._engine = self._open_first_sound_rung()
@@ -91,10 +101,13 @@ class Driver:
         engine = self.engine()
         if computation.checked.iteration == computation.end:
             return True
+        pace = self._set_pace(computation)
+        conditions = f"{engine.info}, throttle {self.settings.throttle}"
         attempt = Attempt(
             computation,
             engine,
-            self._set_pace(computation, engine),
+            pace,
+            AverageSpeed(computation.history.folder, conditions, pace.seconds_per_iteration),
             cross_check=self._cross_check(),
             open_other_engine=self._open_other_length,
         )
@@ -106,18 +119,21 @@ class Driver:
             return False
         return True
 
-    def _time_a_squaring(self, engine: Engine) -> float:
-        return self.settings.stop.watch(
-            lambda: startup.seconds_per_iteration(engine), "timing the engine"
-        )
+    def time_engine(self, measure: Callable[[Engine], T]) -> T:
+        """Measure at full speed, since one rest of a throttle would spoil a short timing."""
+        engine = self._unthrottled_engine()
+        return self.settings.stop.watch(lambda: measure(engine), "timing the engine")
+
+    def _time_a_squaring(self) -> float:
+        return self.time_engine(startup.seconds_per_iteration) * 100 / self.settings.throttle
 
     def choose_block(self, total: int) -> int:
         """Give the block for a test that is imported without one."""
-        return self.settings.block or choose_block(total, self.retrying(self._time_a_squaring))
+        return self.settings.block or choose_block(total, self._time_a_squaring())
 
-    def _set_pace(self, computation: Computation, engine: Engine) -> Pace:
+    def _set_pace(self, computation: Computation) -> Pace:
         """Time the engine, and give a new computation the block that suits that speed."""
-        seconds_per_iteration = self._time_a_squaring(engine) * computation.squarings_per_iteration
+        seconds_per_iteration = self._time_a_squaring() * computation.squarings_per_iteration
         if not computation.latest.block:
             block = self.settings.block or choose_block(computation.total, seconds_per_iteration)
             computation.checked = computation.latest = replace(computation.latest, block=block)
@@ -142,5 +158,7 @@ class Driver:
         rung = self.ladder.rung
         longer = None if self.backend.name == "bigint" else rung.plan.longer()
         if longer is None:
-            return Backend("bigint", rung.plan, Options()).open()
-        return startup.open_tested(self.backend, self.settings.stop, longer, rung.safe)
+            engine = Backend("bigint", rung.plan, Options()).open()
+        else:
+            engine = startup.open_tested(self.backend, self.settings.stop, longer, rung.safe)
+        return self._throttled(engine)

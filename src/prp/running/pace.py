@@ -2,6 +2,8 @@
 
 import time
 
+from prp.system import workclock
+
 SAVE_SECONDS = 540.0  # so that saves are under ten minutes apart, the check included
 CHECK_SHARE = 0.02  # checks may take this share of the time, or more after an error
 _SLICE_SECONDS = 0.2
@@ -30,8 +32,8 @@ class Pace:
         self._caution: int = 2 ** min(errors, _MOST_HALVINGS)
         self._longest_gap = max(block, total // (_LEAST_CHECKS_PER_TEST * self._caution))
         self._check_by = iteration + block + 1  # an early check shows bad hardware at once
-        self._checked_at = self._saved_at = self._window_start = time.monotonic()
-        self._window_iterations = 0
+        self._checked_at = self._saved_at = time.monotonic()
+        self._window_start, self._window_iterations = workclock.seconds(), 0
 
     @property
     def slice(self) -> int:
@@ -39,12 +41,12 @@ class Pace:
         return max(1, int(_SLICE_SECONDS / self.seconds_per_iteration))
 
     def ran(self, count: int) -> None:
-        """Count some iterations towards the measured speed."""
+        """Count some iterations towards the current speed."""
         self._window_iterations += count
-        elapsed = time.monotonic() - self._window_start
+        elapsed = workclock.seconds() - self._window_start
         if elapsed >= _SPEED_WINDOW_SECONDS:
             self.seconds_per_iteration = elapsed / self._window_iterations
-            self._window_start, self._window_iterations = time.monotonic(), 0
+            self._window_start, self._window_iterations = workclock.seconds(), 0
 
     def check_due(self, iteration: int) -> bool:
         if iteration % self._block:

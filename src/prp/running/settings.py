@@ -8,6 +8,7 @@ from prp.algorithms.bounds import require_bounds
 from prp.algorithms.proof import MAX_POWER
 from prp.backends import Backend, Options, choose_backend
 from prp.errors import InputError
+from prp.files.runs import Run
 from prp.modulus import Modulus
 from prp.running.progress import Progress
 from prp.system.stopping import Stop
@@ -37,10 +38,16 @@ class Settings:
     user: str | None = None
     computer: str | None = None
     fft: str | None = None  # gpuOwl's -fft, as a length
+    priority: str = "normal"  # the command line's default is "lowest"
+    on_battery: str = "run"
+    throttle: int = 100
 
     # These connect a task to the process that runs it.
     stop: Stop = field(default_factory=Stop)
+    run: Run | None = None  # by which `prp pause` reaches the task
     on_progress: Callable[[Progress], None] | None = None
+    # It is called often during a pause, with the reason, and then once with None.
+    on_pause: Callable[[str | None], None] | None = None
     # A task that must wait calls fill_wait(is_over), to have the device do other work meanwhile.
     fill_wait: Callable[[Callable[[], bool]], None] | None = None
 
@@ -49,6 +56,7 @@ class Settings:
         require_count(self.stop_after, "--stop-after", 1, 2**63)
         require_count(self.proof, "--proof", 0, MAX_POWER)
         require_count(self.log, "--log", 1, 2**63)
+        require_count(self.throttle, "--throttle", 1, 100)
         require_bounds(self.b1, self.b2)
         if self.block not in (None, *BLOCKS):
             raise InputError(f"--block {self.block} is not one of {', '.join(map(str, BLOCKS))}.")
@@ -69,3 +77,7 @@ class Settings:
     def report(self, progress: Progress) -> None:
         if self.on_progress:
             self.on_progress(progress)
+
+    def report_pause(self, reason: str | None) -> None:
+        if self.on_pause:
+            self.on_pause(reason)

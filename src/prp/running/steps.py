@@ -1,22 +1,22 @@
 """Progress for work that has no checkpoints, such as building a proof."""
 
-import time
-
 from prp.modulus import Modulus
+from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.running.settings import Settings
+from prp.system import workclock
 
 
 class Steps:
     def __init__(self, settings: Settings, modulus: Modulus, stage: str, total: int) -> None:
         self._settings, self._modulus, self._stage, self._total = settings, modulus, stage, total
-        self._began, self._done = time.monotonic(), 0
+        self._began, self._done = workclock.seconds(), 0
 
     def begin_next(self) -> None:
         """Report the steps that are done, or raise Stopped if a stop is requested."""
-        self._settings.stop.raise_if_requested()
+        stop_or_pause(self._settings)
         if self._done:
-            ms_per_step = 1000 * (time.monotonic() - self._began) / self._done
+            ms_per_step = 1000 * (workclock.seconds() - self._began) / self._done
             self._settings.report(
                 Progress(self._modulus.exponent, self._done, self._total, ms_per_step, self._stage)
             )

@@ -21,6 +21,7 @@ from prp.errors import DeviceError
 from prp.modulus import Modulus, factor_product
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
+from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.system.helper import Helper
 from prp.system.stopping import Stopped
@@ -78,7 +79,7 @@ class Search:
     def choose_bounds(self, *, b1: int, b2: int, bits: float, tests_saved: float) -> bool:
         """Choose whichever bound is 0. Give False if it is better to go straight to the test."""
         p, driver = self._modulus.exponent, self._driver
-        self._costs = driver.retrying(self._time_engine)
+        self._costs = driver.time_engine(startup.costs)
         self._buffers = memory.allowed_buffers(
             driver.backend, driver.engine(), self._settings.memory
         )
@@ -94,15 +95,13 @@ class Search:
             return False
         self.b1, self.b2 = b1, max(b1, b2)
         self.chance = bounds.chance(p, bits, b1, b2)
+        seconds = self._seconds(b1, b2) * 100 / self._settings.throttle
         log.info(
             f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "
-            f"{format_duration(self._seconds(b1, b2))}. If there is no factor below 2^{bits:g}, "
+            f"{format_duration(seconds)}. If there is no factor below 2^{bits:g}, "
             f"it has a {self.chance:.2%} chance of one."
         )
         return True
-
-    def _time_engine(self, engine: Engine) -> Costs:
-        return self._settings.stop.watch(partial(startup.costs, engine), "timing the engine")
 
     def _saved_b1(self) -> int:
         """Give the largest B1 for which stage 1 has a checkpoint, or 0."""
@@ -176,6 +175,7 @@ class Search:
     def _stage_2(self, h: int, low: int, needless: Callable[[], bool]) -> int:
         """Cover the primes in (low, B2]. Raise Stopped as soon as `needless()` is true."""
         driver, stop = self._driver, self._settings.stop.or_when(needless)
+        settings = replace(self._settings, stop=stop)
 
         def pairing_from(bound: int, buffers: int) -> Pairing:
             return choose_pairing(bound, self.b2, buffers, self._costs)
@@ -188,7 +188,7 @@ class Search:
                 b2=self.b2,
                 buffers=self._buffers,
                 choose_pairing=pairing_from,
-                raise_if_stopped=stop.raise_if_requested,
+                raise_if_stopped=partial(stop_or_pause, settings),
             )
             step, buffers = stage.pairing.step, stage.pairing.buffers
             size = format_size(buffers * engine.prepared_bytes)
@@ -198,7 +198,7 @@ class Search:
         computation = resume(
             open_stage,
             driver.folder.stage_history("stage2", self.b1, low),
-            replace(self._settings, stop=stop),
+            settings,
             start=Stage2.start(self._modulus, low, self.b2),
             total=self.b2,
             stage="stage 2",

@@ -13,6 +13,7 @@ from prp.files.proof import ProofFile, open_proof
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import factor_product, require_factors, res64
 from prp.running.driver import Driver
+from prp.running.pausing import stop_or_pause
 from prp.running.replay import claim_holds
 from prp.running.settings import Settings
 
@@ -44,7 +45,7 @@ def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
 
     def middles() -> Iterator[int]:
         for index in range(1, power + 1):
-            driver.settings.stop.raise_if_requested()
+            stop_or_pause(driver.settings)
             yield file.residue(index, part)
 
     def last_claim(engine: Engine) -> tuple[int, int]:

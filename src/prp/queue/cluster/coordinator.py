@@ -165,9 +165,10 @@ class Coordinator:
             self._settings,
             options=self._roster.options_for(member),
             cross_check=self._settings.cross_check and not member.on_cpu,
-            # These two belong to this process, and cannot be sent to another.
+            # These three belong to this process, and cannot be sent to another.
             stop=Stop(),
             on_progress=None,
+            on_pause=None,
         )
         member.future = self._client.submit(
             perform, assignment, settings, workers=[member.address], pure=False

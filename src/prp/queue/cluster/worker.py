@@ -17,6 +17,7 @@ from prp.errors import DeviceError, PrpError
 from prp.files.worktodo import WorkFile
 from prp.queue.onetask import compute
 from prp.running.settings import Settings
+from prp.system.priority import lower_priority
 from prp.system.processors import usable_cores
 from prp.system.stopping import Stop, Stopped
 from prp.version import __version__
@@ -102,6 +103,8 @@ def perform(assignment: Assignment, settings: Settings) -> bool | PrpError:
     keeper: Any = get_worker().plugins[Keeper.name]
     folder, line = assignment.task_folder, assignment.line
     assert line
+    if settings.priority == "lowest":
+        lower_priority()
     try:
         with keeper.computing, folder.locked():
             keeper.stop.raise_if_requested()

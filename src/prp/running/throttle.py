@@ -1,0 +1,87 @@
+"""`--throttle`: an engine that works in short bursts, and rests after each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from prp.engine import Engine, Prepared, Reg
+from prp.system import workclock
+from prp.system.stopping import Stop, Stopped
+
+BURST_SECONDS = 0.015  # about one frame, so that a GPU is soon free to draw the desktop
+
+
+class ThrottledEngine:
+    """It keeps another engine busy for `percent` of the time. A step is one product or copy."""
+
+    def __init__(self, engine: Engine, percent: int, stop: Stop) -> None:
+        self._engine, self._stop = engine, stop
+        self.modulus, self.info = engine.modulus, engine.info
+        self.prepared_bytes, self.max_roundoff = engine.prepared_bytes, engine.max_roundoff
+        self._rest_per_second = (100 - percent) / percent
+        self._burst_steps = 1
+        self._steps, self._busy_seconds = 0, 0.0  # so far in this burst
+
+    @contextmanager
+    def _working(self, steps: int) -> Iterator[None]:
+        began = workclock.seconds()
+        yield
+        self._steps += steps
+        burst_is_over = self._steps >= self._burst_steps
+        if burst_is_over:
+            self._engine.wait()  # or else a GPU would work through its queue during the rest
+        self._busy_seconds += workclock.seconds() - began
+        if burst_is_over:
+            self._rest()
+
+    def _rest(self) -> None:
+        # A stop only cuts the rest short, since an algorithm cannot be saved in mid-operation.
+        with suppress(Stopped):
+            self._stop.sleep(self._busy_seconds * self._rest_per_second)
+        fitting = int(self._steps * BURST_SECONDS / max(self._busy_seconds, 1e-9))
+        self._burst_steps = max(1, min(fitting, 2 * self._steps))
+        self._steps, self._busy_seconds = 0, 0.0
+
+    def _pieces(self, steps: int) -> Iterator[range]:
+        """Cut a run of steps wherever a burst ends."""
+        done = 0
+        while done < steps:
+            end = min(steps, done + self._burst_steps - self._steps)
+            yield range(done, end)
+            done = end
+
+    def load(self, value: int) -> Reg:
+        with self._working(1):
+            return self._engine.load(value)
+
+    def read(self, y: Reg) -> int:
+        with self._working(1):
+            value = self._engine.read(y)
+        self.max_roundoff = self._engine.max_roundoff
+        return value
+
+    def copy(self, y: Reg) -> Reg:
+        with self._working(1):
+            return self._engine.copy(y)
+
+    def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+        for piece in self._pieces(count):
+            shift_so_far = self.modulus.shift_after(shift, piece.start)
+            with self._working(len(piece)):
+                self._engine.square(x, len(piece), plus=plus, shift=shift_so_far)
+
+    def ladder(self, x: Reg, bits: Sequence[int]) -> None:
+        for piece in self._pieces(len(bits)):
+            with self._working(len(piece)):
+                self._engine.ladder(x, bits[piece.start : piece.stop])
+
+    def prepare(self, y: Reg) -> Prepared:
+        with self._working(1):
+            return self._engine.prepare(y)
+
+    def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
+        with self._working(1):
+            self._engine.mul(x, y, minus=minus)
+
+    def wait(self) -> None:
+        with self._working(0):
+            self._engine.wait()

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import click
 
-from prp.cli import control, measure, savefiles, status, work
+from prp.cli import control, measure, savefiles, status, torture, work
 from prp.cli.display import showing_messages
 from prp.cli.owlflags import is_owl_flag
 from prp.errors import DeviceError, InputError, PrpError, StorageError
@@ -34,6 +34,7 @@ class _Commands(click.Group):
         *control.COMMANDS,
         *savefiles.COMMANDS,
         *measure.COMMANDS,
+        torture.torture,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

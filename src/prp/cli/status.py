@@ -4,14 +4,27 @@ from typing import Any
 
 import click
 
+from prp.backends import Options
 from prp.cli.configured import Configured, work_paths
-from prp.cli.options import OUTPUT, emit, shared
+from prp.cli.options import OUTPUT, emit, shared, take
 from prp.errors import InputError
 from prp.files.workers import Worker, read_workers
-from prp.modulus import parse_exponent
+from prp.modulus import Modulus, parse_exponent
 from prp.queue import skipping
-from prp.queue.status import Entry, read_status
+from prp.queue.entry import Entry
+from prp.queue.recent import Recent, recent_results
+from prp.queue.status import read_status
+from prp.running.settings import Settings
+from prp.units import require_count
 from prp.worktypes.summary import describe_checks
+
+_USUAL_RECENT = 5
+_PAUSES = {
+    "request": "paused until `prp resume`",
+    "battery": "paused until the machine is plugged in",
+    "suspended": "suspended until `fg`",
+}
+_VERDICTS = {"P": "PRIME (P)", "C": "composite (C)", "NF": "no factor (NF)"}
 
 
 def _describe_worker(worker: Worker) -> str:
@@ -23,7 +36,9 @@ def _describe_task(entry: Entry) -> str:
     if entry.reason:
         return f"{entry.task} in {entry.file} cannot run. {entry.reason}"
     parts = [f"{entry.task}: {entry.state}"]
-    if entry.state == "running":
+    if entry.paused:
+        parts = [f"{entry.task}: {_PAUSES.get(entry.paused, 'paused')}", f"on {entry.host}"]
+    elif entry.state == "running":
         parts[0] += f" on {entry.host}, {entry.device}"
     if entry.iteration and entry.total:
         where = f"{entry.stage} at {entry.iteration} of {entry.total}".strip()
@@ -37,14 +52,40 @@ def _describe_task(entry: Entry) -> str:
     return f"{text}. {entry.advice}" if entry.advice else text
 
 
+def _describe_result(recent: Recent) -> str:
+    verdict = _VERDICTS.get(recent.result, recent.result)
+    if recent.factors:
+        verdict = f"FACTOR FOUND: {', '.join(recent.factors)}"
+    elif recent.result == "P" and recent.worktype != "LL":
+        verdict = f"PROBABLE {verdict}"
+    parts = [verdict, f"res64 {recent.res64}"] if recent.res64 else [verdict]
+    parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)
+    name = Modulus(recent.exponent).cofactor_name(recent.known_factors)
+    return f"Finished {recent.time}: {recent.worktype} of {name}, {', '.join(parts)}"
+
+
 @click.command(cls=Configured)
-@shared("layout", "pool", *OUTPUT)
-def status(**given: Any) -> int:
-    """Show the queue, with progress, speed, errors and finish dates."""
+@click.option(
+    "--recent",
+    type=int,
+    metavar="N",
+    help=f"List the last N results. Default: {_USUAL_RECENT}, or none with --json.",
+)
+@shared("layout", "pool", "results", "backend", "device", "throttle", "b1", "b2", *OUTPUT)
+def status(recent: int | None, **given: Any) -> int:
+    """Show the queue, with progress, errors and finish dates, and the recent results.
+
+    The flags of `prp run` that it has serve to date work that has not begun.
+    """
+    require_count(recent, "--recent", 0, 1000)
+    if recent is None:  # a script may take every line of JSON for a task or a worker
+        recent = 0 if given["as_json"] else _USUAL_RECENT
     if not given["folder"].is_dir():
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
     all_paths = work_paths(given)
-    entries = read_status(all_paths)
+    entries = read_status(all_paths, take(Settings, given | {"options": take(Options, given)}))
+    for result in recent_results(all_paths, recent) if recent else []:
+        emit(result, given["as_json"], _describe_result(result))
     for worker in read_workers(given["folder"]):
         emit(worker, given["as_json"], _describe_worker(worker))
     for entry in entries:

@@ -34,11 +34,16 @@ class Heartbeat:
     ms_per_iter: Time = 0.0
     line: str | None = None  # the work line, if the task came from one
     paused: str | None = None  # the reason: "request" or "battery"
-    ms_per_squaring: Time = 0.0  # the speed in the latest stage that was made of squarings
+    earlier_squaring_ms: Time = 0.0  # for a stage whose own iterations are not squarings
 
     @property
     def running(self) -> bool:
         return self.pid is not None and is_running(self.host, self.pid, self.time)
+
+    @property
+    def squaring_speed(self) -> float:
+        """Give the milliseconds that a squaring takes, or 0 if that is not known."""
+        return self.ms_per_iter if self.stage in SQUARING_STAGES else self.earlier_squaring_ms
 
     @property
     def suspended(self) -> bool:
@@ -73,7 +78,7 @@ class HeartbeatWriter:
         beat = Heartbeat(task, device, socket.gethostname(), os.getpid(), line=line)
         if earlier := read_heartbeat(folder):  # its progress stands until there is news
             beat.stage, beat.iteration, beat.total = earlier.stage, earlier.iteration, earlier.total
-            beat.ms_per_iter, beat.ms_per_squaring = earlier.ms_per_iter, earlier.ms_per_squaring
+            beat.ms_per_iter, beat.earlier_squaring_ms = earlier.ms_per_iter, earlier.squaring_speed
         self._beat = beat
 
     def _write(self) -> None:
@@ -84,10 +89,9 @@ class HeartbeatWriter:
         """Write the file for a new stage or a first speed, and otherwise every few seconds."""
         beat = self._beat
         is_news = stage != beat.stage or (ms_per_iter and not beat.ms_per_iter)
+        beat.earlier_squaring_ms = beat.squaring_speed
         beat.stage, beat.iteration, beat.total = stage, iteration, total
         beat.ms_per_iter = ms_per_iter
-        if stage in SQUARING_STAGES:
-            beat.ms_per_squaring = ms_per_iter
         if is_news or self._is_due():
             self._write()
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from prp.errors import InputError
 from prp.files.skiprequest import request_skip
 from prp.files.workpaths import WorkPaths
-from prp.queue.status import Entry, read_status
+from prp.queue.entry import Entry
+from prp.queue.status import read_status
 
 
 def skip(all_paths: list[WorkPaths], exponent: int | None) -> Entry:

@@ -3,15 +3,19 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self
 
 from prp.algorithms.bounds import require_bounds, usual_bits
 from prp.errors import InputError
 from prp.files.outcome import write_outcome
 from prp.files.results import Fields
+from prp.files.stage2cost import read_stage_2_squarings
 from prp.files.workline import LineParts
 from prp.running.driver import Driver
+from prp.running.settings import Settings
 from prp.system.stopping import Stopped
+from prp.worktypes.factoringcost import likely_squarings
 from prp.worktypes.search import Search
 from prp.worktypes.summary import Summary, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
@@ -142,6 +146,25 @@ class Factoring(Task):
     def total_iterations(self) -> int:
         return 0  # the bounds are chosen when the task starts
 
+    @property
+    def _factored_bits(self) -> float:
+        return usual_bits(self.modulus.exponent) if self.bits is None else self.bits
+
+    def _given_bounds(self, settings: Settings) -> tuple[int, int]:
+        return self.b1 or settings.b1 or 0, self.b2 or settings.b2 or 0
+
+    def squarings_after(self, stage: str, folder: Path, settings: Settings) -> float:
+        if stage not in ("", "stage 1"):
+            return 0
+        if stage and (planned := read_stage_2_squarings(folder)) is not None:
+            return planned
+        # With the exponent rounded, the lines of a long queue share one search for the bounds.
+        p = int(float(f"{self.modulus.exponent:.2g}"))
+        stage_1, stage_2 = likely_squarings(
+            p, self._factored_bits, self.tests_saved, *self._given_bounds(settings), self.b2_start
+        )
+        return stage_2 if stage else stage_1 + stage_2
+
     def key_fields(self) -> Fields:
         return {
             "b1": self.b1,
@@ -155,11 +178,9 @@ class Factoring(Task):
         search = Search(assignment, driver, self.b2_start)
         status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
         with suppress(Stopped):
+            b1, b2 = self._given_bounds(driver.settings)
             worth_running = search.choose_bounds(
-                b1=self.b1 or driver.settings.b1 or 0,
-                b2=self.b2 or driver.settings.b2 or 0,
-                bits=usual_bits(self.modulus.exponent) if self.bits is None else self.bits,
-                tests_saved=self.tests_saved,
+                b1=b1, b2=b2, bits=self._factored_bits, tests_saved=self.tests_saved
             )
             if worth_running:
                 search.run()

@@ -18,6 +18,7 @@ from prp.algorithms.stage2 import Stage2
 from prp.diagnostics import startup
 from prp.engine import Engine
 from prp.errors import DeviceError
+from prp.files.stage2cost import write_stage_2_squarings
 from prp.modulus import Modulus, factor_product
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
@@ -95,6 +96,8 @@ class Search:
             return False
         self.b1, self.b2 = b1, max(b1, b2)
         self.chance = bounds.chance(p, bits, b1, b2)
+        stage_2_seconds = self._stage_2_seconds(max(b1, self._b2_start), b2)
+        write_stage_2_squarings(driver.folder.path, round(stage_2_seconds / self._costs.squaring))
         seconds = self._seconds(b1, b2) * 100 / self._settings.throttle
         log.info(
             f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "

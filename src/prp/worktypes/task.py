@@ -17,6 +17,7 @@ from prp.files.workpaths import WorkPaths
 from prp.modulus import Modulus, factor_product, require_factors, with_prime_exponent
 from prp.running.computation import Computation
 from prp.running.driver import Driver
+from prp.running.settings import Settings
 from prp.running.watchers import AutoPrimeNetReport, CheckLog, InterimLog
 from prp.worktypes.summary import Summary
 
@@ -53,6 +54,13 @@ class Task(ABC):
     @abstractmethod
     def run(self, assignment: "Assignment", driver: Driver) -> Summary:
         """Compute until the task is done or stopped. If it is done, also write its outcome."""
+
+    def squarings_after(self, stage: str, folder: Path, settings: Settings) -> float:
+        """Estimate the time of the stages after this one, counted in squarings, for `prp status`.
+
+        `folder` is the task's own.
+        """
+        return 0
 
     def with_inputs(self, work_folder: Path) -> Self:
         """Read any file that the task starts from, or raise InputError if it cannot start."""

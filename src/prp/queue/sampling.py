@@ -1,0 +1,52 @@
+"""Time this machine for a moment, so that a queue which has never run gets finish dates."""
+
+import hashlib
+import logging
+import math
+import time
+from contextlib import suppress
+
+from prp.backends import Options, choose_backend
+from prp.diagnostics.bench import run_bench
+from prp.diagnostics.startup import seconds_per_iteration
+from prp.errors import PrpError, StorageError
+from prp.files.speed import Speed, read_speed, write_speed
+from prp.modulus import Modulus
+from prp.queue.forecast import Rate
+from prp.running.settings import Settings
+from prp.system.cache import cache_folder
+from prp.system.disk import make_folder
+
+LARGEST_SAMPLE = 2**27  # a larger exponent would take too long to time
+_TINY = 2**16  # such a test takes seconds on any engine, so it is not worth compiling one
+
+log = logging.getLogger(__name__)
+
+
+def _ms_per_squaring(modulus: Modulus, options: Options) -> float:
+    if modulus.exponent <= _TINY + 1:
+        engine = choose_backend(modulus, Options(backend="bigint")).open()
+        return 1000 * seconds_per_iteration(engine)
+    subject = f"{modulus} with {options}"
+    path = cache_folder() / f"speed-{hashlib.sha256(subject.encode()).hexdigest()[:16]}.json"
+    conditions = f"{subject} on {time.strftime('%Y-%m-%d')}"  # the hardware may change
+    if known := read_speed(path, conditions):
+        return known.ms_per_iter
+    log.info("This work has not run yet, so prp times the machine to give finish dates.")
+    timed = run_bench(choose_backend(modulus, options), iterations=None)
+    with suppress(StorageError):
+        make_folder(path.parent)
+        seconds = timed.iterations * timed.ms_per_iter / 1000
+        write_speed(path, Speed(conditions, timed.ms_per_iter, seconds))
+    return timed.ms_per_iter
+
+
+def sample_rate(settings: Settings, p: int) -> Rate | None:
+    """Time an exponent next to a power of two, so that one timing serves all that are near it."""
+    modulus = Modulus(min(2 ** round(math.log2(p)), LARGEST_SAMPLE) + 1)
+    try:
+        ms_per_squaring = _ms_per_squaring(modulus, settings.options)
+    except (PrpError, MemoryError) as error:
+        log.warning("There are no finish dates, since the timing failed. %s", error)
+        return None
+    return Rate(modulus.exponent, ms_per_squaring * 100 / settings.throttle)

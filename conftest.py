@@ -1,9 +1,6 @@
 """What the tests and the benchmarks share."""
 
-import pytest
+import os
 
-
-@pytest.fixture(autouse=True)
-def keeping_pytests_own_priority(monkeypatch):
-    """A command that runs inside this process would lower its priority for good."""
-    monkeypatch.setattr("prp.cli.configured.lower_priority", lambda: None)
+# Otherwise a command would lower pytest's own priority for good, or starve as its subprocess.
+os.environ["PRP_PRIORITY"] = "normal"

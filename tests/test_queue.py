@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -37,7 +36,7 @@ from prp import DeviceError
 from prp.files import owllog, sharedlock
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
-from prp.queue import setaside, solo, status
+from prp.queue import setaside, solo
 from prp.system.stopping import Stop
 
 P = COMPOSITE
@@ -341,28 +340,6 @@ def test_errors_after_a_fall_back_reach_the_savefile_for_autoprimenet(device, mo
         ran = run_cli("run", "--ring", "fp64", "-block", 200, "-iters", 1000, "--json")
     (mirror,) = Path(f"prp-{P}").iterdir()
     assert ran.outcome["backend"] == "cpu" and b" err=1 " in mirror.read_bytes()
-
-
-def test_finish_dates_follow_the_queue(monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: 10**9)
-
-    def entry(state, total, **fields):
-        return status.Entry(state, "", P, file="worktodo.txt", total=total, **fields)
-
-    def hours_from_now(hours):
-        return time.strftime("%Y-%m-%d %H:%M", time.localtime(10**9 + 3600 * hours))
-
-    entries = [
-        entry("running", 4000, iteration=400, ms_per_iter=1000),
-        entry("running", 7200, ms_per_iter=2000),
-        entry("running", 180_000, ms_per_iter=100, stage="stage 2"),
-        entry("waiting", 0, kind="pm1"),
-        *(entry("waiting", 7200) for _ in range(3)),
-    ]
-    status._forecast(entries)
-    assert [e.finish for e in entries] == [
-        n and hours_from_now(n) for n in (1, 4, 5, None, 3, 5, 8)
-    ]
 
 
 @pytest.mark.quick

@@ -66,6 +66,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "memory": {"type": parse_size, "metavar": "SIZE", "help": "Memory for stage 2, like 8G."},
     "priority": {
         "default": "lowest",
+        "envvar": "PRP_PRIORITY",
         "type": click.Choice(["lowest", "normal"], case_sensitive=False),
         "help": "lowest, the default, lets other programs have the processor first.",
     },

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 _TICK_SECONDS = 0.5
-_LONGEST_IDLE_GAP = 3.0  # seconds between two readings; any more counts as sleep
+_LONGEST_IDLE_GAP = 5.0  # seconds between two readings; a longer gap was sleep
 
 
 class _Reading(NamedTuple):
@@ -30,8 +30,8 @@ def _awake_seconds() -> float:
     global _latest
     before, monotonic, processor = _latest, time.monotonic(), time.process_time()
     # A long call of GMP keeps every other thread from reading the clock, but uses the processor.
-    longest_gap = _LONGEST_IDLE_GAP + max(0.0, processor - before.processor)
-    awake = before.awake + min(monotonic - before.monotonic, longest_gap)
+    gap, busy = monotonic - before.monotonic, max(0.0, processor - before.processor)
+    awake = before.awake + (busy if gap - busy > _LONGEST_IDLE_GAP else gap)
     _latest = _Reading(monotonic, processor, awake)
     return awake
 

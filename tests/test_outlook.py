@@ -167,14 +167,14 @@ def test_a_timing_that_fails_leaves_the_rest_of_the_status(private_cache):
 
 
 def test_both_stages_of_a_p_minus_1_count_before_and_after_it_begins(still_calendar):
-    write_work("B1=1000,B2=100000;PRP=1,2,4423,-1,30,1")
+    write_work("B1=400,B2=10000;PRP=1,2,4423,-1,30,1")
     with on_a_laptop() as laptop:
         laptop.seconds_per_product = 3.6
         waiting = hours_shown()
-        run_queue("--stop-after", 500)
+        run_queue("--stop-after", 60)
         begun = hours_shown()
         busy = laptop.busy
-        run_cli("factor", 4423, "--b1", 1000, "--b2", 100_000, "--backend", "bigint")
+        run_cli("factor", 4423, "--b1", 400, "--b2", 10_000, "--backend", "bigint")
         really = (laptop.busy - busy) / 3600
     # The guess has a transform's costs, and the real run has checks and a timing too.
     assert really / 2 < waiting[0] < 2 * really and begun[0] == pytest.approx(really, rel=0.25)

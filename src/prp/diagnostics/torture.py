@@ -122,8 +122,9 @@ def _take_turn(backend: Backend, workers: int, seconds: float, stop: Stop) -> To
             engines.append(startup.open_tested(backend, stop))
         iterations = _load(engines, seconds, stop)
     except (ComputeError, DeviceError) as failure:
-        if isinstance(failure, DeviceError) and len(engines) < workers:
-            raise  # a device that cannot start has not computed wrongly
+        could_not_start = isinstance(failure, DeviceError) and len(engines) < workers
+        if could_not_start or isinstance(failure, MemoryError):  # neither is a wrong result
+            raise
         error = str(failure)
     return TortureResult(
         exponent=backend.plan.exponent,

@@ -6,6 +6,7 @@ file with that name, so it cannot reach a command that starts later.
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -42,14 +43,17 @@ class Run:
 
     def is_alive(self) -> bool:
         """The system frees the lock if the process dies. Its files are then removed here."""
-        if self.lock_file.exists():
-            with explaining("lock", self.lock_file):
-                try:
-                    with filelock.FileLock(self.lock_file, timeout=0):
-                        pass
-                except filelock.Timeout:
-                    return True
-        self.remove_files()
+        if not self.lock_file.exists():
+            return False
+        with explaining("lock", self.lock_file):
+            try:
+                with filelock.FileLock(self.lock_file, timeout=0):
+                    # A run that is just starting waits for this lock, and then makes a new file.
+                    self.remove_files()
+            except filelock.Timeout:
+                return True
+        if sys.platform == "win32":  # there a file cannot be removed while it is open
+            self.remove_files()
         return False
 
     def remove_files(self) -> None:

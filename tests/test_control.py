@@ -18,7 +18,6 @@ from support import (
     checkpoints,
     final_res64,
     hex64,
-    posix_only,
     proof_holds,
     prp_residue,
     result_lines,
@@ -192,7 +191,7 @@ def screen_lines(output, width):
     return lines
 
 
-@posix_only
+@pytest.mark.skipif(os.name != "posix", reason="this needs a pseudo-terminal")
 def test_a_terminal_after_a_suspension_and_ctrl_c():
     import pty
 

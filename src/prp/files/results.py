@@ -3,14 +3,10 @@
 import json
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
-import msgspec
-
-from prp.files.records import Count
 from prp.system.disk import explaining
 from prp.version import __version__
 
@@ -25,9 +21,7 @@ _COUNTERS = {
     "gerbicz": (20, 15),
 }
 _PORTS = {"win32": 4, "linux": 8, "darwin": 10}  # PrimeNet's numbers for operating systems
-_TIME_FORMAT = "%Y-%m-%d %H:%M:%S"  # in UTC
-_LATEST_MOMENT = 2**32  # any later one may be beyond a system's calendar
-_RECENT_BYTES = 2**20  # about a thousand lines
+TIME_FORMAT = "%Y-%m-%d %H:%M:%S"  # in UTC
 
 
 def error_code(errors: Mapping[str, int]) -> str:
@@ -51,7 +45,7 @@ def sender_fields(user: str | None, computer: str | None, layout: str) -> Fields
         "program": program,
         # AutoPrimeNet sends only lines that hold the name of a program that it knows.
         "file-layout": layout,
-        "timestamp": datetime.now(UTC).strftime(_TIME_FORMAT),
+        "timestamp": datetime.now(UTC).strftime(TIME_FORMAT),
     }
     if user:
         fields["user"] = user
@@ -80,38 +74,3 @@ def has_result(path: Path, line: str, earlier_size: int) -> bool:
         if earlier_size <= size:  # otherwise the file has been cut since, so search all of it
             file.seek(earlier_size)
         return line.encode() in file.read()
-
-
-class PastResult(msgspec.Struct, rename="kebab"):
-    """The fields of a result line that tell its owner what happened."""
-
-    exponent: Annotated[int, msgspec.Meta(ge=2, le=2**63 - 1)]
-    worktype: str
-    timestamp: str
-    status: str = "done"  # a Cert has none
-    res64: str = ""
-    factors: list[str] = []
-    known_factors: list[str] = []
-    errors: dict[str, Count] = {}
-
-    @property
-    def moment(self) -> float:
-        return datetime.strptime(self.timestamp, _TIME_FORMAT).replace(tzinfo=UTC).timestamp()
-
-
-def read_last_results(path: Path) -> list[PastResult]:
-    """Read the end of the file. Pass over any line that is damaged, or in another form."""
-    with explaining("read", path):
-        if not path.is_file():
-            return []
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - _RECENT_BYTES))
-            lines = file.read(_RECENT_BYTES).splitlines()
-    found = []
-    for line in lines:
-        with suppress(RecursionError, ValueError, msgspec.ValidationError):
-            # Without `strict`, a number may be in quotes, as gpuOwl writes it.
-            result = msgspec.convert(json.loads(line), PastResult, strict=False)
-            if 0 <= result.moment <= _LATEST_MOMENT:
-                found.append(result)
-    return found

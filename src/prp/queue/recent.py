@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from prp.errors import StorageError
-from prp.files.results import read_last_results
+from prp.files.pastresults import read_last_results
 from prp.files.workpaths import WorkPaths
 from prp.units import format_moment
 

@@ -1,0 +1,51 @@
+"""The last lines of results.txt, read back for `prp status`."""
+
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from prp.files.records import Count
+from prp.files.results import TIME_FORMAT
+from prp.system.disk import explaining
+
+_LATEST_MOMENT = 2**32  # any later one may be beyond a system's calendar
+_RECENT_BYTES = 2**20  # about a thousand lines
+
+
+class PastResult(msgspec.Struct, rename="kebab"):
+    """The fields of a result line that tell its owner what happened."""
+
+    exponent: Annotated[int, msgspec.Meta(ge=2, le=2**63 - 1)]
+    worktype: str
+    timestamp: str
+    status: str = "done"  # a Cert has none
+    res64: str = ""
+    factors: list[str] = []
+    known_factors: list[str] = []
+    errors: dict[str, Count] = {}
+
+    @property
+    def moment(self) -> float:
+        return datetime.strptime(self.timestamp, TIME_FORMAT).replace(tzinfo=UTC).timestamp()
+
+
+def read_last_results(path: Path) -> list[PastResult]:
+    """Read the end of the file. Pass over any line that is damaged, or in another form."""
+    with explaining("read", path):
+        if not path.is_file():
+            return []
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _RECENT_BYTES))
+            lines = file.read(_RECENT_BYTES).splitlines()
+    found = []
+    for line in lines:
+        with suppress(RecursionError, ValueError, msgspec.ValidationError):
+            # Without `strict`, a number may be in quotes, as gpuOwl writes it.
+            result = msgspec.convert(json.loads(line), PastResult, strict=False)
+            if 0 <= result.moment <= _LATEST_MOMENT:
+                found.append(result)
+    return found

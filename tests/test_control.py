@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,26 @@ def test_pause_saves_and_waits_until_resume(command):
     assert (shown["state"], shown["paused"], int(saved.stem)) == ("running", "request", 2000)
     assert busy == still_busy and "paused until `prp resume`" in text
     assert (ran.outcome["res64"], ran.outcome["errors"]) == (final_res64(P), 0)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("command", "key", "value"),
+    [
+        ("test 521 --proof 2", "status", "P"),
+        ("test 523 --ll", "res64", final_res64(523, ll=True)),
+        ("factor 9239 --b1 100 --b2 5000", "factors", ["800633263"]),
+    ],
+    ids=["PRP and proof", "LL", "P-1"],
+)
+def test_a_pause_at_every_chance_changes_no_result(monkeypatch, command, key, value):
+    """Each pause saves the state, also in the middle of a check."""
+    reasons = cycle(["request", None])
+    monkeypatch.setattr("prp.running.pausing._reason_to_pause", lambda _: next(reasons))
+    with on_a_laptop():
+        ran = run_cli(*command.split(), "--backend", "bigint", "--json")
+    assert (ran.outcome[key], ran.outcome["errors"]) == (value, 0)
+    assert ran.err.count("Paused.") > 20 and "WARNING" not in ran.err
 
 
 @pytest.mark.quick

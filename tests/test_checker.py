@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from support import COMPOSITE, editing_kernels, hex64, pretending, prp_residue, run_cli
 
@@ -136,12 +137,17 @@ def emptying(kernel):
 
 
 def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
-    shapes = GpuFamily.shapes
+    shapes, new_spectrum = GpuFamily.shapes, GpuEngine._new_spectrum
 
     def open_with_a_middle_stage(family, plan, safe):
         return family.open_variant(plan, next(s for s in shapes(family, plan) if s.middle_stages))
 
+    def blank_spectrum(engine):
+        """Memory that an earlier check has freed may still hold the right answer."""
+        return engine._store(np.zeros(new_spectrum(engine).size, np.uint8))
+
     monkeypatch.setattr(GpuFamily, "open_default", open_with_a_middle_stage)
+    monkeypatch.setattr(GpuEngine, "_new_spectrum", blank_spectrum)
     options = replace(GPU, length=512)
     builds = choose_backend(Modulus(COMPOSITE * 2 + 1), options).open().builds
     kernels = {name for build in builds for name in build.program.kernel_names.split(";")}

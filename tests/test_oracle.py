@@ -10,7 +10,9 @@ from support import COMPOSITE, PRIME, assert_arithmetic, final_res64, proof_hold
 import prp
 from prp import oracle
 from prp.backends import choose_backend
+from prp.diagnostics.matrices import matrix_rows
 from prp.modulus import Modulus
+from prp.transform.fields import FP64
 from prp.transform.passes import Pass
 from prp.transform.plan import lengths, max_exponent
 
@@ -45,7 +47,7 @@ def test_the_fast_engines_have_the_oracles_matrix(backend):
     plain = oracle.OracleEngine(Modulus(PRIME), fast.plan.length, fast.variant.height)
     value = 0x12345 + sum(7 << fast.plan.start_bit(j) for j in range(3, 256, 5))  # no carries
     fast.run([Pass.COLUMNS], fast.load(value))
-    matrix = fast.matrix()[..., 0]
+    matrix = matrix_rows(fast, FP64, is_product=False)
     assert np.allclose(matrix[..., 0] + 1j * matrix[..., 1], plain.columns(plain.load(value)))
 
 

@@ -154,7 +154,7 @@ def test_no_other_ring_has_a_double_in_its_kernels(device, ring):
         source.product_source(plan, variant)[0],
         *(source.probe_source(field, variant.dialect) for field in ring.fields),
     ]
-    code = re.sub(r"//.*|#line.*", "", "\n".join(one.text for one in sources))
+    code = re.sub(r"//.*|#line.*|0x[0-9a-f.]+p-?\d+f", "", "\n".join(one.text for one in sources))
     assert not re.search(
         r"double\d?\b|fp64|M_SQRT1_2\b|\d\.\d*(?![\d.]*(e-?\d+)?f)|\de-\d+\b", code
     )

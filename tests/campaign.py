@@ -9,6 +9,7 @@ disk or a kill costs more than one checkpoint interval.
 import argparse
 import contextlib
 import itertools
+import multiprocessing
 import os
 import random
 import subprocess
@@ -16,6 +17,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -225,24 +228,31 @@ class Trial:
         return "missed"
 
 
-def run_campaign(faults, seed):
+def run_trial(seed, nth):
     """Faults in an engine go to the CPU engine and to OpenCL in turns. The rest need neither."""
-    tally = Counter()
-    for nth in range(faults):
-        turn, index = divmod(nth, len(CASES))
-        fault, ll = CASES[index]
-        backend = ("cpu", "gpu")[turn % 2] if fault in IN_THE_ENGINE else "bigint"
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            outcome = Trial(random.Random(f"{seed} {nth}"), backend, ll).run(fault)
-        tally["LL" if ll else "PRP", fault, outcome] += 1
-    return tally
+    turn, index = divmod(nth, len(CASES))
+    fault, ll = CASES[index]
+    backend = ("cpu", "gpu")[turn % 2] if fault in IN_THE_ENGINE else "bigint"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        mock.patch.object(os, "fsync", lambda descriptor: None),  # no fault here is a power cut
+    ):
+        outcome = Trial(random.Random(f"{seed} {nth}"), backend, ll).run(fault)
+    return "LL" if ll else "PRP", fault, outcome
+
+
+def run_campaign(faults, seed, run_all=map):
+    return Counter(run_all(partial(run_trial, seed), range(faults)))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1)
-    with mock.patch.object(os, "fsync", lambda descriptor: None):  # no fault here is a power cut
-        counts = run_campaign(**vars(parser.parse_args()))
+    parser.add_argument("--jobs", type=int, default=1)
+    wanted = parser.parse_args()
+    with ProcessPoolExecutor(wanted.jobs, multiprocessing.get_context("spawn")) as pool:
+        counts = run_campaign(wanted.faults, wanted.seed, pool.map)
     for (kind, fault, outcome), count in sorted(counts.items()):
         print(f"{kind:4}{fault:18}{outcome:12}{count:5}")

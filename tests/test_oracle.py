@@ -47,8 +47,9 @@ def test_the_fast_engines_have_the_oracles_matrix(backend):
     plain = oracle.OracleEngine(Modulus(PRIME), fast.plan.length, fast.variant.height)
     value = 0x12345 + sum(7 << fast.plan.start_bit(j) for j in range(3, 256, 5))  # no carries
     fast.run([Pass.COLUMNS], fast.load(value))
-    matrix = matrix_rows(fast, FP64, is_product=False)
-    assert np.allclose(matrix[..., 0] + 1j * matrix[..., 1], plain.columns(plain.load(value)))
+    rows, pairs = matrix_rows(fast, FP64, is_product=False), plain.columns(plain.load(value))
+    rows, k = rows[..., 0] + 1j * rows[..., 1], np.arange(len(pairs))
+    assert np.allclose(np.stack([rows[k], rows[-k].conj()], 1), pairs)
 
 
 def test_the_commands_run_on_it():

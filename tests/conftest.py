@@ -13,6 +13,11 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
+def pytest_runtest_setup(item):
+    if (mark := item.get_closest_marker("posix_only")) and os.name != "posix":
+        pytest.skip(f"POSIX only: {mark.kwargs['reason']}")
+
+
 def pytest_collection_finish():
     gc.freeze()  # P-1 collects garbage, and need not search all that the tests have imported
 
@@ -27,6 +32,7 @@ def work_folder(tmp_path, monkeypatch):
 def no_waiting_for_the_disk(monkeypatch):
     """Only a power cut could tell the difference, and a tiny test spends most of its time here."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr("prp.system.disk.FSYNC_LEAVES_DRIVE_CACHE", False)
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from unittest import mock
 
 import gmpy2
 import numpy as np
-import pytest
 
 from prp import Options, cli
 from prp.algorithms.fermat import Fermat
@@ -31,7 +30,6 @@ PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kerne
 AID = "0123456789ABCDEF0123456789ABCDEF"  # an assignment ID
 BIGINT = Options(backend="bigint")
 FIXTURES = Path(__file__).parent / "fixtures"
-posix_only = pytest.mark.skipif(os.name != "posix", reason="this needs fork or real signals")
 
 
 def hex64(value):

@@ -21,7 +21,6 @@ from support import (
     at_iteration,
     checkpoints,
     final_res64,
-    posix_only,
     result_lines,
     run_cli,
     run_queue,
@@ -130,7 +129,7 @@ def test_a_mixed_queue_survives_the_kill_of_a_worker_and_then_of_the_coordinator
     assert comparable(".") == comparable("alone") and len(result_lines()) == 6
 
 
-@posix_only
+@pytest.mark.posix_only(reason="it sends a signal to a process group")
 def test_a_local_cluster_keeps_to_loopback_and_saves_on_ctrl_c(start):
     write_work("PRP=216091", "Test=216091")
     run = start("prp", "run", "--backend", "bigint", "--workers", 2, start_new_session=True)

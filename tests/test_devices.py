@@ -91,6 +91,7 @@ def test_a_card_is_chosen_by_index_uuid_or_address():
             assert ran.status == 2 and "prp devices" in ran.err and not checkpoints()
 
 
+@pytest.mark.posix_only(reason="it imitates Linux's /sys, with links and with colons in names")
 def test_an_amd_card_is_chosen_by_its_unique_id(monkeypatch):
     for number, (address, unique) in enumerate(
         [("0000:a1:00.0", "AB12"), ("0000:03:00.0", "cd34")]

@@ -18,7 +18,6 @@ from support import (
     final_res64,
     flip,
     killed_at_step,
-    posix_only,
     result_lines,
     rewrite,
     run_cli,
@@ -377,7 +376,7 @@ def test_the_log_keeps_moving_during_a_gcd(monkeypatch):
     assert run_queue().status == 0 and next(looks) > 0
 
 
-@posix_only
+@pytest.mark.posix_only(reason="each kill is of a forked copy of the test's process")
 def test_a_kill_at_each_step_never_repeats_the_factoring():
     for nth in itertools.count():
         folder = Path(f"kill-{nth}")

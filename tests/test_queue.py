@@ -24,7 +24,6 @@ from support import (
     final_res64,
     flip,
     killed_at_step,
-    posix_only,
     proof_holds,
     result_lines,
     rewrite,
@@ -70,7 +69,7 @@ def test_with_no_work_the_file_is_named():
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-@posix_only
+@pytest.mark.posix_only(reason="each kill is of a forked copy of the test's process")
 def test_a_kill_at_each_step_gives_exactly_one_result(copies):
     Path("start").mkdir()
     write_work(*["PRP=N/A,1,2,29,-1"] * copies, "# kept", name="start/worktodo.txt")
@@ -193,7 +192,7 @@ def test_a_result_goes_to_the_corrected_results_file(command):
 
 
 @pytest.mark.quick
-@posix_only
+@pytest.mark.posix_only(reason="Windows does not rename a folder that has an open file in it")
 @pytest.mark.parametrize("power", [0, 3, 8])
 def test_a_work_folder_that_is_renamed_is_not_made_again(power):
     Path("old").mkdir()

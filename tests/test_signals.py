@@ -17,7 +17,6 @@ from support import (
     checkpoints,
     final_res64,
     hex64,
-    posix_only,
     prp_residue,
     run_cli,
 )
@@ -90,7 +89,7 @@ def test_while_saving(number):
     assert_exact_resume(ran, number)
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="this system has no SIGHUP")
+@pytest.mark.posix_only(reason="Windows has no SIGHUP")
 def test_nohup_is_respected():
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with at_iteration(1000, lambda test: signal.raise_signal(signal.SIGHUP)):
@@ -183,7 +182,7 @@ def test_python_callers_get_their_interrupt_after_the_save():
     assert prp.test(P).resumed_from == 1000
 
 
-@posix_only
+@pytest.mark.posix_only(reason="on Windows, os.kill ends a process without a signal")
 def test_a_real_process_stops_on_a_real_signal():
     command = [sys.executable, "-m", "prp", "test", "859433", "--backend", "cpu"]
     with subprocess.Popen(

@@ -202,6 +202,7 @@ def test_additions_join_their_sections_and_not_the_last_line():
     assert not Path("worktodo.add").exists()
 
 
+@pytest.mark.posix_only(reason="Windows has no permission bits, and links need a privilege")
 def test_an_edit_keeps_a_link_and_the_permissions():
     write_work("PRP=7", "# kept", name="real.txt")
     Path("real.txt").chmod(0o660)

@@ -20,6 +20,7 @@ export WINEPREFIX=${folder@Q}/prefix WINEDEBUG=\${WINEDEBUG:--all} LC_ALL=C.UTF-
 # NumPy needs Microsoft's C library, which comes with Python. The rest would only open windows.
 export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe='
 export WINEPATH="Z:"${folder@Q}"/conda/Library/bin;Z:"${folder@Q}/venv/Library/bin
+export OPENSSL_CONF=NUL # conda-forge's openssl.exe comes without the file that it looks for
 export PYTHONPYCACHEPREFIX='C:\\bytecode' PYTHONDONTWRITEBYTECODE=
 # Python does not start if a standard stream is a Unix file, so those go through pipes.
 [ ! -f /dev/stdin ] || exec < <(cat)
@@ -41,6 +42,7 @@ if ! is_set_up; then
     "$folder/wine" reg add 'HKCU\Software\Wine\Drivers' /f /v Graphics /d null # needs no screen
     "$folder/wine" "$folder/conda/python.exe" -m venv "Z:$folder/venv"
     "$folder/python" -m pip install --quiet --no-compile ".[test]" intel-opencl-rt
+    cp tests/machines/wine_clock.py "$folder/venv/Lib/site-packages/sitecustomize.py"
     # Wine's own OpenCL hides double precision, so the tests get a real Windows driver.
     "$folder/wine" reg add 'HKLM\Software\Khronos\OpenCL\Vendors' /f /t REG_DWORD /d 0 \
         /v "Z:${folder//\//\\}\\venv\\Library\\bin\\intelocl64.dll"

@@ -1,6 +1,5 @@
 """The command line: arguments in, outcomes and an exit status out."""
 
-import io
 import os
 import re
 import signal
@@ -77,8 +76,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
-        sys.stdout.reconfigure(errors="backslashreplace")
+    # The encoding of a redirected output may lack a letter of a name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     exit_status = run(sys.argv[1:])
     if exit_status in (0, 1, InputError.exit_status, StorageError.exit_status):
         sys.exit(exit_status)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prp.errors import InputError
 from prp.modulus import Modulus
-from prp.system.disk import explaining
+from prp.system.disk import reading
 
 
 def cert_path(folder: Path, modulus: Modulus) -> Path:
@@ -15,9 +15,9 @@ def read_cert_start(folder: Path, modulus: Modulus) -> int:
     path = cert_path(folder, modulus)
     if not path.is_file():
         raise InputError(f"Its start value {path} is not there. AutoPrimeNet downloads it.")
-    with explaining("read", path):
+    with reading(path) as file:
         if path.stat().st_size == modulus.residue_bytes:
-            value = int.from_bytes(path.read_bytes(), "little")
+            value = int.from_bytes(file.read(), "little")
             if 0 < value < modulus.value:
                 return value
     raise InputError(f"{path} is not a residue of {modulus}. Delete it, to have it fetched again.")

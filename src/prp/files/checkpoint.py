@@ -11,7 +11,7 @@ import msgspec
 from prp.algorithms.base import State
 from prp.errors import StorageError
 from prp.modulus import Modulus
-from prp.system.disk import explaining, replace_file
+from prp.system.disk import reading, replace_file
 
 VERSION = 2
 LARGEST_BLOCK = 100_000
@@ -106,7 +106,7 @@ def _split(path: Path, data: bytes) -> tuple[_Header, memoryview]:
 def read_checkpoint(path: Path, kind: str, modulus: Modulus, iteration: int) -> Checkpoint:
     """Raise DamagedError unless the file is sound, and of that kind, number and iteration."""
     size = modulus.residue_bytes
-    with explaining("read", path), path.open("rb") as file:
+    with reading(path) as file:
         data = file.read(_LONGEST_HEADER + 4 * size)  # more than any sound file holds
     header, body = _split(path, data)
     if (header.kind, header.exponent) != (kind, modulus.exponent):

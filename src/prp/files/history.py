@@ -8,7 +8,7 @@ from pathlib import Path
 from prp.algorithms.base import State
 from prp.files.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint
 from prp.modulus import Modulus
-from prp.system.disk import delete, explaining
+from prp.system.disk import delete, delete_unless_in_use, explaining, rename
 
 # A checkpoint's status, which is also the suffix of its file.
 CHECKED, UNCHECKED = "checked", "unchecked"
@@ -56,8 +56,8 @@ class History:
         """Write a checkpoint, and delete the older ones that are no longer needed."""
         write_checkpoint(self.folder / f"{state.iteration:010d}.{status}", state, seconds)
         unchecked_kept = _UNCHECKED_KEPT if status == UNCHECKED else 0
-        delete(self._up_to(UNCHECKED, state.iteration)[unchecked_kept:])
-        delete(self._up_to(CHECKED, state.iteration)[_CHECKED_KEPT:])
+        delete_unless_in_use(self._up_to(UNCHECKED, state.iteration)[unchecked_kept:])
+        delete_unless_in_use(self._up_to(CHECKED, state.iteration)[_CHECKED_KEPT:])
 
     def discard_unchecked(self, last: int) -> None:
         delete(self._up_to(UNCHECKED, last))
@@ -72,8 +72,7 @@ class History:
 
 def _set_aside(path: Path, error: DamagedError) -> None:
     aside = path.with_name(f"{path.name}.damaged")
-    with explaining("rename", path):
-        path.replace(aside)
+    rename(path, aside)
     log.warning(
         "%s is damaged: %s. It is renamed to %s, and the checkpoint before it is tried.",
         path,

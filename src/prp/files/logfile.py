@@ -46,6 +46,10 @@ class _LogFile(RotatingFileHandler):
         with suppress(OSError):  # on a full disk; handleError has reported it
             self.close()
 
+    def doRollover(self) -> None:
+        with suppress(PermissionError):  # on Windows, the log grows on while a viewer has it open
+            super().doRollover()
+
     def handleError(self, record: logging.LogRecord) -> None:
         error = sys.exception()
         if not isinstance(error, OSError):

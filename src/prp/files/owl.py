@@ -12,7 +12,7 @@ from prp.errors import InputError
 from prp.files.checkpoint import LARGEST_BLOCK
 from prp.files.savefile import GerbiczProduct, Savefile, modulus_in_file
 from prp.modulus import Modulus, res64
-from prp.system.disk import explaining, make_subfolder, replace_file
+from prp.system.disk import make_subfolder, reading, replace_file
 
 # The first line of each version of savefile. <name> stands for a field.
 _HEADER_FORMS = (
@@ -68,7 +68,7 @@ class _OwlSavefile(Savefile):
         path, modulus, fields = self.path, self.modulus, self.fields
         # Version 13, the only one with a time, has its checksum between the header and the body.
         crc_size = _CRC_SIZE if "time" in fields else 0
-        with explaining("read", path), path.open("rb") as file:
+        with reading(path) as file:
             surplus = path.stat().st_size - self.header_size - crc_size - _body_size(modulus)
             if surplus < 0 or (surplus > 0 and "extra" not in fields):
                 raise InputError(f"{path} is damaged: its size does not fit {modulus}.")
@@ -96,10 +96,10 @@ class _OwlSavefile(Savefile):
 
     def read_proof_residue(self, iteration: int) -> int | None:
         path = self.path.parent / "proof" / str(iteration)
-        with explaining("read", path):
+        with reading(path) as file:
             if path.stat().st_size != _body_size(self.modulus) + _CRC_SIZE:
                 return None
-            data = path.read_bytes()
+            data = file.read()
         as_prpll = data[:_CRC_SIZE], data[_CRC_SIZE:]
         as_gpuowl = data[-_CRC_SIZE:], data[:-_CRC_SIZE]
         for crc, words in (as_prpll, as_gpuowl):
@@ -128,7 +128,7 @@ def _voucher(path: Path, fields: dict[str, str]) -> str | None:
 
 
 def open_savefile(path: Path) -> Savefile:
-    with explaining("read", path), path.open("rb") as file:
+    with reading(path) as file:
         line = file.readline(_LONGEST_HEADER)
     fields = _fields(path, line)
     modulus, iteration = modulus_in_file(path, int(fields["p"])), int(fields["k"])

@@ -28,7 +28,8 @@ def logged_iterations(folder: Path, modulus: Modulus, low_bits: str) -> dict[int
 
 def _append(path: Path, modulus: Modulus, lines: list[str]) -> None:
     prefix = f"{time.strftime('%Y%m%d %H:%M:%S')} {modulus.exponent}"
-    append_line(path, "\n".join(f"{prefix} {line}" for line in lines))
+    text = "\n".join(f"{prefix} {line}" for line in lines)
+    append_line(path, text, wait_if_in_use=False)  # a line of progress is not worth a pause
 
 
 class SignsOfLife:

@@ -16,7 +16,7 @@ from prp.files.prime95ini import read_settings
 from prp.files.results import error_counts
 from prp.files.savefile import Savefile, modulus_in_file
 from prp.modulus import Modulus
-from prp.system.disk import explaining
+from prp.system.disk import reading
 
 # Each kind's magic number, which starts the file, and the version that prp reads.
 _KINDS = {struct.pack("<I", 0x87F2A91B): ("prp", 7), struct.pack("<I", 0x2C7330A8): ("ll", 1)}
@@ -66,7 +66,7 @@ class _Prime95Savefile(Savefile):
     def read_body(self) -> int:
         longest = 4 * (self.modulus.exponent // 32 + 1)
         total, residues = self.fields_sum, []
-        with explaining("read", self.path), self.path.open("rb") as file:
+        with reading(self.path) as file:
             file.seek(self.body_start)
             for _ in range(self.residue_count):
                 count = int.from_bytes(file.read(4), "little")
@@ -95,7 +95,7 @@ class _Prime95Savefile(Savefile):
     def read_proof_residue(self, iteration: int) -> int | None:
         path, size = self._residues_file(), self.modulus.residue_bytes
         index = points(self.modulus.exponent, self.proof_power).index(iteration)
-        with explaining("read", path), path.open("rb") as file:
+        with reading(path) as file:
             file.seek(index * (_MD5_SIZE + size))
             digest, data = file.read(_MD5_SIZE), file.read(size)
         if hashlib.md5(data, usedforsecurity=False).digest() != digest:
@@ -121,7 +121,7 @@ def find_paths(folder: Path, modulus: Modulus) -> list[Path]:
 
 
 def _start(path: Path) -> bytes:
-    with explaining("read", path), path.open("rb") as file:
+    with reading(path) as file:
         return file.read(_HEADER.size + _PRP_FIELDS.size)
 
 

@@ -10,13 +10,14 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from prp.algorithms.proof import highest_power
 from prp.errors import InputError
 from prp.modulus import Modulus, parse_factors, require_factors, with_prime_exponent
-from prp.system.disk import explaining, replace_file
+from prp.system.disk import explaining, reading, replace_file
+from prp.system.inuse import when_free
 
 VERSION, HASH_SIZE = 2, 64
 REFUTED_NAME = "refuted.proof"  # in a task's folder: the last proof that failed its verification
@@ -51,13 +52,13 @@ class ProofFile:
     def residue(self, index: int, part: int = 0) -> int:
         """Give a part's final residue for index 0, and its middle values for 1 to `power`."""
         size = self.modulus.residue_bytes
-        with explaining("read", self.path), self.path.open("rb") as file:
+        with reading(self.path) as file:
             file.seek(self.header_size + (part * (self.power + 1) + index) * size)
             return int.from_bytes(file.read(size), "little")
 
     @cached_property
     def md5(self) -> str:
-        with explaining("read", self.path), self.path.open("rb") as file:
+        with reading(self.path) as file:
             return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
@@ -85,7 +86,7 @@ def _number(path: Path, header: re.Match[bytes]) -> tuple[Modulus, tuple[str, ..
 
 def open_proof(path: Path) -> ProofFile:
     """Read the header, and check it against the file's size before any memory is allocated."""
-    with explaining("read", path), path.open("rb") as file:
+    with reading(path) as file:
         header = _HEADER.match(file.read(_LONGEST_HEADER))
         size = path.stat().st_size
     if not header:
@@ -117,8 +118,13 @@ def free_path(proof: ProofFile, folder: Path) -> Path:
     """
     stem = f"{proof.modulus.exponent}-{proof.power}"
     path, number = folder / f"{stem}.proof", 1
-    with explaining("read", path):
-        while path.exists() and not filecmp.cmp(proof.path, path, shallow=False):
-            number += 1
-            path = folder / f"{stem}.{number}.proof"
+    while _holds_another(path, proof):
+        number += 1
+        path = folder / f"{stem}.{number}.proof"
     return path
+
+
+def _holds_another(path: Path, proof: ProofFile) -> bool:
+    is_same = partial(filecmp.cmp, proof.path, path, shallow=False)
+    with explaining("read", path):
+        return path.exists() and not when_free(path, is_same)

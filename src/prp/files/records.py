@@ -8,7 +8,7 @@ from typing import Annotated, TypeAlias, TypeVar
 
 import msgspec
 
-from prp.system.disk import explaining, replace_file
+from prp.system.disk import read_if_present, replace_file
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 # A duration, or a moment since 1970. The limit is within the calendar of every system.
@@ -41,11 +41,9 @@ def write_disposable_record(path: Path, version: int, record: object) -> None:
 
 def read_record(path: Path, version: int, shape: type[T], advice: str = "") -> T | None:
     """Give None if the file is missing. If it is damaged, give None and a warning."""
-    with explaining("read", path):
-        try:
-            data = path.read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+    data = read_if_present(path)
+    if data is None:
+        return None
     try:
         fields = json.loads(data)
         if not isinstance(fields, dict) or fields.pop("version", None) != version:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from prp.system.disk import explaining
+from prp.system.disk import explaining, reading
 from prp.version import __version__
 
 Fields: TypeAlias = dict[str, Any]
@@ -70,7 +70,7 @@ def has_result(path: Path, line: str, earlier_size: int) -> bool:
     size = results_size(path)
     if size == 0:
         return False
-    with explaining("read", path), path.open("rb") as file:
+    with reading(path) as file:
         if earlier_size <= size:  # otherwise the file has been cut since, so search all of it
             file.seek(earlier_size)
         return line.encode() in file.read()

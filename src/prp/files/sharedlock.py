@@ -9,12 +9,14 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import filelock
 
 from prp.system.disk import delete, explaining, make_subfolder
+from prp.system.inuse import when_free
 from prp.system.stopping import Stop
 
 _MARK = b"prp\n"  # AutoPrimeNet's locks are empty
@@ -38,6 +40,23 @@ def _create(lock: Path, draft: Path) -> None:
             file.write(_MARK)
 
 
+def _is_marked(path: Path) -> bool:
+    """Never open AutoPrimeNet's lock: on Windows, it could not delete the file meanwhile."""
+    try:
+        return path.stat().st_size == len(_MARK) and path.read_bytes() == _MARK
+    except FileNotFoundError:
+        return False
+
+
+def _take(lock: Path, draft: Path) -> None:
+    """The caller holds the guard. Raise FileExistsError if another program has the lock."""
+    if _is_marked(lock):
+        lock.unlink(missing_ok=True)
+    if not _is_marked(draft):
+        draft.write_bytes(_MARK)
+    _create(lock, draft)
+
+
 def _try_lock(lock: Path, held: ExitStack) -> bool:
     """Take the guard and the lock if both are free. They are released when `held` closes."""
     guard = lock.parent / "checkpoints" / f"{lock.stem}.lock"
@@ -46,12 +65,7 @@ def _try_lock(lock: Path, held: ExitStack) -> bool:
     with ExitStack() as attempt, explaining("write", lock):
         try:
             attempt.enter_context(filelock.FileLock(guard, timeout=0))
-            with suppress(FileNotFoundError):
-                if lock.read_bytes() == _MARK:
-                    lock.unlink()
-            if not draft.exists() or draft.read_bytes() != _MARK:
-                draft.write_bytes(_MARK)
-            _create(lock, draft)
+            when_free(lock, partial(_take, lock, draft))
         except (filelock.Timeout, FileExistsError):
             return False
         held.enter_context(attempt.pop_all())

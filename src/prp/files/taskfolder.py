@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import filelock
@@ -12,7 +13,15 @@ import filelock
 from prp.errors import StorageError
 from prp.files.history import History
 from prp.modulus import Modulus, modulus_named
-from prp.system.disk import TEMPORARY_SUFFIX, delete, explaining, make_subfolder
+from prp.system.disk import (
+    TEMPORARY_SUFFIX,
+    delete_folder,
+    delete_unless_in_use,
+    explaining,
+    make_subfolder,
+    rename,
+)
+from prp.system.inuse import when_free
 
 
 class BusyError(StorageError):
@@ -51,7 +60,10 @@ class TaskFolder:
         make_subfolder(self.path.parent)
         lock_file = self.path.with_suffix(".lock")
         lock = filelock.FileLock(lock_file, timeout=0)
-        with explaining("lock", lock_file):
+        with explaining("lock", lock_file), ExitStack() as opened:
+            # If another program only has the file open, filelock would take that for a lock.
+            with suppress(FileNotFoundError):
+                opened.enter_context(when_free(lock_file, partial(lock_file.open, "r+b")))
             try:
                 lock.acquire()
             except filelock.Timeout:
@@ -61,7 +73,7 @@ class TaskFolder:
                 ) from None
         try:
             make_subfolder(self.path)
-            delete(list(self.path.rglob(f"*{TEMPORARY_SUFFIX}")))
+            delete_unless_in_use(list(self.path.rglob(f"*{TEMPORARY_SUFFIX}")))
             yield
         finally:
             with suppress(OSError):
@@ -79,9 +91,8 @@ class TaskFolder:
         """
         ended = self.path.with_suffix(".ended" if keep else ".deleted")
         # Renaming comes first, so that a kill cannot leave a task half deleted.
-        with explaining("remove", self.path):
-            shutil.rmtree(ended, ignore_errors=True)
-            self.path.rename(ended)
+        delete_folder(ended)
+        rename(self.path, ended)
         for waste in [ended / "residues", *self.path.parent.glob("*.deleted")]:
             shutil.rmtree(waste, ignore_errors=True)
 
@@ -89,8 +100,7 @@ class TaskFolder:
         """Move back the stages that were kept when the same task last ended."""
         for stage in self.path.with_suffix(".ended").glob("*/"):
             if not (self.path / stage.name).exists():
-                with explaining("rename", stage):
-                    stage.rename(self.path / stage.name)
+                rename(stage, self.path / stage.name)
 
     def delete_oldest_ended(self, kept: int) -> None:
         """Of all the ended tasks of this kind in the work folder, keep only the newest."""

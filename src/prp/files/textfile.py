@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from prp.errors import InputError
-from prp.system.disk import explaining, replace_file
+from prp.system.disk import explaining, reading, replace_file
 from prp.units import format_size
 
 LARGEST_FILE = 8 * 2**20
@@ -41,8 +41,8 @@ def _read(path: Path, largest: int) -> bytes:
     with explaining("read", path):
         if not path.exists():
             return b""
-        with path.open("rb") as file:
-            data = file.read(largest + 1)
+    with reading(path) as file:
+        data = file.read(largest + 1)
     if len(data) > largest:
         raise InputError(f"{path} is over the limit of {format_size(largest)}. Shorten it.")
     if data[:2].count(0) == 1:

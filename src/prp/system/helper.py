@@ -17,6 +17,7 @@ from prp.system.stopping import Stop
 T = TypeVar("T")
 
 _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from prp.system.helper import serve; serve()"
+_OWN_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # only Windows has it
 
 
 class Helper(Generic[T]):
@@ -35,7 +36,9 @@ class Helper(Generic[T]):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends this process
+            # Ctrl-C and a closing console are for the parent, which then ends this process.
+            start_new_session=True,
+            creationflags=_OWN_CONSOLE,
         )
         self._messenger = threading.Thread(target=self._exchange, args=(function,), daemon=True)
         self._messenger.start()

@@ -2,11 +2,12 @@
 
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 from prp.errors import DeviceError
@@ -64,10 +65,23 @@ class Stop:
             if not under_nohup:
                 before[number] = signal.signal(number, self.request)
         try:
-            yield
+            with self._on_closing() if names else nullcontext():
+                yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+    def _on_closing(self) -> AbstractContextManager[None]:
+        """On Windows, take a closing console, a logoff or a shutdown for SIGTERM."""
+        if sys.platform != "win32":
+            return nullcontext()
+        from prp.system.closing import delaying_the_end
+
+        def request() -> None:
+            if self.signal is None:  # a second request must not end prp before it has saved
+                self.request(signal.SIGTERM)
+
+        return delaying_the_end(request)
 
     def watch(self, work: Callable[[], T], doing: str) -> T:
         """Run work that cannot be interrupted, such as a compiler, and wait for its result.

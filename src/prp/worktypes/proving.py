@@ -22,7 +22,7 @@ from prp.running.driver import Driver
 from prp.running.replay import prp_state_at
 from prp.running.settings import Settings
 from prp.running.steps import Steps
-from prp.system.disk import explaining
+from prp.system.disk import explaining, rename
 from prp.units import format_size
 from prp.worktypes.chain import Chain
 from prp.worktypes.verifying import holds
@@ -148,8 +148,7 @@ class Prover(Watcher):
                 return built
             log.warning("The proof did not pass verification, so the result is in doubt.")
             md5 = built.md5
-            with explaining("rename", path):
-                path.replace(refuted_path)  # so that the doubt outlasts a stop
+            rename(path, refuted_path)  # so that the doubt outlasts a stop
             if self._settle_doubt(driver):
                 continue
             if md5 == earlier_md5:

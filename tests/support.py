@@ -123,7 +123,7 @@ def result_lines(folder="."):
 
 
 def write_work(*lines, name="worktodo.txt"):
-    Path(name).write_text("".join(f"{line}\n" for line in lines))
+    Path(name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 def copy_fixture(name):

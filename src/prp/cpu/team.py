@@ -6,10 +6,10 @@ follow their neighbour on the same thread, and a slow core, or a busy one, just 
 """
 
 import ctypes
-import platform
 import sys
 from typing import Any, NamedTuple
 
+import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -25,6 +25,9 @@ _UNIT_BITS = 18
 _UNIT_MASK = 2**_UNIT_BITS - 1
 _SPINS = 3000  # about 100 microseconds: longer than the usual wait, cheap beside a lost time slice
 _NAP_MICROSECONDS = 20
+# ARM's own `yield` takes no time, so the spins would be over too soon. A barrier does take some.
+_ARM_PAUSE = "llvm.aarch64.isb", [ir.IntType(32)(15)]
+_PAUSES = {"x86_64": ("llvm.x86.sse2.pause", []), "aarch64": _ARM_PAUSE, "arm64": _ARM_PAUSE}
 
 Board = NDArray[np.int64]
 
@@ -77,11 +80,11 @@ def _pause(typing_context: Any) -> Any:
     """Leave the core to its other hardware thread for a moment."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if platform.machine().lower() in ("x86_64", "amd64"):
-            kind = ir.FunctionType(ir.VoidType(), [])
-            builder.call(
-                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
-            )
+        architecture = llvm.get_process_triple().split("-")[0]
+        if architecture in _PAUSES:
+            name, operands = _PAUSES[architecture]
+            kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
         return context.get_dummy_value()
 
     return types.void(), generate

@@ -15,7 +15,6 @@ import win32con
 import win32gui
 import win32process
 
-WINDOW_TITLE = "prp saves its work"
 _ENDINGS = (win32con.CTRL_CLOSE_EVENT, win32con.CTRL_LOGOFF_EVENT, win32con.CTRL_SHUTDOWN_EVENT)
 _FIRST_TO_END = 0x3FF  # the highest shutdown level that a program may ask for
 
@@ -52,7 +51,7 @@ def _hidden_window(save: Callable[[], None]) -> Iterator[None]:
     def serve() -> None:
         handlers = {win32con.WM_ENDSESSION: on_end_of_session, win32con.WM_DESTROY: on_destroy}
         try:
-            window = win32gui.CreateWindow("STATIC", WINDOW_TITLE, 0, 0, 0, 0, 0, 0, 0, 0, None)
+            window = win32gui.CreateWindow("STATIC", "prp", 0, 0, 0, 0, 0, 0, 0, 0, None)
             win32gui.SetWindowLong(window, win32con.GWL_WNDPROC, handlers)
         except Exception as error:
             opened.set_exception(error)

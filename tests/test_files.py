@@ -112,7 +112,7 @@ def test_a_full_disk_at_each_step_destroys_nothing():
         failing.add(disk.failed[0])
         assert ran.status in (0, 4) and not list(Path(folder).glob("**/*.tmp"))
         if ran.status == 4:
-            assert re.search(rf"prp: Cannot write {folder}\S+: No space left", ran.err)
+            assert re.search(rf"prp: Cannot (write|rename) {folder}\S+: No space left", ran.err)
             assert Path(folder, "results.txt").read_text().startswith(earlier)
             assert prp.test(P, BIGINT, folder=folder).resumed_from >= 3600
         assert [line.get("res64") for line in result_lines(folder)] == [

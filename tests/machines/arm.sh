@@ -26,12 +26,19 @@ fi
 # and a process that starts sys.executable comes through here too.
 cat > "$folder/python" <<WRAPPER
 #!/usr/bin/env bash
-export PYTHONHOME=${folder@Q}/conda PYTHONPATH=${checkout@Q}/src:${folder@Q}/packages
+export PYTHONHOME=${folder@Q}/conda
+export PYTHONPATH=${checkout@Q}/src:${folder@Q}/packages\${PYTHONPATH:+:\$PYTHONPATH}
 export PYTHONPYCACHEPREFIX=${folder@Q}/bytecode PYTHONDONTWRITEBYTECODE=
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_CPU=\${QEMU_CPU:-neoverse-n1}
 exec qemu-aarch64 -0 "\$0" ${folder@Q}/conda/bin/python3.12 "\$@"
 WRAPPER
 chmod +x "$folder/python"
+
+# Emulation is slow, so the default is a subset: each radix and ring, and threads that share work.
+subset="cpu_at_the_edges_of_each_length and (256 or 288 or 320 or 352 or 384 or 416 or 448 or 480)"
+subset+=" or spans_may_start or threads_that_come or on_the_cpu_and_the_host or through_every_ring"
+subset+=" or cpu and (adding_at or all_the_way_round or extreme_digits or too_large or a_nan)"
+[ $# -gt 0 ] || set -- tests/test_engines.py tests/test_fields.py tests/test_rings.py -k "$subset"
 
 cd "$checkout"
 exec "$folder/python" -m pytest -p no:cacheprovider "$@"

@@ -7,6 +7,9 @@ import pytest
 
 
 def pytest_configure(config):
+    # Tests import pyopencl before prp can turn its cache off. Without this variable, that cache
+    # turns some drivers' build errors into a KeyError.
+    os.environ["PYOPENCL_CACHE_FAILURE_FATAL"] = "1"
     # A fresh cache: stale compiled code or the user's own tuning must not decide a test.
     if not hasattr(config, "workerinput"):
         folder = os.environ["PRP_CACHE_DIR"] = tempfile.mkdtemp(prefix="prp-tests-")

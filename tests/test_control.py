@@ -212,7 +212,7 @@ def screen_lines(output, width):
     return lines
 
 
-@pytest.mark.skipif(os.name != "posix", reason="this needs a pseudo-terminal")
+@pytest.mark.posix_only(reason="it needs a pseudo-terminal and Ctrl-Z")
 def test_a_terminal_after_a_suspension_and_ctrl_c():
     import pty
 

@@ -38,6 +38,10 @@ jobs:
             python=3.11 pip pyopencl
             ${{ runner.os == 'Windows' && 'intel-opencl-rt' || 'pocl' }}
 
+      - name: Let conda-forge's openssl do without a configuration file
+        if: runner.os == 'Windows'
+        run: echo OPENSSL_CONF=NUL >> "$GITHUB_ENV"
+
       - name: Install
         run: python -m pip install -e ".[pocl,test,lint]"
 

@@ -10,7 +10,7 @@ import msgspec
 
 from prp.files.records import Count
 from prp.files.results import TIME_FORMAT
-from prp.system.disk import explaining
+from prp.system.disk import explaining, reading
 
 _LATEST_MOMENT = 2**32  # any later one may be beyond a system's calendar
 _RECENT_BYTES = 2**20  # about a thousand lines
@@ -38,9 +38,9 @@ def read_last_results(path: Path) -> list[PastResult]:
     with explaining("read", path):
         if not path.is_file():
             return []
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - _RECENT_BYTES))
-            lines = file.read(_RECENT_BYTES).splitlines()
+    with reading(path) as file:
+        file.seek(max(0, path.stat().st_size - _RECENT_BYTES))
+        lines = file.read(_RECENT_BYTES).splitlines()
     found = []
     for line in lines:
         with suppress(RecursionError, ValueError, msgspec.ValidationError):

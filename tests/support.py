@@ -11,6 +11,7 @@ import os
 import random
 import shutil
 import sys
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -116,6 +117,14 @@ def run_cli(*arguments):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = cli.run([str(argument) for argument in arguments])
     return Ran(status, out.getvalue(), err.getvalue())
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
 
 
 def result_lines(folder="."):

@@ -24,6 +24,7 @@ from support import (
     result_lines,
     run_cli,
     run_queue,
+    until,
     write_work,
 )
 
@@ -40,14 +41,6 @@ from prp.queue.worklist import Queue
 from prp.system.stopping import Stop
 
 LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
@@ -24,6 +23,7 @@ from support import (
     result_lines,
     run_cli,
     run_queue,
+    until,
     write_work,
 )
 
@@ -36,14 +36,6 @@ from prp.system.stopping import Stop
 
 P = COMPOSITE
 LONG = 859433  # an hour's work on big integers
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def tasks_shown():

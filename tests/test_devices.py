@@ -25,7 +25,7 @@ from support import (
 import prp
 from prp.files.card import remember_card
 from prp.gpu import device as devices
-from prp.gpu import program, queue
+from prp.gpu import loader, program, queue
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, fitting_variants
 from prp.modulus import Modulus
@@ -34,15 +34,17 @@ from prp.transform.plan import choose_plan, lengths
 from prp.transform.rings import RINGS
 
 P = COMPOSITE
+AMD, INTEL, MICROSOFT = 0x1002, 0x8086, 0x1414
 
 
-def card(name, bus, fp64=True, kind=cl.device_type.GPU, integrated=False):
+def card(name, bus, fp64=True, kind=cl.device_type.GPU, integrated=False, vendor=AMD):
     place = SimpleNamespace(bus=bus, device=0, function=0)
     return SimpleNamespace(
         name=name,
         extensions="cl_amd_device_attribute_query" * bool(bus) + " cl_khr_fp64" * fp64,
         topology_amd=place,
         type=kind,
+        vendor_id=vendor,
         host_unified_memory=integrated,
         driver_version="1.0",
         global_mem_size=2**33,
@@ -54,7 +56,7 @@ def card(name, bus, fp64=True, kind=cl.device_type.GPU, integrated=False):
 
 
 def platform(name, *cards):
-    return SimpleNamespace(name=name, extensions="", get_devices=lambda: list(cards))
+    return SimpleNamespace(name=name, get_devices=lambda: list(cards))
 
 
 def listed(*platforms):
@@ -77,6 +79,34 @@ def test_the_list_is_the_same_in_any_order_and_has_each_card_once():
             (2, "Built in", "0000:01:00.0"),
             (3, "Processor", None),
         ]
+
+
+def test_an_accelerator_is_no_gpu():
+    emulator = card("FPGA Emulation Device", 0, kind=cl.device_type.ACCELERATOR, vendor=INTEL)
+    processor = card("Processor", 0, kind=cl.device_type.CPU, integrated=True, vendor=INTEL)
+    with pretending(*listed(platform("Emulation", emulator), platform("Runtime", processor))):
+        assert [one["type"] for one in run_cli("devices", "--json").outcomes] == [
+            "cpu",
+            "accelerator",
+        ]
+        assert run_cli("test", P, "--json").outcome["backend"] == "cpu"
+
+
+def test_direct3d_adds_only_cards_that_have_no_driver_of_their_own():
+    direct3d = platform(
+        "OpenCLOn12",
+        card("Microsoft Basic Render Driver", 0, fp64=False, vendor=MICROSOFT),
+        card("AMD Radeon RX 6800 XT", 0, fp64=False),
+        card("Intel UHD Graphics", 0, fp64=False, integrated=True, vendor=INTEL),
+    )
+    processor = card("Processor", 0, kind=cl.device_type.CPU, vendor=INTEL)
+    found = listed(direct3d, platform("AMD", card("gfx1030", 3)), platform("Intel", processor))
+    assert [d.name for d in found if d.is_gpu] == ["gfx1030", "Intel UHD Graphics"]
+
+
+def test_a_discrete_card_without_doubles_comes_before_an_integrated_one_with_them():
+    both = card("Iris", 1, integrated=True, vendor=INTEL), card("Arc", 3, fp64=False, vendor=INTEL)
+    assert [d.name for d in listed(platform("Intel", *both))] == ["Arc", "Iris"]
 
 
 def test_a_card_is_chosen_by_index_uuid_or_address():
@@ -209,13 +239,13 @@ def test_a_device_that_dies_in_mid_run(device, monkeypatch, error, cure):
     assert result.resumed_from > 1400 and result.res64 == final_res64(P)
 
 
-def test_a_driver_without_a_table_of_functions(device):
-    """Apple's is one."""
-    assert_arithmetic(
-        GpuFamily(replace(device, installable=False), None).open_default(
-            choose_plan(Modulus(P)), False
-        )
-    )
+def test_the_loader_is_reached_without_pyopencl(device):
+    sizes = loader.query_16_bytes(device.handle, cl.device_info.GLOBAL_MEM_SIZE)
+    assert int.from_bytes(sizes[:8], sys.byteorder) == device.memory
+    assert loader.query_16_bytes(device.handle, 0xFFFF) is None
+    engine = GpuFamily(device, None).open_default(choose_plan(Modulus(P)), False)
+    with mock.patch.object(cl, "enqueue_nd_range_kernel", side_effect=AssertionError):
+        assert_arithmetic(engine)
 
 
 def test_a_refused_launch_is_an_error(device):
@@ -229,7 +259,7 @@ def test_a_refused_launch_is_an_error(device):
 def test_waiting_sleeps_between_looks_at_the_device(device):
     event = mock.Mock()
     type(event).command_execution_status = mock.PropertyMock(side_effect=[3, 2, 1, 0])
-    patient = queue.PatientQueue(cl.Context([device.handle]), False)
+    patient = queue.PatientQueue(cl.Context([device.handle]))
     with (
         mock.patch.object(cl, "enqueue_marker", return_value=event),
         mock.patch.object(queue.time, "sleep") as sleep,

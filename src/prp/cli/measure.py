@@ -98,7 +98,7 @@ def devices(folder: Path, as_json: bool) -> int:
     if not found:
         click.echo("No OpenCL device was found. The CPU backend needs none.", err=True)
     for device in found:
-        kind, rings = "gpu" if device.is_gpu else "cpu", device.rings
+        kind, rings = device.kind, device.rings
         names = ("index", "name", "platform", "driver", "uuid", "pci", "memory")
         fields = {name: getattr(device, name) for name in names} | {"type": kind, "rings": rings}
         text = (

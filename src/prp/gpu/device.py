@@ -11,12 +11,14 @@ from typing import Any
 import pyopencl as cl
 
 from prp.errors import DeviceError, DeviceMemoryError, InputError
-from prp.gpu.icd import query_16_bytes
+from prp.gpu.loader import query_16_bytes
 from prp.gpu.variant import Limits
 from prp.transform.rings import RINGS
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
 _PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")
+_MICROSOFT = 0x1414
+_DIRECT3D_PLATFORM = "OpenCLOn12"  # it offers every card again, through Direct3D
 _DRM = Path("/sys/class/drm")
 _SEE_LIST = "`prp devices` lists what there is."
 
@@ -27,15 +29,20 @@ class Device:
     name: str
     platform: str
     driver: str
+    vendor: int  # its PCI ID
     is_gpu: bool
+    is_accelerator: bool  # such as an FPGA, or the emulator of one
     shares_memory: bool  # with the host, as integrated GPUs do
     has_fp64: bool
     memory: int
     uuid: str | None
     pci: str | None
-    installable: bool  # see icd.py
     limits: Limits
     handle: Any = field(compare=False, repr=False)
+
+    @property
+    def kind(self) -> str:
+        return "gpu" if self.is_gpu else "accelerator" if self.is_accelerator else "cpu"
 
     @property
     def identity(self) -> str:
@@ -64,13 +71,13 @@ def _pci_address(domain: int, bus: int, slot: int, function: int) -> str:
     return f"{domain:04x}:{bus & 0xFF:02x}:{slot:02x}.{function:x}"
 
 
-def _identity(handle: Any, installable: bool) -> tuple[str | None, str | None]:
+def _identity(handle: Any) -> tuple[str | None, str | None]:
     extensions, unique, pci = handle.extensions.split(), None, None
-    if installable and "cl_khr_device_uuid" in extensions:
+    if "cl_khr_device_uuid" in extensions:
         raw = query_16_bytes(handle, _UUID_QUERY)
         unique = str(uuid.UUID(bytes=raw)) if raw and any(raw) else None
     with suppress(cl.Error):
-        if installable and "cl_khr_pci_bus_info" in extensions:
+        if "cl_khr_pci_bus_info" in extensions:
             raw = query_16_bytes(handle, _PCI_QUERY)
             pci = _pci_address(*memoryview(raw).cast("I")) if raw else None
         elif "cl_nv_device_attribute_query" in extensions:
@@ -83,7 +90,8 @@ def _identity(handle: Any, installable: bool) -> tuple[str | None, str | None]:
 
 def _describe(platform: Any, handle: Any) -> Device:
     extensions = handle.extensions.split()
-    installable = "cl_khr_icd" in platform.extensions.split()
+    # Microsoft's own "card" is a program that runs on the CPU.
+    is_gpu = bool(handle.type & cl.device_type.GPU) and handle.vendor_id != _MICROSOFT
     limits = Limits(
         min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         handle.local_mem_size,
@@ -95,12 +103,13 @@ def _describe(platform: Any, handle: Any) -> Device:
         handle.name.strip(),
         platform.name.strip(),
         handle.driver_version.strip(),
-        bool(handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)),
+        handle.vendor_id,
+        is_gpu,
+        bool(handle.type & cl.device_type.ACCELERATOR) and not is_gpu,
         bool(handle.host_unified_memory),
         "cl_khr_fp64" in extensions,
         handle.global_mem_size,
-        *_identity(handle, installable),
-        installable,
+        *_identity(handle),
         limits,
         handle,
     )
@@ -113,8 +122,11 @@ def list_devices() -> list[Device]:
         for platform in cl.get_platforms():
             with suppress(cl.Error):
                 found += [_describe(platform, handle) for handle in platform.get_devices()]
+    # That platform gives no address, and other names, so only the vendor can show a card's twin.
+    served = {d.vendor for d in found if d.is_gpu and d.platform != _DIRECT3D_PLATFORM}
+    found = [d for d in found if d.platform != _DIRECT3D_PLATFORM or d.vendor not in served]
     found.sort(key=lambda d: (d.pci or "~", d.identity, d.platform))
-    found.sort(key=lambda d: (not d.is_gpu, d.shares_memory, not d.has_fp64))
+    found.sort(key=lambda d: (not d.is_gpu, d.is_accelerator, d.shares_memory, not d.has_fp64))
     devices: list[Device] = []
     for device in found:
         if not any(_same_hardware(device, earlier) for earlier in devices):

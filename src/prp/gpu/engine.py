@@ -50,7 +50,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         self._strip_row = np.dtype((np.void, 2 * LANES * np.dtype(plan.ring.digit_type).itemsize))
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
-            self.queue = PatientQueue(self._context, device.installable)
+            self.queue = PatientQueue(self._context)
             # Freeing a buffer makes the driver spin until the device is idle.
             self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
             self._matrix = self._allocate(self.prepared_bytes)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from prp.gpu import icd
+from prp.gpu.loader import launch_quickly
 
 _BATCH_SECONDS = 0.02
 _LARGEST_BATCH = 224  # launches; NVIDIA's driver spins once its queue holds about 500
@@ -27,9 +27,8 @@ class Launch:
 class PatientQueue:
     """Keeps two batches of launches in flight, and sleeps: NVIDIA's blocking calls all spin."""
 
-    def __init__(self, context: cl.Context, installable: bool) -> None:
+    def __init__(self, context: cl.Context) -> None:
         self.raw = cl.CommandQueue(context)
-        self._quick = icd.QuickLauncher(self.raw) if installable else None
         self._batch_size, self._launches = 1, 0
         self._previous_batch: cl.Event | None = None
         self._period, self._period_began = 0.0, time.perf_counter()
@@ -40,7 +39,7 @@ class PatientQueue:
         )
         while repeats:
             now = min(repeats, max(1, (self._batch_size - self._launches) // len(launches)))
-            begun = self._quick(table, now) if self._quick else 0
+            begun = launch_quickly(self.raw, table, now)
             for number in range(begun, now * len(launches)):  # after a failure, this names it
                 one = launches[number % len(launches)]
                 cl.enqueue_nd_range_kernel(self.raw, one.kernel, one.size, one.group)

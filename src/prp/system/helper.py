@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,7 +26,6 @@ class Helper(Generic[T]):
     """
 
     def __init__(self, function: Callable[[], T]) -> None:
-        self.seconds = 0.0  # how long it ran, once it is done
         self._answer: T | PrpError
         self._answered = False
         self._stderr = b""
@@ -48,7 +46,7 @@ class Helper(Generic[T]):
         self._stderr = self._process.stderr.read()
 
     def _exchange(self, function: Callable[[], T]) -> None:
-        began, process = time.monotonic(), self._process
+        process = self._process
         assert process.stdin and process.stdout
         # A pipe that nobody reads would fill up, and block the process.
         listener = threading.Thread(target=self._read_stderr, daemon=True)
@@ -62,7 +60,6 @@ class Helper(Generic[T]):
             with suppress(OSError):
                 process.stdin.close()  # ends the process, if it is still there
             listener.join()
-        self.seconds = time.monotonic() - began
 
     def done(self) -> bool:
         return not self._messenger.is_alive()

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 from prp.errors import DeviceError
+from prp.system import workclock
 
 # When `watch` asks the user to wait, when it warns, and when it gives up.
 NOTICE_SECONDS, SLOW_SECONDS, HUNG_SECONDS = 4.0, 90.0, 900.0
@@ -97,11 +98,11 @@ class Stop:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        start = time.monotonic()
+        start = workclock.seconds()  # a laptop that sleeps meanwhile has not hung
         noticed = reported = False
         while not wait([future], timeout=0.05).done:
             self.raise_if_requested()
-            waited = time.monotonic() - start
+            waited = workclock.seconds() - start
             if waited > HUNG_SECONDS:
                 raise DeviceError(
                     f"Gave up {doing} after {waited:.0f} s: it seems to hang. "

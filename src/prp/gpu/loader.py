@@ -1,0 +1,44 @@
+"""The two OpenCL calls that pyopencl does not offer as prp needs them.
+
+They go to the same library that pyopencl calls, the loader, which finds each object's driver.
+A driver's own table of functions is no short cut: from cl_khr_icd 2.0 on, it may be empty.
+"""
+
+import ctypes
+import sys
+from ctypes import c_size_t, c_uint, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pyopencl import _cl
+
+from prp.system.jit import call_address, entry
+
+# Except on Windows, a name is also sought in the libraries that a library was linked with.
+_LOADER = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else _cl.__file__)
+
+
+def query_16_bytes(device: Any, query: int) -> bytes | None:
+    answer, handle = ctypes.create_string_buffer(16), c_void_p(device.int_ptr)
+    failed = _LOADER.clGetDeviceInfo(handle, c_uint(query), c_size_t(16), answer, None)
+    return None if failed else answer.raw
+
+
+@entry
+def _enqueue_all(enqueue: int, queue: int, launches: NDArray[np.int64], repeats: int) -> int:
+    for done in range(repeats * len(launches)):
+        launch = launches[done % len(launches)]
+        size, group = np.int64(launch[1:].ctypes.data), np.int64(launch[3:].ctypes.data)
+        if call_address(enqueue, (queue, launch[0], 2, 0, size, group, 0, 0, 0)):
+            return done
+    return repeats * len(launches)
+
+
+def launch_quickly(queue: Any, launches: NDArray[np.int64], repeats: int) -> int:
+    """Launch rows of (kernel, *size, *group). Give how many began before any failed.
+
+    This asks for no events. pyopencl does, which costs an H100 2 microseconds for each launch.
+    """
+    enqueue = ctypes.cast(_LOADER.clEnqueueNDRangeKernel, c_void_p).value or 0
+    return _enqueue_all(enqueue, queue.int_ptr, launches, repeats)

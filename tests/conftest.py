@@ -52,5 +52,5 @@ def device():
     from prp.backends import list_devices
 
     usable = [device for device in list_devices() if device.has_fp64]
-    assert usable, "These tests need an OpenCL device. Install prp's extra `pocl`."
+    assert usable, "These tests need an OpenCL device. The README says how to get one."
     return usable[0]

@@ -47,6 +47,7 @@ def card(name, bus, fp64=True, kind=cl.device_type.GPU, integrated=False, vendor
         vendor_id=vendor,
         host_unified_memory=integrated,
         driver_version="1.0",
+        version="OpenCL 1.2",
         global_mem_size=2**33,
         local_mem_size=2**15,
         max_work_group_size=256,
@@ -107,6 +108,15 @@ def test_direct3d_adds_only_cards_that_have_no_driver_of_their_own():
 def test_a_discrete_card_without_doubles_comes_before_an_integrated_one_with_them():
     both = card("Iris", 1, integrated=True, vendor=INTEL), card("Arc", 3, fp64=False, vendor=INTEL)
     assert [d.name for d in listed(platform("Intel", *both))] == ["Arc", "Iris"]
+
+
+def test_a_pocl_that_is_older_than_the_processor_is_passed_over(caplog):
+    old, new = (card(name, 0, kind=cl.device_type.CPU) for name in ("Old", "Recent"))
+    old.version = "OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-generic"
+    new.version = "OpenCL 3.0 PoCL HSTR: pthread-x86_64-pc-linux-gnu-skylake-avx512"
+    assert [d.name for d in listed(platform("PoCL", old), platform("PoCL", new))] == ["Recent"]
+    assert not caplog.text
+    assert listed(platform("PoCL", old)) == [] and "too old for this processor" in caplog.text
 
 
 def test_a_card_is_chosen_by_index_uuid_or_address():

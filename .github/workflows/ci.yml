@@ -27,8 +27,11 @@ jobs:
         with:
           python-version: "3.11"
 
-      # The tests need OpenCL with double precision. On Linux, prp's extra `pocl` brings that.
-      # Elsewhere it comes from conda-forge, with a PyOpenCL that is built to find it.
+      # The tests need OpenCL with double precision.
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes pocl-opencl-icd
+
+      # conda-forge's drivers come with a PyOpenCL that is built to find them.
       - uses: mamba-org/setup-micromamba@v2
         if: runner.os != 'Linux'
         with:
@@ -43,7 +46,7 @@ jobs:
         run: echo OPENSSL_CONF=NUL >> "$GITHUB_ENV"
 
       - name: Install
-        run: python -m pip install -e ".[pocl,test,lint]"
+        run: python -m pip install -e ".[test,lint]"
 
       - name: Test
         run: pytest -n 2

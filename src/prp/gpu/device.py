@@ -1,5 +1,6 @@
 """Find OpenCL devices, tell them apart, and choose one."""
 
+import logging
 import re
 import uuid
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _MICROSOFT = 0x1414
 _DIRECT3D_PLATFORM = "OpenCLOn12"  # it offers every card again, through Direct3D
 _DRM = Path("/sys/class/drm")
 _SEE_LIST = "`prp devices` lists what there is."
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -115,14 +118,30 @@ def _describe(platform: Any, handle: Any) -> Device:
     )
 
 
-def list_devices() -> list[Device]:
-    """List each device once, the likely fastest first, whatever the order of the platforms."""
+def _can_compile(device: Device) -> bool:
+    """A PoCL that is older than the processor names it "generic", and then builds nothing."""
+    return not re.fullmatch(r".* pocl .*-generic", device.handle.version.strip().lower())
+
+
+def _usable_devices() -> list[Device]:
     found: list[Device] = []
     with suppress(cl.Error):  # with no driver there is an error, not an empty list
         for platform in cl.get_platforms():
             with suppress(cl.Error):
                 found += [_describe(platform, handle) for handle in platform.get_devices()]
-    # That platform gives no address, and other names, so only the vendor can show a card's twin.
+    usable = list(filter(_can_compile, found))
+    if found and not usable:
+        log.warning(
+            "%s is too old for this processor. For OpenCL on it, install your system's own PoCL.",
+            found[0],
+        )
+    return usable
+
+
+def list_devices() -> list[Device]:
+    """List each device once, the likely fastest first, whatever the order of the platforms."""
+    found = _usable_devices()
+    # Direct3D gives no address and other names, so only the vendor shows that a card has a driver.
     served = {d.vendor for d in found if d.is_gpu and d.platform != _DIRECT3D_PLATFORM}
     found = [d for d in found if d.platform != _DIRECT3D_PLATFORM or d.vendor not in served]
     found.sort(key=lambda d: (d.pci or "~", d.identity, d.platform))

@@ -78,7 +78,7 @@ INLINE void pass_carries(Sums *sums, const Sum *carries, local Sum *across, loca
 }
 
 INLINE void absorb_carries(Sums *sums, global const Tables *tables, uint strip) {
-    EACH_POINT(i) sums[i] = absorb(sums[i], is_big(tables, 2 * (strip * LANES + own_lane()), i));
+    EACH_POINT(i) absorb(sums + i, is_big(tables, 2 * (strip * LANES + own_lane()), i));
 }
 
 INLINE void store_strips(Plane plane, global void *matrix, const Sums *digits,
@@ -99,7 +99,7 @@ INLINE void start_span(Plane plane, global const Digits *digits, global void *ma
     if (owed && own_lane() == 0) {
         EACH_POINT(i) carries[i] = carry_into(tables->carries, span, span_count(), own_row(i));
     }
-    EACH_POINT(i) sums[i] = unpack(packed[i], carries[i]);
+    EACH_POINT(i) unpack(sums + i, packed[i], carries[i]);
     absorb_carries(sums, tables, strip);
     store_strips(plane, matrix, sums, tables, strip);
 }
@@ -174,7 +174,9 @@ kernel void settle(global uint *x, global Tables *tables, uint round, int last) 
         const uint place = 2 * (strip * LANES + lane);
         const bool even_big = phase_at(tables, row, place) < BIG_PHASE;
         const bool odd_big = phase_at(tables, row, place + 1) < BIG_PHASE;
-        Sums sums = absorb(unpack(digits[lane], carry), even_big);
+        Sums sums;
+        unpack(&sums, digits[lane], carry);
+        absorb(&sums, even_big);
         if (!last || lane < LANES - 1) carry = take_carry(&sums, even_big, odd_big);
         digits[lane] = pack(sums);
     }

@@ -21,12 +21,13 @@ INLINE bool is_big(global const Tables *tables, uint place, uint i) {
     return phase_at(tables, own_row(0), place) + STEP_PHASES[i] < BIG_PHASE;
 }
 
-// The even and the odd word of a point.
+// The even and the odd word of a point. Functions change these in place, because Mesa's rusticl
+// miscompiles the assignment of a whole struct to an element of an array.
 typedef struct { Sum even, odd; } Sums;
 
 INLINE Digits pack(Sums digits) { return (Digits)(digits.even, digits.odd); }
 
-INLINE Sums unpack(Digits digits, Sum carry) {
-    const Sums sums = {digits.x + carry, digits.y};
-    return sums;
+INLINE void unpack(Sums *sums, Digits digits, Sum carry) {
+    sums->even = digits.x + carry;
+    sums->odd = digits.y;
 }

@@ -14,10 +14,10 @@ INLINE Sum quotient(Sum value, bool big) {
 }
 
 // Leave a true digit in the even word. The odd one keeps the rest, so a carry ends here.
-INLINE Sums absorb(Sums sums, bool even_big) {
-    const Sum high = quotient(sums.even, even_big);
-    const Sums digits = {fma(-high, base(even_big), sums.even), sums.odd + high};
-    return digits;
+INLINE void absorb(Sums *sums, bool even_big) {
+    const Sum high = quotient(sums->even, even_big);
+    sums->even = fma(-high, base(even_big), sums->even);
+    sums->odd += high;
 }
 
 // Take out of a point what does not fit its two digits.

@@ -19,14 +19,11 @@ INLINE Sum take_digit(Sum *number, bool big) {
 }
 
 // Leave a true digit in the even word. The odd one keeps the rest, so a carry ends here.
-INLINE Sums absorb(Sums sums, bool even_big) {
-    sums.odd += take_digit(&sums.even, even_big);
-    return sums;
-}
+INLINE void absorb(Sums *sums, bool even_big) { sums->odd += take_digit(&sums->even, even_big); }
 
 // Take out of a point what does not fit its two digits.
 INLINE Sum take_carry(Sums *sums, bool even_big, bool odd_big) {
-    *sums = absorb(*sums, even_big);
+    absorb(sums, even_big);
     return take_digit(&sums->odd, odd_big);
 }
 

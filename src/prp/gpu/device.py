@@ -13,7 +13,7 @@ import pyopencl as cl
 
 from prp.errors import DeviceError, DeviceMemoryError, InputError
 from prp.gpu.loader import query_16_bytes
-from prp.gpu.variant import Limits
+from prp.gpu.variant import Limits, amd_limits
 from prp.transform.rings import RINGS
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
@@ -91,16 +91,19 @@ def _identity(handle: Any) -> tuple[str | None, str | None]:
     return unique, pci
 
 
+def _limits(handle: Any) -> Limits:
+    threads = min(handle.max_work_group_size, handle.max_work_item_sizes[0])
+    sizes = threads, handle.local_mem_size, handle.max_compute_units
+    extensions = handle.extensions.split()
+    if "cl_amd_device_attribute_query" in extensions and handle.type & cl.device_type.GPU:
+        return amd_limits(*sizes)
+    return Limits(*sizes, "nvidia" if "cl_nv_compiler_options" in extensions else "portable")
+
+
 def _describe(platform: Any, handle: Any) -> Device:
     extensions = handle.extensions.split()
     # Microsoft's own "card" is a program that runs on the CPU.
     is_gpu = bool(handle.type & cl.device_type.GPU) and handle.vendor_id != _MICROSOFT
-    limits = Limits(
-        min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
-        handle.local_mem_size,
-        handle.max_compute_units,
-        "nvidia" if "cl_nv_compiler_options" in extensions else "portable",
-    )
     return Device(
         0,
         handle.name.strip(),
@@ -113,7 +116,7 @@ def _describe(platform: Any, handle: Any) -> Device:
         "cl_khr_fp64" in extensions,
         handle.global_mem_size,
         *_identity(handle),
-        limits,
+        _limits(handle),
         handle,
     )
 

@@ -78,9 +78,10 @@ def _factors_by_order(field: Field, table: Callable[[int], Points], orders: Iter
 def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -> Constants:
     first_radix = lines.radices[0]
     odd_primes = [q for q in (3, 5, 7, 11, 13) if first_radix % q == 0]
+    many_long_points = field == M61 and (lines.paired or lines.thread_points > 8)
     return {
         "EXACT": int(field.exact),
-        "CRAMPED": int(field == M61 and (lines.paired or lines.thread_points > 8)),
+        "CRAMPED": int(many_long_points or variant.dialect == "amd"),
         "MULTIPLIED_TWIDDLES": int(not field.exact and plan.spare_bits > _BITS_FOR_QUICK_TWIDDLES),
         "OWN_INVERSES": int(layout.has_own_inverses(field, variant)),
         "FIRST_BYTE": layout.first_byte(plan, field, variant),
@@ -100,11 +101,9 @@ def _opening(ring: Ring, small_bits: int, dialect: Dialect) -> str:
         "EACH_FIELD(DO)": " ".join(f"DO({field.name})" for field in ring.fields),
     }
     extension = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if ring.needs_fp64 else ""
-    return (
-        extension
-        + _defines(constants)
-        + _files("prelude.cl", f"dialects/{dialect}.cl", "strain.cl")
-    )
+    dialects = [dialect] if dialect == "nvidia" else [dialect, "plain"]
+    files = ["prelude.cl", *(f"dialects/{name}.cl" for name in dialects), "strain.cl"]
+    return extension + _defines(constants) + _files(*files)
 
 
 def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:

@@ -27,7 +27,7 @@ _NARROW_ROWS = ((8, 4, 4), (8, 8, 4, 4), (8, 8, 8, 4))
 # How a span's first strip gets its carry (carry.cl): the plain carry through digits, a second
 # launch, or the later of two neighbouring work-groups.
 Carry = Literal["split", "stitch", "relay"]
-Dialect = Literal["portable", "nvidia"]
+Dialect = Literal["portable", "nvidia", "amd"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Limits:
     local_bytes: int
     units: int
     dialect: Dialect = "portable"
+
+
+def amd_limits(threads: int, local_bytes: int, units: int) -> Limits:
+    """Leave a unit room for two work-groups, so that each of its four SIMDs has two waves."""
+    return Limits(min(threads, 256), min(local_bytes, 32768), units, "amd")
 
 
 @dataclass(frozen=True)
@@ -212,7 +217,7 @@ def _even_spans(variant: Variant, limits: Limits) -> int:
 
 def _default_carry(ring: Ring, limits: Limits) -> Carry:
     """The relay saves a launch, but makes the code longer and needs a fence between work-groups."""
-    return "stitch" if len(ring.fields) == 3 or limits.dialect == "portable" else "relay"
+    return "stitch" if len(ring.fields) == 3 or limits.dialect != "nvidia" else "relay"
 
 
 def fitting_variants(length: int, ring: Ring, limits: Limits) -> list[Variant]:

@@ -49,6 +49,8 @@ INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, global void *m
         note_carry(&strain, odd, odd_big);
 #endif
         carries[i] = split_point(sums + i, even, odd, even_big, odd_big);
+        FINISH(strain.worst_high_word);
+        FINISH(strain.stray_bits);
     }
     return worst_strain(strain);
 }
@@ -136,6 +138,9 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
         Sum carries[FIRST_RADIX];
         const bool is_last = strip + 1 == end;
         add_strain(x, sums_of_strip(plane, sums, carries, matrix, tables, strip, is_last));
+        FORGET(factor);
+        FORGET(even_addend);
+        FORGET(odd_addend);
         if (factor != 1) scale_sums(sums, carries, tables, strip, factor);
         pass_carries(sums, carries, (local Sum *)plane, kept, strip > first);
         if ((even_addend | odd_addend) && addend_point % WIDTH == strip * LANES + own_lane()) {
@@ -143,11 +148,14 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
             EACH_POINT(i) sums[i].odd += addend_point / WIDTH == own_row(i) ? odd_addend : 0;
         }
         absorb_carries(sums, tables, strip);
-        if (strip == first) {
+        uint strips_done = strip - first;
+        if (!strips_done) {
             global Digits *own = digits + (strip * HEIGHT * LANES + thread_id());
             EACH_POINT(i) own[i * FIRST_ITEMS] = pack(sums[i]);
             if (RELAY && stitch) arrive(tables, span, was_second);
-        } else {
+        }
+        FORGET(strips_done);  // given an `else`, AMD's compiler keeps the sums through both ways
+        if (strips_done) {
             store_strips(plane, matrix, sums, tables, strip);
             sync_group();  // PoCL miscompiles a branch with barriers that does not end in one
         }

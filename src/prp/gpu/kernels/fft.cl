@@ -53,7 +53,7 @@ INLINE void exchange(Plane plane, Elem *u, uint s, bool inverse) {
 INLINE uint way(bool inverse) { return inverse && OWN_INVERSES; }
 INLINE Elem untwiddled(Elem a, Twiddle w) { return twiddled(a, w, !OWN_INVERSES); }
 
-// Where registers are short, M61's long twiddles must not all be loaded at once.
+// Where registers are short, the twiddles must not all be loaded at once.
 INLINE bool in_turn(void) { return !CRAMPED || apart(); }
 
 // Input i of a butterfly in block f takes twiddles[blocks * i + f], which is the ith power of
@@ -71,6 +71,7 @@ INLINE void apply_twiddles(Elem *u, Stage stage, global const Twiddle *twiddles,
             if (four > 0 && i > four) w[i] = mul(w[four], w[i - four]);
 #endif
             u[i] = inverse ? untwiddled(u[i], w[i]) : twiddled(u[i], w[i], false);
+            FINISH(u[i]);
         }
     }
 }
@@ -89,6 +90,7 @@ INLINE void run_stage(Plane plane, Elem *u, uint s, global const Twiddle *twiddl
         if (has_twiddles && !inverse) apply_twiddles(points, stage, own, false);
         dft(points, stage.radix, 1, inverse);
         if (has_twiddles && inverse) apply_twiddles(points, stage, own, true);
+        UNROLL for (uint i = 0; i < stage.radix; i++) FINISH(points[i]);
     }
     if (s > 0 && inverse) exchange(plane, u, s, true);
 }

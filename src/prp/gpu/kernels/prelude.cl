@@ -17,5 +17,4 @@
 #define MAX_RADIX 16
 #define SCRATCH_POINTS(depth) (MAX_RADIX + (depth))
 
-INLINE uint thread_id(void) { return get_local_id(0); }
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }

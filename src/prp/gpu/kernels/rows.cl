@@ -35,6 +35,7 @@ INLINE void run_last_stage(Elem *u, global const Tables *tables, uint item, Twid
         const Twiddle w = i == 1 && !way(inverse) ? root : last_twiddle(tables, item, i, inverse);
         UNROLL for (uint at = 2 * i; at < 2 * i + 2; at++) {
             u[at] = inverse ? untwiddled(u[at], w) : twiddled(u[at], w, false);
+            FINISH(u[at]);
         }
     }
     UNROLL for (uint side = 0; side < 2; side++) {
@@ -96,6 +97,8 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
                 const Elem c = operand_at(operand, saved), d = operand_at(operand, saved + last.items);
                 multiply_pair(&a, &b, c, d, root, eighths);
             }
+            FINISH(a);
+            FINISH(b);
             points[2 * i] = a;
             points[2 * i + 1] = b;
         }

@@ -1,6 +1,12 @@
 // Given a required group size, NVIDIA's compiler ignores the cap on registers.
 #define KERNEL(threads) kernel void
 
+// Only AMD's compiler needs these.
+#define FINISH(variable)
+#define FORGET(variable)
+
+INLINE uint thread_id(void) { return get_local_id(0); }
+
 INLINE void prefetch_line(global const void *at) {
     __asm__ volatile("prefetch.global.L2 [%0];" : : "l"(at));
 }

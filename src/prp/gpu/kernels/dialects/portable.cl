@@ -1,26 +1,8 @@
-// Plain OpenCL C 1.2.
+// Plain OpenCL C 1.2. The other dialects say what these hints to the compiler are for.
 #define KERNEL(threads) kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define FINISH(variable)
+#define FORGET(variable)
 
-INLINE void prefetch_line(global const void *at) {}
-
-INLINE ulong plus_product(ulong sum, uint a, uint b) { return sum + (ulong)a * b; }
-INLINE ulong plus_signed_product(ulong sum, int a, int b) { return sum + (long)a * b; }
-
-// OpenCL 1.2 does not promise that other work-groups see this order, so no portable variant
-// relies on it.
-INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
-
-INLINE uint2 halves(ulong x) { return (uint2)((uint)x, (uint)(x >> 32)); }
-
+INLINE uint thread_id(void) { return get_local_id(0); }
 INLINE global const void *afresh(global const void *at) { return at; }
-
 INLINE bool apart(void) { return true; }
-
-INLINE ulong2 load_once(global const void *at, uint bytes) {
-    return bytes == 8 ? (ulong2)(*(global const ulong *)at, 0) : *(global const ulong2 *)at;
-}
-
-INLINE void store_once(global void *at, uint bytes, ulong2 value) {
-    if (bytes == 8) *(global ulong *)at = value.x;
-    else *(global ulong2 *)at = value;
-}

@@ -1,0 +1,60 @@
+"""Compile the default kernels for three Radeons, and report what they need. amd.sh runs this."""
+
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+from prp.gpu import source
+from prp.gpu.variant import amd_limits, fitting_variants
+from prp.modulus import Modulus
+from prp.transform.plan import choose_plan, largest_exponent
+from prp.transform.rings import RINGS
+from prp.units import format_length
+
+CARDS = ("gfx906", "gfx1030", "gfx1100")
+EXPONENTS = (77936863, 136279841)
+FIGURES = ("NumVgprs", "ScratchSize", "LDSByteSize", "Occupancy")
+
+
+def compiled(text, card, libraries):
+    """Give each kernel's name, registers, spilled bytes, local bytes and waves a SIMD."""
+    command = ["clang-19", "-x", "cl", "-cl-std=CL1.2", "-O3", "-w", "-S", "-o", "-", "-"]
+    command += ["-target", "amdgcn-amd-amdhsa", f"-mcpu={card}"]
+    command += [f"--rocm-device-lib-path={libraries}"]
+    assembly = subprocess.check_output(command, input=text, text=True)
+    names = re.findall(r"\.amdhsa_kernel (\w+)", assembly)
+    assert names
+    figures = [map(int, re.findall(rf"(?s); Kernel info:.*?; {figure}: (\d+)", assembly)) for figure in FIGURES]
+    return list(zip(names, *figures, strict=True))
+
+
+def report(card, plan, libraries):
+    """Give a few lines about a plan's kernels, and whether all fit two waves with no spill."""
+    variant = fitting_variants(plan.length, plan.ring, amd_limits(256, 65536, 60))[0]
+    programs = source.carry_source(plan, variant), source.product_source(plan, variant)
+    kernels = [row for program, _ in programs for row in compiled(program.text, card, libraries)]
+    fits = all(waves >= 2 and not spilled for _, _, spilled, _, waves in kernels)
+    cells = "  ".join(f"{name} {'/'.join(map(str, figures))}" for name, *figures in kernels)
+    title = f"{card} {plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
+    return f"{'ok  ' if fits else 'FAIL'} {title}\n     {cells}", fits
+
+
+def main(libraries):
+    plans = [
+        choose_plan(Modulus(p), ring=ring)
+        for ring, p in product(RINGS.values(), EXPONENTS)
+        if p <= largest_exponent(ring)
+    ]
+    print("Cells are vector registers / bytes spilled / bytes of local memory / waves a SIMD.")
+    all_fit = True
+    with ThreadPoolExecutor(2) as pool:
+        for text, fits in pool.map(lambda case: report(*case, libraries), product(CARDS, plans)):
+            print(text, flush=True)
+            all_fit &= fits
+    return int(not all_fit)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -26,7 +26,10 @@ def compiled(text, card, libraries):
     assembly = subprocess.check_output(command, input=text, text=True)
     names = re.findall(r"\.amdhsa_kernel (\w+)", assembly)
     assert names
-    figures = [map(int, re.findall(rf"(?s); Kernel info:.*?; {figure}: (\d+)", assembly)) for figure in FIGURES]
+    figures = [
+        map(int, re.findall(rf"(?s); Kernel info:.*?; {figure}: (\d+)", assembly))
+        for figure in FIGURES
+    ]
     return list(zip(names, *figures, strict=True))
 
 

@@ -179,7 +179,8 @@ def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
     """Give the program, and the tables that it reads."""
     by_field = {field: layout.row_tables(plan, field, variant) for field in plan.ring.fields}
     struct, data = _pack(by_field, {})
-    text = _opening(plan.ring, 16, variant.dialect) + _shape(plan, variant, variant.rows) + struct
+    text = _defines({"PRODUCT_PASS": 1}) + _opening(plan.ring, 16, variant.dialect)
+    text += _shape(plan, variant, variant.rows) + struct
     text += _defines(
         {"MIDDLE_RADIX": variant.middle_radix, "MIDDLE_THREADS": variant.middle_threads}
     )

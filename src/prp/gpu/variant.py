@@ -237,4 +237,6 @@ def other_settings(shape: Variant) -> list[Variant]:
         settings.append(replace(shape, carry="stitch" if shape.carry == "relay" else "relay"))
         if shape.rows.registers < 128:
             settings.append(replace(shape, rows=replace(shape.rows, registers=128)))
+    if shape.dialect == "amd":  # the hints to save registers may cost time on a card that has more
+        settings.append(replace(shape, dialect="portable"))
     return settings

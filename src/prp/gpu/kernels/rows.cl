@@ -102,7 +102,7 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
             points[2 * i] = a;
             points[2 * i + 1] = b;
         }
-        run_last_stage(points, CRAMPED ? afresh(tables) : tables, item, root, true);
+        run_last_stage(points, CRAMPED ? afresh(tables) : tables, item_of(round), root, true);
     }
     if (kind == PREPARE) return;
     transform_back(plane, u, afresh(tables->row_twiddles[way(true)][line]));

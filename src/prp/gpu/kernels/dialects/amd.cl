@@ -9,10 +9,14 @@
 // Hide the value of a variable that all threads share, so that nothing is made from it in advance.
 #define FORGET(variable) __asm__("" : "+s"(variable))
 
-// The compiler would work out every address before the loop over strips, and keep them all.
+// The compiler would work out addresses long before their use, and keep them all in registers.
 INLINE uint thread_id(void) {
     uint id = get_local_id(0);
+#ifdef PRODUCT_PASS  // volatile, so that the way back shares no address with the way there
+    __asm__ volatile("" : "+v"(id));
+#else
     FINISH(id);
+#endif
     return id % 1024;  // this changes nothing, but shows that short multiplications will do
 }
 

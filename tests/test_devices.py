@@ -27,7 +27,7 @@ from prp.files.card import remember_card
 from prp.gpu import device as devices
 from prp.gpu import loader, program, queue
 from prp.gpu.family import GpuFamily
-from prp.gpu.variant import Limits, fitting_variants
+from prp.gpu.variant import Limits, fitting_variants, other_settings
 from prp.modulus import Modulus
 from prp.transform.passes import Pass
 from prp.transform.plan import choose_plan, lengths
@@ -80,6 +80,17 @@ def test_the_list_is_the_same_in_any_order_and_has_each_card_once():
             (2, "Built in", "0000:01:00.0"),
             (3, "Processor", None),
         ]
+
+
+def test_a_radeon_gets_its_own_dialect_and_the_tuner_tries_the_plain_one_too():
+    radeon, other = card("gfx906", 3), card("Arc", 0, vendor=INTEL)
+    radeon.local_mem_size, radeon.max_work_group_size = 2**16, 1024
+    radeon.max_work_item_sizes = [1024] * 3
+    limits = {device.name: device.limits for device in listed(platform("Any", radeon, other))}
+    assert limits["gfx906"] == Limits(256, 2**15, 8, "amd") and limits["Arc"].dialect == "portable"
+    default = fitting_variants(2**22, RINGS["fp64"], limits["gfx906"])[0]
+    assert (default.dialect, default.carry) == ("amd", "stitch")
+    assert replace(default, dialect="portable") in other_settings(default)
 
 
 def test_an_accelerator_is_no_gpu():

@@ -163,7 +163,8 @@ def test_no_other_ring_has_a_double_in_its_kernels(device, ring):
 @pytest.fixture
 def card(device, private_cache, monkeypatch):
     """A GPU whose probes give `costs` for each field, and whose engines take `times` by ring."""
-    card = SimpleNamespace(costs={"fp64": 1, "fp32": 1, "m31": 3, "m61": 7}, times={}, timed=[])
+    costs = {"fp64": 1, "fp32": 1, "m31": 3, "m61": 7}
+    card = SimpleNamespace(costs=costs, times={}, timed=[], slowdowns=[1, 1.01, 1])
 
     def opening(family, plan, safe):
         if plan.ring not in card.times:
@@ -174,7 +175,10 @@ def card(device, private_cache, monkeypatch):
     monkeypatch.setattr(
         "prp.gpu.family.seconds_per_point", lambda _, field, __: card.costs[field.name]
     )
-    monkeypatch.setattr("prp.backends.race._seconds_per_squaring", lambda it: card.times[it.ring])
+    monkeypatch.setattr(
+        "prp.backends.race._sample_seconds",
+        lambda engine: [card.times[engine.ring] * slowdown for slowdown in card.slowdowns],
+    )
     monkeypatch.setattr(GpuFamily, "open_default", opening)
     with pretending(replace(device, is_gpu=True)):
         yield card
@@ -199,6 +203,13 @@ def test_close_rings_race_once_and_one_that_fails_loses(card):
     card.costs["fp64"], card.times = 64, {FP32M61: 0.3, M31M61: 0.2}
     assert chosen() == chosen(ring="no-fp64") == chosen(136279879) == M31M61
     assert card.timed == [FP32M61, M31M61]
+
+
+def test_times_from_a_busy_card_are_not_kept(card):
+    card.costs["fp64"], card.times, card.slowdowns = 64, {FP32M61: 0.3, M31M61: 0.2}, [2, 3, 2.5]
+    assert chosen() == M31M61
+    card.times[FP32M61], card.slowdowns = 0.1, [1, 1, 1]
+    assert chosen() == FP32M61
 
 
 def test_tuning_overrules_the_race(card, device):

@@ -6,15 +6,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-from prp.gpu import source
-from prp.gpu.variant import amd_limits, fitting_variants
-from prp.modulus import Modulus
-from prp.transform.plan import choose_plan, largest_exponent
-from prp.transform.rings import RINGS
-from prp.units import format_length
+from default_kernels import PLANS, default_programs
+
+from prp.gpu.variant import amd_limits
 
 CARDS = ("gfx906", "gfx1030", "gfx1100")
-EXPONENTS = (77936863, 136279841)
 FIGURES = ("NumVgprs", "ScratchSize", "LDSByteSize", "Occupancy")
 
 
@@ -35,25 +31,18 @@ def compiled(text, card, libraries):
 
 def report(card, plan, libraries):
     """Give a few lines about a plan's kernels, and whether all fit two waves with no spill."""
-    variant = fitting_variants(plan.length, plan.ring, amd_limits(256, 65536, 60))[0]
-    programs = source.carry_source(plan, variant), source.product_source(plan, variant)
-    kernels = [row for program, _ in programs for row in compiled(program.text, card, libraries)]
+    title, programs = default_programs(plan, amd_limits(256, 65536, 60))
+    kernels = [row for text in programs for row in compiled(text, card, libraries)]
     fits = all(waves >= 2 and not spilled for _, _, spilled, _, waves in kernels)
     cells = "  ".join(f"{name} {'/'.join(map(str, figures))}" for name, *figures in kernels)
-    title = f"{card} {plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
-    return f"{'ok  ' if fits else 'FAIL'} {title}\n     {cells}", fits
+    return f"{'ok  ' if fits else 'FAIL'} {card} {title}\n     {cells}", fits
 
 
 def main(libraries):
-    plans = [
-        choose_plan(Modulus(p), ring=ring)
-        for ring, p in product(RINGS.values(), EXPONENTS)
-        if p <= largest_exponent(ring)
-    ]
     print("Cells are vector registers / bytes spilled / bytes of local memory / waves a SIMD.")
     all_fit = True
     with ThreadPoolExecutor(2) as pool:
-        for text, fits in pool.map(lambda case: report(*case, libraries), product(CARDS, plans)):
+        for text, fits in pool.map(lambda case: report(*case, libraries), product(CARDS, PLANS)):
             print(text, flush=True)
             all_fit &= fits
     return int(not all_fit)

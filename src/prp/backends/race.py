@@ -13,11 +13,13 @@ from prp.system.stopping import Stop
 from prp.units import format_length
 
 _SAMPLE_SECONDS, _SAMPLES, _FIRST_SAMPLE = 0.1, 3, 20
+_STEADY_SPREAD = 1.05  # samples further apart than this suggest that something else uses the card
 
 log = logging.getLogger(__name__)
 
 
-def _seconds_per_squaring(engine: Engine) -> float:
+def _sample_seconds(engine: Engine) -> list[float]:
+    """Time one squaring a few times over. The first sample only warms the card up."""
     x, count, samples = engine.load(engine.modulus.dense_residue(seed=1)), _FIRST_SAMPLE, []
     for _ in range(1 + _SAMPLES):
         began = time.perf_counter()
@@ -25,7 +27,7 @@ def _seconds_per_squaring(engine: Engine) -> float:
         engine.wait()
         samples.append((time.perf_counter() - began) / count)
         count = math.ceil(_SAMPLE_SECONDS / samples[-1])
-    return min(samples)
+    return samples[1:]
 
 
 def _seconds(backend: Backend) -> float:
@@ -35,19 +37,18 @@ def _seconds(backend: Backend) -> float:
     known = read_winners(hardware).get(plan.length)
     if known and known.seconds and known.kernels == family.kernels:
         return known.seconds
-    log.info(
-        "Timing %s at length %s. This is done once.", plan.ring.name, format_length(plan.length)
-    )
+    log.info("Timing %s at length %s.", plan.ring.name, format_length(plan.length))
     try:
         engine = backend.open()
-        seconds = _seconds_per_squaring(engine)
+        samples = _sample_seconds(engine)
     except DeviceError as error:
         log.debug("%s", error)
         return math.inf
-    with suppress(StorageError):
-        write_winner(
-            hardware, plan.length, Winner(plan.length, engine.info.variant, family.kernels, seconds)
-        )
+    seconds = min(samples)
+    if max(samples) < _STEADY_SPREAD * seconds:
+        winner = Winner(plan.length, engine.info.variant, family.kernels, seconds)
+        with suppress(StorageError):
+            write_winner(hardware, plan.length, winner)
     return seconds
 
 

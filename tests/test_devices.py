@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -231,6 +233,19 @@ def test_a_build_error_shows_device_driver_and_log(device):
     assert all(fact in ran.err for fact in (device.name, device.driver, "no_such_type", "carry.cl"))
     assert {path.suffix for path in Path("dump").iterdir()} == {".cl", ".log"}
     assert (auto.outcome["backend"], auto.outcome["res64"]) == ("cpu", final_res64(P))
+
+
+def test_only_nvidia_is_asked_for_two_builds_at_once(device):
+    compilers, build = set(), program.build
+
+    def building(*arguments):
+        compilers.add(threading.get_ident())
+        time.sleep(0.2)  # a second thread, if there is one, has time to take the other program
+        return build(*arguments)
+
+    with mock.patch.object(program, "build", building):
+        GpuFamily(device, None).open_default(choose_plan(Modulus(P)), False)
+    assert len(compilers) == (2 if device.limits.dialect == "nvidia" else 1)
 
 
 def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):

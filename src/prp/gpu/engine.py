@@ -54,7 +54,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             # Freeing a buffer makes the driver spin until the device is idle.
             self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
             self._matrix = self._allocate(self.prepared_bytes)
-            with ThreadPoolExecutor() as compilers:
+            # OpenCL allows two builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
+            with ThreadPoolExecutor(2 if device.limits.dialect == "nvidia" else 1) as compilers:
                 assemblers = source.carry_source, source.product_source
                 (carry, product) = compilers.map(self._build, assemblers)
             self.builds = [carry[0], product[0]]

@@ -41,7 +41,8 @@ if ! is_set_up; then
     "$folder/wine" winecfg -v win10
     "$folder/wine" reg add 'HKCU\Software\Wine\Drivers' /f /v Graphics /d null # needs no screen
     "$folder/wine" "$folder/conda/python.exe" -m venv "Z:$folder/venv"
-    "$folder/python" -m pip install --quiet --no-compile ".[test]" intel-opencl-rt
+    # Later builds of cryptography need bcryptprimitives.dll, which Wine 8 lacks too.
+    "$folder/python" -m pip install --quiet --no-compile ".[test]" intel-opencl-rt "cryptography==42.0.5"
     cp tests/machines/wine_clock.py "$folder/venv/Lib/site-packages/sitecustomize.py"
     # Wine's own OpenCL hides double precision, so the tests get a real Windows driver.
     "$folder/wine" reg add 'HKLM\Software\Khronos\OpenCL\Vendors' /f /t REG_DWORD /d 0 \

@@ -7,6 +7,7 @@ A driver's own table of functions is no short cut: from cl_khr_icd 2.0 on, it ma
 import ctypes
 import sys
 from ctypes import c_size_t, c_uint, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,16 @@ from pyopencl import _cl
 
 from prp.system.jit import call_address, entry
 
-# Except on Windows, a name is also sought in the libraries that a library was linked with.
-_LOADER = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else _cl.__file__)
+
+def _loader_path() -> str:
+    if sys.platform != "win32":
+        return str(_cl.__file__)  # a name is also sought in the libraries that this was linked with
+    # pyopencl's wheel brings a loader of its own, and the system may have none.
+    bundled = Path(_cl.__file__).parent.with_suffix(".libs").glob("opencl*.dll")
+    return str(next(bundled, "OpenCL.dll"))
+
+
+_LOADER = ctypes.CDLL(_loader_path())
 
 
 def query_16_bytes(device: Any, query: int) -> bytes | None:

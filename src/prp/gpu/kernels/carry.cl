@@ -52,7 +52,7 @@ INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, global void *m
         FINISH(strain.worst_high_word);
         FINISH(strain.stray_bits);
     }
-    return worst_strain(strain);
+    return worst_strain(&strain);
 }
 
 INLINE void scale_sums(Sums *sums, Sum *carries, global const Tables *tables, uint strip,
@@ -151,7 +151,7 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
         uint strips_done = strip - first;
         if (!strips_done) {
             global Digits *own = digits + (strip * HEIGHT * LANES + thread_id());
-            EACH_POINT(i) own[i * FIRST_ITEMS] = pack(sums[i]);
+            EACH_POINT(i) own[i * FIRST_ITEMS] = pack(sums + i);
             if (RELAY && stitch) arrive(tables, span, was_second);
         }
         FORGET(strips_done);  // given an `else`, AMD's compiler keeps the sums through both ways
@@ -186,7 +186,7 @@ kernel void settle(global uint *x, global Tables *tables, uint round, int last) 
         unpack(&sums, digits[lane], carry);
         absorb(&sums, even_big);
         if (!last || lane < LANES - 1) carry = take_carry(&sums, even_big, odd_big);
-        digits[lane] = pack(sums);
+        digits[lane] = pack(&sums);
     }
     if (!last) tables->carries[(round + 1) % 2 * STRIPS * HEIGHT + get_global_id(0)] = carry;
 }

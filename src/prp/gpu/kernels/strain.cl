@@ -27,9 +27,9 @@ typedef struct {
 
 INLINE void note_strain(Strain *strain, float size) { strain->worst = fmax(strain->worst, fabs(size)); }
 
-INLINE float worst_strain(Strain strain) {
+INLINE float worst_strain(const Strain *strain) {
     // Doubles' exponents are biased by 896 more than floats', and have three more bits.
     const uint bias = 896u << 20;
-    const float of_doubles = as_float((max(strain.worst_high_word, bias) - bias) << 3);
-    return strain.stray_bits ? INFINITY : fmax(strain.worst, of_doubles);
+    const float of_doubles = as_float((max(strain->worst_high_word, bias) - bias) << 3);
+    return strain->stray_bits ? INFINITY : fmax(strain->worst, of_doubles);
 }

@@ -21,11 +21,11 @@ INLINE bool is_big(global const Tables *tables, uint place, uint i) {
     return phase_at(tables, own_row(0), place) + STEP_PHASES[i] < BIG_PHASE;
 }
 
-// The even and the odd word of a point. Functions change these in place, because Mesa's rusticl
-// miscompiles the assignment of a whole struct to an element of an array.
+// The even and the odd word of a point. Functions take these by pointer, because Mesa's rusticl
+// can miscompile the copy of a whole struct whose members are also written one by one.
 typedef struct { Sum even, odd; } Sums;
 
-INLINE Digits pack(Sums digits) { return (Digits)(digits.even, digits.odd); }
+INLINE Digits pack(const Sums *digits) { return (Digits)(digits->even, digits->odd); }
 
 INLINE void unpack(Sums *sums, Digits digits, Sum carry) {
     sums->even = digits.x + carry;

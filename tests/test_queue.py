@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 import shutil
 import signal
@@ -205,7 +204,7 @@ def test_a_work_folder_that_is_renamed_is_not_made_again(power):
     assert [line["res64"].lower() for line in result_lines("new")] == [final_res64(P)]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Windows does not rename the folder of an open lock")
+@pytest.mark.posix_only(reason="Windows does not rename the folder of an open lock")
 def test_a_wait_ends_if_the_folder_is_gone(monkeypatch):
     monkeypatch.setattr(Stop, "sleep", lambda *_: Path("old").rename("new"))
     ran = run_queue("--dir", "old", "--wait")

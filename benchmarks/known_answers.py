@@ -2,7 +2,8 @@
 
     python benchmarks/known_answers.py residues.csv --backend gpu --source mlucas --iterations 100
 
-The table's columns are kind (prp or ll), exponent, iterations, res64 and source.
+The table's columns are kind (prp or ll), exponent, iterations, res64 and source. A table for
+2^n + 1 has only n, iterations and res64.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from prp.modulus import Modulus, res64
 
 def wrong_rows(options, rows):
     """Run one test through all of its rows."""
-    modulus = Modulus(int(rows[0]["exponent"]))
+    modulus = Modulus(int(rows[0]["exponent"]), rows[0]["c"])
     engine = choose_backend(modulus, options).open()
     if rows[0]["kind"] == "prp":
         test = Fermat(engine, Fermat.start(modulus, block=1000))
@@ -35,11 +36,17 @@ def wrong_rows(options, rows):
     return wrong
 
 
+def with_all_columns(row):
+    if "n" in row:
+        return {"kind": "prp", "exponent": row["n"], "source": "", "c": 1} | row
+    return {"c": -1} | row
+
+
 def chosen_tests(wanted):
     with wanted.table.open(newline="") as file:
         rows = [
             row
-            for row in csv.DictReader(file)
+            for row in map(with_all_columns, csv.DictReader(file))
             if row["kind"] in wanted.kind.split(",")
             and row["source"].startswith(tuple(wanted.source.split(",")))
             and wanted.iterations in (None, int(row["iterations"]))

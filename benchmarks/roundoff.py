@@ -21,14 +21,14 @@ from prp.transform.rings import RINGS
 from prp.units import format_length, parse_length
 
 
-def worst_roundoff(backend, ring, count, length):
-    p = int(gmpy2.prev_prime(max_exponent(length, ring) + 1))
+def worst_roundoff(backend, ring, c, count, length):
+    modulus = Modulus(int(gmpy2.prev_prime(max_exponent(length, ring) + 1)), c)
     chosen = choose_backend(
         Modulus(1009), Options(backend=backend, threads=1, ring=ring.name), tuned=False
     )
     # The plan is made here, because prp chooses its longest lengths only after errors.
-    engine = chosen.open(Plan(Modulus(p), length, ring))
-    x = engine.load(Modulus(p).dense_residue(seed=p))
+    engine = chosen.open(Plan(modulus, length, ring))
+    x = engine.load(modulus.dense_residue(seed=modulus.exponent))
     engine.square(x, count if length <= 20 * 2**20 else count // 10)
     try:
         engine.read(x)
@@ -45,6 +45,7 @@ if __name__ == "__main__":
     parser.add_argument("--ring", choices=RINGS, default="fp64")
     parser.add_argument("--iters", type=int, default=10_000, help="a tenth beyond 20M words")
     parser.add_argument("--every", type=int, default=1, help="take every nth length")
+    parser.add_argument("--plus-one", action="store_true", help="work modulo 2^p + 1")
     parser.add_argument("--jobs", type=int, default=1)
     wanted = parser.parse_args()
     ring = RINGS[wanted.ring]
@@ -52,7 +53,8 @@ if __name__ == "__main__":
     chosen = [n for n in offered if wanted.first <= n <= wanted.up_to][:: -wanted.every]
     worst = 0.0
     with multiprocessing.get_context("spawn").Pool(wanted.jobs) as pool:
-        found = pool.imap(partial(worst_roundoff, wanted.backend, ring, wanted.iters), chosen)
+        c = 1 if wanted.plus_one else -1
+        found = pool.imap(partial(worst_roundoff, wanted.backend, ring, c, wanted.iters), chosen)
         for length, roundoff in zip(chosen, found, strict=True):
             print(f"{format_length(length)} {roundoff:.3f}", flush=True)
             worst = max(worst, roundoff)

@@ -125,7 +125,7 @@ def test_gpu_factoring(gpu, measure):
 
     def compare():
         test = real_run(P, GPU, seconds=3)
-        iteration_seconds, steps = test.ms_per_iter / 1000, len(exponent_bits(P, B1))
+        iteration_seconds, steps = test.ms_per_iter / 1000, len(exponent_bits(Modulus(P), B1))
 
         first, marks = factor_for(30_000, "stage 1")
         low, high, seconds = with_checks(marks, 2000, steps / 8)

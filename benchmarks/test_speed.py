@@ -130,6 +130,28 @@ def test_cpu(in_turns, pytestconfig, p, threads):
     in_turns(pair)
 
 
+@pytest.mark.parametrize(
+    ("backend", "ring", "p"),
+    [
+        *(("cpu", "fp64", p) for p in (986191, 4031399, 15135397, 77936863)),
+        *(("gpu", "fp64", p) for p in (4031399, 15135397, 77936863, 136279841)),
+        *(("gpu", "no-fp64", p) for p in (15135397, 77936863, 96000011, 136279841)),
+    ],
+)
+def test_plus_one(request, in_turns, backend, ring, p):
+    """The peer is prp itself, modulo 2^p - 1. Each timing passes the Gerbicz check."""
+    if backend == "gpu":
+        request.getfixturevalue("gpu")
+    options = prp.Options(backend=backend, ring=ring, threads=1)
+    iterations = 30 + math.ceil(500 / prp.bench(p, options, iters=50).ms_per_iter)
+
+    def pair():
+        plus, minus = (prp.bench(f"2^{p}{c}", options, iters=iterations) for c in ("+1", "-1"))
+        return {"ms/iter": plus.ms_per_iter, "peer": minus.ms_per_iter, "ring": plus.ring}
+
+    in_turns(pair)
+
+
 @pytest.mark.parametrize("ring", ["m61", "no-fp64"])
 @pytest.mark.parametrize("p", [6972593, 77936863])
 def test_cpu_without_fp64_against_gmp(in_turns, ring, p):

@@ -39,8 +39,8 @@ def main(folder, library=DEBIAN_LIBRARY):
     assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
     family = GpuFamily(device, None)
 
-    def run(length, choose, p=None, ring=FP64):
-        plan = Plan(Modulus(p or max_exponent(length, ring)), length, ring)
+    def run(length, choose, p=None, ring=FP64, c=-1):
+        plan = Plan(Modulus(p or max_exponent(length, ring), c), length, ring)
         variant = choose(family.shapes(plan))
         assert_arithmetic(family.open_variant(plan, variant))
         report = log.read_text()
@@ -68,6 +68,9 @@ def main(folder, library=DEBIAN_LIBRARY):
     run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1)
     run(13 << 7, lambda shapes: replace(shapes[0], carry="split"))
     run(11 << 9, quartered)
+    run(11 << 9, quartered, c=1)
+    run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1, c=1)
+    run(12 << 7, lambda shapes: shapes[0], ring=RINGS["fp32m31m61"], c=1)
     run(15 << 9, lambda shapes: max(shapes, key=lambda shape: shape.height))
     run(8 << 10, lambda shapes: max(shapes, key=lambda shape: shape.rows.length))
     run(10 << 8, lambda shapes: max(shapes, key=lambda shape: shape.middle_stages))

@@ -76,7 +76,7 @@ def proof_holds(path):
 def assert_arithmetic(engine, seed=0):
     """Try every operation on dense values, fused and not, against GMP."""
     p, rng = engine.modulus.exponent, random.Random(seed)
-    modulus = gmpy2.mpz(2) ** p - 1
+    modulus = gmpy2.mpz(2) ** p + engine.modulus.c
     a, b, shift = gmpy2.mpz(rng.getrandbits(p)), gmpy2.mpz(rng.getrandbits(p)), rng.randrange(p)
     x, y = engine.load(int(a)), engine.load(int(b))
     kept, factor, other = engine.copy(x), engine.prepare(y), engine.prepare(x)
@@ -86,7 +86,7 @@ def assert_arithmetic(engine, seed=0):
     assert engine.read(x) == value
     engine.square(x, 3, plus=-2, shift=shift)
     for _ in range(3):
-        shift = 2 * shift % p
+        shift = 2 * shift % (2 * p)
         value = (value * value - (gmpy2.mpz(2) << shift)) % modulus
     engine.mul(x, factor)
     engine.ladder(x, [1, 0])
@@ -94,6 +94,10 @@ def assert_arithmetic(engine, seed=0):
     engine.ladder(x, [1])
     assert engine.read(x) == 3 * ((3 * (value * b) ** 2) ** 2 * (b - a)) ** 2 % modulus
     assert (engine.read(kept), engine.read(y)) == (a % modulus, b % modulus)
+    engine.add(kept, y, -1)
+    engine.square(kept)
+    engine.add(y, kept)
+    assert engine.read(y) == (b + (a - b) ** 2) % modulus
 
 
 @dataclass

@@ -65,7 +65,7 @@ def test_factors_at_exactly_their_bounds(backend, row):
 
 @pytest.mark.quick
 def test_the_published_stage_1():
-    assert len(exponent_bits(9973, 1000)) == 1453
+    assert len(exponent_bits(Modulus(9973), 1000)) == 1453
     ran = run_cli("factor", 9973, "--b1", "1K", "--b2", "30K", "--backend", "cpu")
     assert "1453 (100.00%): res64 13a1c179fff3766c" in ran.err
     (line,) = result_lines()
@@ -85,7 +85,7 @@ def test_the_published_stage_2_goes_on_from_a_saved_stage_1():
 
 def test_the_exponent_is_2p_times_the_least_common_multiple():
     for b1 in (2, 3, 4, 8, 9, 127, 128, 1000):
-        bits = "".join(map(str, exponent_bits(61, b1)))
+        bits = "".join(map(str, exponent_bits(Modulus(61), b1)))
         assert bits == f"{2 * 61 * math.lcm(*range(1, b1 + 1)):b}"
 
 

@@ -28,7 +28,7 @@ from prp.cpu.family import CpuFamily
 from prp.diagnostics.operations import every_operation, square
 from prp.diagnostics.trace import first_bad_pass
 from prp.errors import DeviceError, RoundoffError
-from prp.files.tuning import Winner, with_ring, write_winner
+from prp.files.tuning import Winner, with_transform, write_winner
 from prp.gpu import probe, source
 from prp.gpu.family import GpuFamily
 from prp.modulus import Modulus
@@ -216,7 +216,7 @@ def test_tuning_overrules_the_race(card, device):
     def tuned(ring, seconds):
         family, plan = GpuFamily(device, None), choose_plan(Modulus(136279841), None, ring)
         winner = Winner(plan.length, str(family.shapes(plan)[0]), family.kernels, seconds)
-        write_winner(with_ring(family.hardware, ring.name), plan.length, winner)
+        write_winner(with_transform(family.hardware, plan), plan.length, winner)
 
     card.costs["fp64"], card.times = 64, {FP32M61: 0.3, M31M61: 0.2}
     tuned(M61, 0.5)

@@ -24,7 +24,7 @@ from support import (
 import prp
 from prp.backends import Backend
 from prp.files import history
-from prp.modulus import parse_exponent
+from prp.names import parse_factors
 from prp.running import attempt
 from prp.system import stopping
 from prp.system.helper import Helper
@@ -161,11 +161,11 @@ def test_a_helper_process_does_not_outlive_a_killed_parent():
 
 
 def test_a_helper_process_keeps_the_traceback_of_an_error():
-    explained, unexpected = Helper(partial(parse_exponent, "x")), Helper(partial(parse_exponent, 7))
+    explained, unexpected = Helper(partial(parse_factors, "x")), Helper(partial(parse_factors, 7))
     with pytest.raises(prp.InputError, match="not an exponent") as raised:
         explained.result()
-    assert "in parse_exponent" in raised.value.__notes__[0]
-    with pytest.raises(prp.DeviceError, match=r"(?s)status 1.*in parse_exponent.*AttributeError"):
+    assert "in parse_factors" in raised.value.__notes__[0]
+    with pytest.raises(prp.DeviceError, match=r"(?s)status 1.*in parse_factors.*AttributeError"):
         unexpected.result()
 
 

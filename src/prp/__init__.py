@@ -2,7 +2,8 @@
 
 import logging
 
-from prp.api import bench, check, factor, test
+from prp.api import bench, check, factor, status, test, verify
+from prp.arithmetic import Modulus
 from prp.backends import Options
 from prp.diagnostics.bench import BenchResult
 from prp.diagnostics.checker import CheckResult
@@ -18,6 +19,7 @@ __all__ = [
     "DeviceError",
     "FactorResult",
     "InputError",
+    "Modulus",
     "Options",
     "Progress",
     "PrpError",
@@ -27,7 +29,9 @@ __all__ = [
     "bench",
     "check",
     "factor",
+    "status",
     "test",
+    "verify",
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,7 +1,9 @@
 """prp from Python. docs/commands.md has an example."""
 
 import signal
-from collections.abc import Callable, Iterable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -10,10 +12,12 @@ import gmpy2
 from prp.backends import Options, choose_backend
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.checker import CheckResult, run_check
-from prp.errors import PrpError
+from prp.errors import InputError, PrpError
 from prp.files.workpaths import find_work_paths
-from prp.modulus import parse_factors, with_odd_exponent, with_prime_exponent
+from prp.names import for_timing, parse_factors, parse_number
+from prp.queue.entry import Entry
 from prp.queue.onetask import compute_and_deliver
+from prp.queue.status import read_status
 from prp.running.progress import Progress
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
@@ -22,6 +26,7 @@ from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring, FactorResult
 from prp.worktypes.primality import LucasTest, PrpTest, TestResult
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Assignment, Task
+from prp.worktypes.verifying import VerifyResult, run_verify
 
 
 def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
@@ -29,20 +34,36 @@ def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
     return parse_factors(",".join(words)) if words else ()
 
 
-def _run(task: Task, folder: Path | str, settings: Settings) -> Summary:
-    assignment = Assignment(task, find_work_paths(Path(folder), "gpuowl")[0])
+@contextmanager
+def _stoppable(settings: Settings, message: str) -> Iterator[None]:
     try:
         with settings.stop.on_signals():
-            return compute_and_deliver(assignment, settings)
+            yield
     except Stopped:
-        raise PrpError(f"The {task} was stopped. The same call goes on.") from None
+        raise PrpError(message) from None
     finally:
         if settings.stop.signal is not None:  # the work is saved, so let the signal take effect
             signal.raise_signal(settings.stop.signal)
 
 
+def _run_in(folder: Path | str, task: Task, settings: Settings) -> Summary:
+    paths = find_work_paths(Path(folder), "gpuowl")[0]
+    return compute_and_deliver(Assignment(task, paths), settings)
+
+
+def _run(task: Task, folder: Path | str | None, settings: Settings) -> Summary:
+    if folder is not None:
+        with _stoppable(settings, f"The {task} was stopped. The same call goes on."):
+            return _run_in(folder, task, settings)
+    with (
+        _stoppable(settings, f"The {task} was stopped."),
+        tempfile.TemporaryDirectory(prefix="prp-") as scratch,
+    ):
+        return _run_in(scratch, task, settings)
+
+
 def test(
-    p: int,
+    p: int | str,
     options: Options | None = None,
     *,
     ll: bool = False,
@@ -51,21 +72,24 @@ def test(
     cross_check: bool = False,
     factors: Iterable[int | str] = (),
     proof: int | None = None,
-    folder: Path | str = ".",
+    folder: Path | str | None = ".",
     on_progress: Callable[[Progress], None] | None = None,
 ) -> TestResult:
-    """Test 2^p - 1, resuming from any checkpoint in `folder`.
+    """Test 2^p - 1, or a number by its name, resuming from any checkpoint in `folder`.
 
+    With `folder=None`, the test leaves no file behind and makes no proof.
     A signal first saves the work and then has its usual effect, such as KeyboardInterrupt.
     """
+    if folder is None and proof:
+        raise InputError("A proof needs a folder to stay in. Give one, or omit `proof`.")
     test_type = LucasTest if ll else PrpTest
-    task = test_type(with_prime_exponent(p), _decimal(factors))
+    task = test_type(parse_number(p), _decimal(factors))
     settings = Settings(
         options=options or Options(),
         iters=iters,
         shift=shift,
         cross_check=cross_check,
-        proof=proof,
+        proof=0 if folder is None else proof,
         on_progress=on_progress,
     )
     return cast(TestResult, _run(task, folder, settings))
@@ -75,7 +99,7 @@ test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it w
 
 
 def factor(
-    p: int,
+    p: int | str,
     options: Options | None = None,
     *,
     b1: int | None = None,
@@ -84,11 +108,11 @@ def factor(
     tests_saved: float = FIRST_TEST_SAVES,
     factors: Iterable[int | str] = (),
     memory: int | str | None = None,
-    folder: Path | str = ".",
+    folder: Path | str | None = ".",
     on_progress: Callable[[Progress], None] | None = None,
 ) -> FactorResult:
-    """Run P-1 on 2^p - 1, resuming and stopping as `test` does. `memory` is bytes, or "8G"."""
-    task = Factoring(with_prime_exponent(p), _decimal(factors), bits=bits, tests_saved=tests_saved)
+    """Run P-1 on a number, resuming and stopping as `test` does. `memory` is bytes, or "8G"."""
+    task = Factoring(parse_number(p), _decimal(factors), bits=bits, tests_saved=tests_saved)
     settings = Settings(
         options=options or Options(),
         memory=parse_size(memory) if isinstance(memory, str) else memory,
@@ -98,7 +122,7 @@ def factor(
 
 
 def check(
-    p: int,
+    p: int | str,
     options: Options | None = None,
     *,
     iters: int = 100,
@@ -106,10 +130,26 @@ def check(
     folder: Path | str = ".",
 ) -> CheckResult:
     """Compare an engine with the oracle. After a mismatch, write a report into `folder`."""
-    return run_check(p, iters, options or Options(), Path(folder), against)
+    return run_check(for_timing(p), iters, options or Options(), Path(folder), against)
 
 
-def bench(p: int, options: Options | None = None, *, iters: int | None = None) -> BenchResult:
-    """Time squarings mod 2^p - 1: exactly `iters` of them, or else a few seconds' worth."""
+def bench(p: int | str, options: Options | None = None, *, iters: int | None = None) -> BenchResult:
+    """Time squarings modulo a number: exactly `iters` of them, or else a few seconds' worth."""
     require_count(iters, "--iters", 1, 2**63)
-    return run_bench(choose_backend(with_odd_exponent(p), options or Options()), iters)
+    return run_bench(choose_backend(for_timing(p), options or Options()), iters)
+
+
+def verify(
+    path: Path | str, options: Options | None = None, *, factors: Iterable[int | str] = ()
+) -> VerifyResult:
+    """Check a proof file. Its verdict is on what is left after `factors` too."""
+    settings = Settings(options=options or Options())
+    with _stoppable(settings, f"The verification of {path} was stopped."):
+        return run_verify(Path(path), _decimal(factors), settings)
+
+
+def status(folder: Path | str = ".") -> list[Entry]:
+    """List the tasks of a work folder. Their attributes are the keys of `prp status --json`."""
+    if not Path(folder).is_dir():
+        raise InputError(f"There is no folder {folder}.")
+    return read_status(find_work_paths(Path(folder)))

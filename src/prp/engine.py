@@ -53,6 +53,9 @@ class Engine(Protocol):
 
     def copy(self, y: Reg) -> Reg: ...
 
+    def add(self, x: Reg, y: Reg, factor: int = 1) -> None:
+        """x <- x + factor y, where the factor is 1 or -1."""
+
     def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         """Repeat `count` times: double the shift, then x <- x^2 + plus 2^shift."""
 

@@ -1,63 +1,117 @@
-"""The number under test: its name, the exponents that prp accepts, and arithmetic modulo it."""
+"""The number under test, 2^n - 1 or 2^n + 1: its name, and arithmetic modulo it."""
 
 import math
-import operator
 import random
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gmpy2
 
-from prp.errors import InputError
-
 MAX_EXPONENT = 1_200_000_000
-_RANGE = f"Give a whole number from 2 to {MAX_EXPONENT}, such as 9941."
 
 
 @dataclass(frozen=True)
 class Modulus:
-    """The number M = 2^exponent - 1. Its arithmetic is on the host, for work that is rare."""
+    """The number M = 2^exponent + c. Its arithmetic is on the host, for work that is rare."""
 
     exponent: int
+    c: int = -1  # or 1
+    # The Wagstaff number (2^p + 1) / 3 is tested modulo 2^p + 1, so this changes only the name.
+    wagstaff: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
-        return f"M{self.exponent}"
+        if self.wagstaff:
+            return f"W{self.exponent}"
+        return self.file_name if self.is_mersenne or self.is_fermat else f"2^{self.exponent}+1"
+
+    @property
+    def file_name(self) -> str:
+        """A name without ^ or +, which shells give a meaning. P stands for "plus one"."""
+        if self.is_fermat:
+            return f"F{self.exponent.bit_length() - 1}"
+        return f"{'M' if self.is_mersenne else 'P'}{self.exponent}"
+
+    @property
+    def argument(self) -> str:
+        """The number as it is given to a command, in any shell."""
+        if self.is_mersenne:
+            return str(self.exponent)
+        return f'"{self}"' if "^" in str(self) else str(self)
+
+    @property
+    def is_mersenne(self) -> bool:
+        return self.c == -1
+
+    @property
+    def is_fermat(self) -> bool:
+        return self.c == 1 and self.exponent.bit_count() == 1
 
     @property
     def value(self) -> int:
-        return (1 << self.exponent) - 1
+        return (1 << self.exponent) + self.c
+
+    @property
+    def wrap(self) -> int:
+        """What 2^exponent is worth: a carry that leaves the top enters the bottom times this."""
+        return -self.c
+
+    @property
+    def period(self) -> int:
+        """The least k with 2^k = 1."""
+        return self.exponent if self.is_mersenne else 2 * self.exponent
+
+    @property
+    def factor_step(self) -> int:
+        """A prime factor is 1 more than a multiple of this, unless it divides a smaller such M."""
+        return 4 * self.exponent if self.is_fermat and self.exponent > 2 else 2 * self.exponent
+
+    @property
+    def threes(self) -> int:
+        """The largest power of 3 that divides M."""
+        large_power = 3**30
+        return math.gcd(pow(2, self.exponent, large_power) + self.c, large_power)
+
+    @property
+    def is_power_of_three(self) -> bool:
+        """Only then can a power of 3 be zero. That is so for 2^2 - 1, 2^1 + 1 and 2^3 + 1."""
+        return self.exponent <= 3 and self.threes == self.value
 
     @property
     def residue_bytes(self) -> int:
-        return (self.exponent + 7) // 8
-
-    def cofactor_name(self, factors: Iterable[str]) -> str:
-        """Name what is left after known factors, as GIMPS does: M11/23."""
-        return "/".join([str(self), *factors])
+        """Modulo 2^n + 1, the residue 2^n has n + 1 bits."""
+        return (self.exponent + (7 if self.is_mersenne else 8)) // 8
 
     def is_multiple_of(self, number: int) -> bool:
-        return number > 1 and bool(gmpy2.powmod(2, self.exponent, number) == 1)
+        return number > 1 and bool((gmpy2.powmod(2, self.exponent, number) + self.c) % number == 0)
 
     def reduce(self, number: int) -> int:
-        """Give number mod M. Since 2^exponent = 1, the high bits are added onto the low ones."""
+        """Give number mod M, by adding the high bits onto the low ones, or subtracting them."""
         # Most numbers are reduced already, and writing M out to compare with it is slow.
-        # M ends in the bits 11, so a number that does not, and is no longer, is less than M.
-        if number >= 0 and number.bit_length() <= self.exponent and number & 3 != 3:
+        # 2^n - 1 ends in the bits 11, so a number that does not, and is no longer, is less than M.
+        is_short = number >= 0 and number.bit_length() <= self.exponent
+        if is_short and (number & 3 != 3 or not self.is_mersenne):
             return number
-        modulus = self.value
-        while not 0 <= number <= modulus:
-            number = (number & modulus) + (number >> self.exponent)
+        low_bits, modulus = (1 << self.exponent) - 1, self.value
+        while not -modulus < number <= modulus:
+            number = (number & low_bits) + self.wrap * (number >> self.exponent)
+        if number < 0:
+            return number + modulus
         return 0 if number == modulus else number
 
     def rotate(self, residue: int, bits: int) -> int:
         """Multiply by 2^bits. `bits` may be negative."""
-        bits %= self.exponent
+        bits %= self.period
         return self.reduce(residue << bits if bits else residue)
 
     def shift_after(self, shift: int, squarings: int) -> int:
         """A residue that is multiplied by 2^shift has that shift doubled by each squaring."""
-        return shift * pow(2, squarings, self.exponent) % self.exponent
+        return shift * pow(2, squarings, self.period) % self.period
+
+    def shift_before(self, bit: int) -> int:
+        """Give a shift that one squaring takes to this bit, or else to the even bit below it."""
+        if self.period % 2:
+            return bit * (self.period + 1) // 2 % self.period
+        return bit % self.period // 2
 
     def divide(self, residue: int, divisor: int) -> int:
         """Divide by a small number coprime to M, after adding the multiple of M that is needed."""
@@ -85,75 +139,6 @@ def res64(residue: int) -> str:
     return f"{residue & 0xFFFF_FFFF_FFFF_FFFF:016x}"
 
 
-def parse_exponent(text: str) -> int:
-    match = re.fullmatch(r"[Mm]?([+-]?[0-9]{1,30})", text.strip())
-    if not match:
-        raise InputError(f"{text[:40]!r} is not an exponent. {_RANGE}")
-    return int(match[1])
-
-
-def modulus_named(name: str) -> Modulus | None:
-    """Undo str(modulus), for names in files. Give None if `name` is no such name."""
-    match = re.fullmatch(r"M([0-9]{1,30})", name)
-    return Modulus(int(match[1])) if match else None
-
-
-def _in_range(p: int) -> int:
-    try:
-        p = operator.index(p)
-    except TypeError:
-        raise InputError(f"{p!r} is not an exponent. {_RANGE}") from None
-    if not 2 <= p <= MAX_EXPONENT:
-        shown = p if p.bit_length() < 128 else "given"
-        raise InputError(f"The exponent {shown} is out of range. {_RANGE}")
-    return p
-
-
-def with_prime_exponent(p: int) -> Modulus:
-    """Give 2^p - 1 for a primality test, or say what is wrong with p."""
-    p = _in_range(p)
-    if not gmpy2.is_prime(p):  # exact below 2^64
-        divisor = next(d for d in range(2, math.isqrt(p) + 1) if p % d == 0)
-        near = [q for q in (gmpy2.prev_prime(p), gmpy2.next_prime(p)) if q <= MAX_EXPONENT]
-        raise InputError(
-            f"{p} is divisible by {divisor}, so 2^{divisor} - 1 divides 2^{p} - 1. "
-            f"Give a prime exponent, such as {' or '.join(map(str, near))}."
-        )
-    return Modulus(p)
-
-
-def with_odd_exponent(p: int) -> Modulus:
-    """Give 2^p - 1 for timing or checking an engine, where p need not be prime."""
-    p = _in_range(p)
-    if p % 2 == 0 and p != 2:
-        raise InputError(f"The exponent {p} is even. Give an odd one, such as {p - 1}.")
-    return Modulus(p)
-
-
-# Known factors are kept as decimal text, since Python refuses to print a very long integer.
-
-
-def parse_factors(text: str) -> tuple[str, ...]:
-    words = [word.strip() for word in text.split(",")]
-    if not all(word.isascii() and word.isdigit() for word in words):
-        raise InputError(f"{text[:60]!r} is not a list of factors. Give decimal numbers: F1,F2.")
-    return tuple(word.lstrip("0") or "0" for word in words)
-
-
 def factor_product(factors: Iterable[str]) -> int:
+    """Known factors are kept as decimal text, since Python refuses to print a very long integer."""
     return int(math.prod(map(gmpy2.mpz, factors)))
-
-
-def require_factors(modulus: Modulus, factors: Iterable[str]) -> None:
-    """Refuse known factors whose product is not a proper divisor of the modulus."""
-    product = gmpy2.mpz(1)
-    for text in factors:
-        factor = gmpy2.mpz(text)
-        shown = text if len(text) < 50 else f"{text[:40]}..."
-        if not modulus.is_multiple_of(factor):
-            raise InputError(f"{shown} is not a factor of {modulus}. Correct it, or leave it out.")
-        product *= factor
-        if not modulus.is_multiple_of(product):
-            raise InputError(f"The factor {shown} repeats an earlier one. Give each only once.")
-    if product.bit_length() == modulus.exponent:
-        raise InputError(f"Those factors multiply to {modulus} itself, so no cofactor is left.")

@@ -4,6 +4,9 @@ A product mod M = 2^p - 1 goes through the same three passes as in the OpenCL ke
 
     digits --columns--> matrix --product--> matrix --carry--> digits
 
+Modulo 2^p + 1 the passes are the same, but the words are paired into points in another way. That
+is called the right-angle transform: see `right_angle_points`.
+
 The oracle works out its own widths, weights and roots, so that it can catch a wrong table in the
 fast engines. docs/algorithm.md walks through this file beside the kernels.
 """
@@ -35,17 +38,18 @@ def word_starts(p: int, length: int) -> Ints:
 def word_weights(p: int, length: int) -> Floats:
     """Word j has the weight 2^(ceil(p j / length) - p j / length), which lies in [1, 2).
 
-    With these weights, a cyclic convolution of the words is a multiplication mod 2^p - 1.
+    With these weights, a cyclic convolution of the words is a multiplication mod 2^p - 1. One that
+    negates the terms that wrap around, which is called negacyclic, is one mod 2^p + 1.
     """
     return np.exp2(-p * np.arange(length, dtype=np.int64) % length / length)
 
 
-def roots_of_unity(n: int) -> Points:
-    """Give w^j for each j < n, where w = exp(-2 pi i / n).
+def roots_of_unity(n: int, count: int | None = None) -> Points:
+    """Give w^j for each j below `count`, or else below n, where w = exp(-2 pi i / n).
 
     Whole quarter turns are exact, so only the small angle that is left goes through exp.
     """
-    quarters, rest = np.divmod(4 * np.arange(n, dtype=np.int64) + n // 2, n)
+    quarters, rest = np.divmod(4 * np.arange(count or n, dtype=np.int64) + n // 2, n)
     angles = (rest - n // 2) * (np.pi / 2 / n)
     roots: Points = np.array([1, -1j, -1, 1j])[quarters % 4] * np.exp(-1j * angles)
     return roots
@@ -62,13 +66,13 @@ def take_digit(value: int, width: int) -> tuple[int, int]:
 
 
 @njit
-def balance(sums: Ints, starts: Ints) -> Ints:
+def balance(sums: Ints, starts: Ints, wrap: int) -> Ints:
     """Carry from each word into the next, until every word is a digit that fits its width."""
     digits, owed = np.empty_like(sums), 0
     for j in range(len(sums)):
         digits[j], owed = take_digit(sums[j] + owed, starts[j + 1] - starts[j])
-    # 2^p = 1, so what leaves the top enters at the bottom. It dies out within a few words.
-    j = 0
+    # 2^p = wrap, so what leaves the top enters at the bottom. It dies out within a few words.
+    j, owed = 0, wrap * owed
     while abs(owed) > 1:
         digits[j], owed = take_digit(digits[j] + owed, starts[j + 1] - starts[j])
         j += 1
@@ -130,20 +134,40 @@ def transform_back(line: Points, roots: Points) -> Points:
     return np.conj(transform(np.conj(line), roots))
 
 
-@njit
-def columns(digits: Ints, weights: Floats, roots: Points, height: int) -> Points:
-    """The first pass: weight the digits, and transform each column of the matrix.
+def neighbour_points(words: Floats) -> Points:
+    """Modulo 2^p - 1, words 2j and 2j + 1 make the complex point j."""
+    return words.view(np.complex128)
 
-    Words 2j and 2j + 1 make the complex point j, and the points fill the matrix row by row.
+
+def right_angle_points(words: Floats, twists: Points) -> Points:
+    """Modulo 2^p + 1, words j and j + n make point j of n. It is multiplied by the twist z^j.
+
+    Here z^n = i, so z^(2n) = -1. Multiplying each word j by z^j turns a negacyclic convolution into
+    a cyclic one. The twist of word j + n is i times that of word j, so the two can share a point.
+    """
+    real, imag = words.reshape(2, -1)
+    points: Points = (real + 1j * imag) * twists
+    return points
+
+
+def right_angle_words(points: Points, twists: Points) -> Floats:
+    """Undo `right_angle_points`."""
+    untwisted = points * np.conj(twists)
+    return np.concatenate([untwisted.real, untwisted.imag])
+
+
+@njit
+def columns(points: Points, roots: Points, height: int) -> Points:
+    """The first pass: transform each column of the matrix, which the points fill row by row.
+
     The result is stored as [pair, side, column]. Side 0 of pair k is row k, and side 1 is the
     conjugate of row height - k, since those are the two rows that the product has to combine.
     """
     width = len(roots) // height
-    points = (digits * weights).view(np.complex128).reshape(height, width)
     matrix = np.empty((height // 2 + 1, 2, width), np.complex128)
     column_roots = roots[::width].copy()
     for column in range(width):
-        line = transform(points[:, column].copy(), column_roots)
+        line = transform(points[column::width].copy(), column_roots)
         for k in range(len(matrix)):
             matrix[k, 0, column], matrix[k, 1, column] = line[k], np.conj(line[-k])
     return matrix
@@ -166,18 +190,19 @@ def prepare(matrix: Points, roots: Points, height: int) -> Points:
 
 
 @njit
-def product(spectrum: Points, other: Points, roots: Points, height: int) -> Points:
+def product(spectrum: Points, other: Points, roots: Points, height: int, mixed: bool) -> Points:
     """The second pass: multiply two spectra, and undo `prepare`.
 
-    Each point packs two real words, so frequencies m and n - m are mixed. Let a and b be the two
-    sides of one spectrum at m, and c and d those of the other. With
-    t = (1 + w^m)(a - b)(c - d) / 4, the product has a c - t and b d - t there.
+    Let a and b be the two sides of one spectrum at frequency m, and c and d those of the other.
+    The product has a c - t and b d - t there. In the right-angle transform t is 0. Where a point
+    packs two neighbouring words, frequencies m and n - m are `mixed`, and
+    t = (1 + w^m)(a - b)(c - d) / 4.
     """
     width, row_roots = spectrum.shape[2], roots[::height].copy()
     matrix = np.empty_like(spectrum)
     for k in range(len(spectrum)):
         a, b, c, d = spectrum[k, 0], spectrum[k, 1], other[k, 0], other[k, 1]
-        t = (1 + roots[k::height]) * (a - b) * (c - d) / 4
+        t = (1 + roots[k::height]) * (a - b) * (c - d) / 4 if mixed else np.zeros_like(a)
         untwiddles = np.conj(roots[k * np.arange(width)])
         matrix[k, 0] = transform_back(a * c - t, row_roots) * untwiddles
         matrix[k, 1] = transform_back(b * d - t, row_roots) * untwiddles
@@ -185,8 +210,8 @@ def product(spectrum: Points, other: Points, roots: Points, height: int) -> Poin
 
 
 @njit
-def convolution_sums(matrix: Points, weights: Floats, roots: Points, height: int) -> Floats:
-    """Undo `columns`. What comes out is a whole number for each word, plus a little round-off."""
+def columns_back(matrix: Points, roots: Points, height: int) -> Points:
+    """Undo `columns`. The way there and back has multiplied each point by the number of points."""
     width = matrix.shape[2]
     points, line = np.empty((height, width), np.complex128), np.empty(height, np.complex128)
     column_roots = roots[::width].copy()
@@ -195,23 +220,19 @@ def convolution_sums(matrix: Points, weights: Floats, roots: Points, height: int
             line[-k] = np.conj(matrix[k, 1, column])
             line[k] = matrix[k, 0, column]
         points[:, column] = transform_back(line, column_roots)
-    return points.reshape(height * width).view(np.float64) / (weights * len(roots))
+    return points.reshape(height * width)
 
 
 @njit
-def carry(sums: Floats, starts: Ints, factor: int, word: int, addend: int) -> tuple[Ints, float]:
-    """The third pass: round each sum, scale it, add to one word, and carry.
-
-    Give the digits and the round-off, which is the furthest that a sum was from a whole number.
-    """
+def rounded(sums: Floats) -> tuple[Ints, float]:
+    """Give the nearest whole numbers, and the round-off: the furthest that a sum was from one."""
     whole, roundoff = np.zeros(len(sums), np.int64), 0.0
     for j in range(len(sums)):
         if not abs(sums[j]) < 2.0**51:  # too large to show its round-off, or not a number
             return whole, math.inf
         roundoff = max(roundoff, abs(sums[j] - np.rint(sums[j])))
-        whole[j] = factor * np.int64(np.rint(sums[j]))
-    whole[word] += addend
-    return balance(whole, starts), roundoff
+        whole[j] = np.int64(np.rint(sums[j]))
+    return whole, roundoff
 
 
 @dataclass
@@ -241,14 +262,21 @@ class OracleEngine:
         self._starts = word_starts(modulus.exponent, length)
         self._weights = word_weights(modulus.exponent, length)
         self._roots = roots_of_unity(length // 2)
+        if not modulus.is_mersenne:
+            self._twists = np.conj(roots_of_unity(2 * length, count=length // 2))
         shape = f"{self._height}x{length // 2 // self._height}"
         self.info = EngineInfo("oracle", "plain Numba", "fp64", length, shape)
         self.max_roundoff = 0.0
         self.prepared_bytes = self._roots.nbytes
 
     def load(self, value: int) -> Register:
-        data = np.frombuffer(self.modulus.to_bytes(self.modulus.reduce(value)), np.uint8)
-        return Register(balance(cut_into_words(data, self._starts), self._starts), 0.0)
+        value = self.modulus.reduce(value)
+        words = cut_into_words(np.frombuffer(self.modulus.to_bytes(value), np.uint8), self._starts)
+        words[0] -= value >> self.modulus.exponent  # only 2^p, which is -1, has that bit
+        return Register(self._balance(words), 0.0)
+
+    def _balance(self, words: Ints) -> Ints:
+        return balance(words, self._starts, self.modulus.wrap)
 
     def read(self, y: Register) -> int:
         if y.roundoff > STRAIN_LIMIT:
@@ -256,13 +284,30 @@ class OracleEngine:
             raise RoundoffError(f"Round-off {size} at length {format_length(self._length)}")
         self.max_roundoff = max(self.max_roundoff, y.roundoff)
         data, above = add_up_digits(y.digits, self._starts)
-        return self.modulus.reduce(int.from_bytes(data.tobytes(), "little") + above)
+        low_bits = int.from_bytes(data.tobytes(), "little")
+        return self.modulus.reduce(low_bits + self.modulus.wrap * above)
 
     def copy(self, y: Register) -> Register:
         return Register(y.digits.copy(), y.roundoff)
 
+    def add(self, x: Register, y: Register, factor: int = 1) -> None:
+        x.digits = self._balance(x.digits + factor * y.digits)
+        x.roundoff = max(x.roundoff, y.roundoff)
+
     def columns(self, y: Register) -> Points:
-        return columns(y.digits, self._weights, self._roots, self._height)
+        words = y.digits * self._weights
+        if self.modulus.is_mersenne:
+            return columns(neighbour_points(words), self._roots, self._height)
+        return columns(right_angle_points(words, self._twists), self._roots, self._height)
+
+    def _convolution_sums(self, matrix: Points) -> Floats:
+        """Undo `self.columns`. That leaves a number near a whole one in each word."""
+        points = columns_back(matrix, self._roots, self._height)
+        if self.modulus.is_mersenne:
+            words = points.view(np.float64)
+        else:
+            words = right_angle_words(points, self._twists)
+        return words / (self._weights * len(points))
 
     def prepare(self, y: Register) -> Prepared:
         return Prepared(prepare(self.columns(y), self._roots, self._height), y.roundoff)
@@ -273,11 +318,15 @@ class OracleEngine:
         """x <- factor x y + plus 2^shift, where no y means x itself."""
         own = self.prepare(x)
         other = y or own
-        matrix = product(own.spectrum, other.spectrum, self._roots, self._height)
-        sums = convolution_sums(matrix, self._weights, self._roots, self._height)
-        word = shift * self._length // self.modulus.exponent  # the one that holds bit `shift`
-        addend = plus << (shift - int(self._starts[word]))
-        x.digits, roundoff = carry(sums, self._starts, factor, word, addend)
+        mixed = self.modulus.is_mersenne
+        matrix = product(own.spectrum, other.spectrum, self._roots, self._height, mixed)
+        # The third pass: round each sum, scale it, add to one word, and carry.
+        sums, roundoff = rounded(self._convolution_sums(matrix))
+        sums *= factor
+        turns, bit = divmod(shift, self.modulus.exponent)
+        word = bit * self._length // self.modulus.exponent  # the one that holds this bit
+        sums[word] += plus * self.modulus.wrap**turns << (bit - int(self._starts[word]))
+        x.digits = self._balance(sums)
         x.roundoff = max(x.roundoff, other.roundoff, roundoff)
 
     def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:

@@ -30,6 +30,9 @@ class BigintEngine:
     def copy(self, y: Number) -> Number:
         return Number(y.value)
 
+    def add(self, x: Number, y: Number, factor: int = 1) -> None:
+        x.value = self.modulus.reduce(x.value + factor * y.value)
+
     def _set_to_product(self, x: Number, product: int, factor: int = 1, addend: int = 0) -> None:
         x.value = self.modulus.reduce(product * factor + addend)
 

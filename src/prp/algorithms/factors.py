@@ -13,17 +13,17 @@ _LARGEST_TRIAL_K = 20_000  # trial division tries 2kp + 1 below this k
 _MOST_PRIMES = 3_000_000  # that each stage of the repeated P-1 tries
 
 
-def _divisors(number: int, p: int, b1: int, b2: int) -> Iterator[int]:
+def _divisors(number: int, modulus: Modulus, b1: int, b2: int) -> Iterator[int]:
     """Give divisors of the number, most of them trivial.
 
     After trial division, P-1 is repeated modulo the number. This time a GCD is taken after every
     prime, so that factors which P-1 found together now appear one by one.
     """
-    small = (2 * k * p + 1 for k in range(1, _LARGEST_TRIAL_K))
-    yield from (gmpy2.gcd(q, number) for q in small if pow(2, p, q) == 1)
+    small = (3, *(k * modulus.factor_step + 1 for k in range(1, _LARGEST_TRIAL_K)))
+    yield from (gmpy2.gcd(q, number) for q in small if modulus.is_multiple_of(q))
     if number.bit_length() > _CHEAP_BITS:
         return
-    x = gmpy2.powmod(3, 2 * p, number)
+    x = gmpy2.powmod(3, modulus.factor_step, number)
     for q in itertools.islice(primes_between(1, b1), _MOST_PRIMES):
         prime_power = q
         while prime_power <= b1:
@@ -39,13 +39,13 @@ def _is_small_prime(number: int) -> bool:
     return number.bit_length() <= _CHEAP_BITS and bool(gmpy2.is_prime(number))
 
 
-def _split(number: int, p: int, b1: int, b2: int) -> list[int]:
+def _split(number: int, modulus: Modulus, b1: int, b2: int) -> list[int]:
     if _is_small_prime(number):
         return [number]
-    part = next((d for d in _divisors(number, p, b1, b2) if 1 < d < number), None)
+    part = next((d for d in _divisors(number, modulus, b1, b2) if 1 < d < number), None)
     if part is None:
         return [number]
-    return _split(part, p, b1, b2) + _split(number // part, p, b1, b2)
+    return _split(part, modulus, b1, b2) + _split(number // part, modulus, b1, b2)
 
 
 def new_factors(multiple: int, modulus: Modulus, known: int, b1: int, b2: int) -> list[int]:
@@ -55,8 +55,9 @@ def new_factors(multiple: int, modulus: Modulus, known: int, b1: int, b2: int) -
     """
     cofactor = gmpy2.mpz(modulus.value) // known
     with gmpy2.context(allow_release_gil=True):
-        common = gmpy2.gcd(multiple, cofactor)
-    parts = _split(common, modulus.exponent, b1, b2) if common > 1 else []
+        # P-1 in base 3 cannot find the factor 3 by itself.
+        common = gmpy2.gcd(multiple * modulus.threes, cofactor)
+    parts = _split(common, modulus, b1, b2) if common > 1 else []
     if common == cofactor:
         # A part that did not split is then only the rest of M, and no discovery.
         parts = [part for part in parts if _is_small_prime(part)]

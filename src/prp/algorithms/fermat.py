@@ -1,9 +1,10 @@
 """The base-3 Fermat test, with Gerbicz's error check.
 
-With x_k = 3^(2^k) mod M, the number M = 2^p - 1 is a probable prime if x_p = 9.
-A Cert is the same chain of squarings from another start.
+With x_k = 3^(2^k) mod M, the number M = 2^p - 1 is a probable prime if x_p = 9, and M = 2^p + 1 if
+x_p = 1. A Cert is the same chain of squarings from another start.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +13,14 @@ from prp.algorithms.powers import times
 from prp.engine import Engine
 from prp.errors import GerbiczError
 from prp.modulus import Modulus
+
+
+def has_threes(modulus: Modulus, residue: int, iteration: int) -> bool:
+    """Check x_k modulo the power of 3 that divides M, as 3 divides 2^p + 1 for an odd p.
+
+    Every product is zero modulo that power, so Gerbicz's check and a proof are blind there.
+    """
+    return residue % math.gcd(modulus.threes, 3**2 ** min(iteration, 5)) == 0
 
 
 class Fermat:
@@ -112,5 +121,9 @@ class Fermat:
         # The product's shift is the same on both sides, but only the left has x_k's.
         expected = modulus.rotate(expected, self._shift)
         # A driver that wipes its buffers satisfies the identity, so zero counts as failure.
-        if engine.read(extended) != expected or (expected == 0 and modulus.exponent > 2):
+        is_wiped = expected == 0 and not modulus.is_power_of_three
+        lacks_threes = state.kind == "prp" and not has_threes(
+            modulus, state.residue, state.iteration
+        )
+        if engine.read(extended) != expected or is_wiped or lacks_threes:
             raise GerbiczError(f"The Gerbicz check failed at iteration {state.iteration}")

@@ -38,7 +38,22 @@ def points(p: int, power: int) -> list[int]:
 def highest_power(p: int) -> int:
     """Give the highest power whose points all lie before p. Only a tiny p limits it."""
     fits = [power for power in range(MAX_POWER + 1) if sum(spans(p, power)[1:]) < p]
-    return max(fits) if p > 2 else 0  # every residue of M2 is zero
+    return max(fits) if p > 3 else 0  # the residues of 2^2 - 1 and 2^3 + 1 are zero
+
+
+def residue_size(modulus: Modulus) -> int:
+    """Give the bytes of a residue in a proof. They hold p bits, also modulo 2^p + 1."""
+    return (modulus.exponent + 7) // 8
+
+
+def encode(modulus: Modulus, residue: int) -> bytes:
+    """If the residue 2^p does not fit, it is written as 0, which no residue in a proof is."""
+    return modulus.to_bytes(residue)[: residue_size(modulus)]
+
+
+def decode(modulus: Modulus, data: bytes) -> int:
+    residue = int.from_bytes(data, "little")
+    return residue or (1 << modulus.exponent if len(data) < modulus.residue_bytes else 0)
 
 
 class _HashChain:
@@ -47,7 +62,7 @@ class _HashChain:
         self.challenge(final)
 
     def challenge(self, value: int) -> int:
-        self._digest = hashlib.sha3_256(self._digest + self._modulus.to_bytes(value)).digest()
+        self._digest = hashlib.sha3_256(self._digest + encode(self._modulus, value)).digest()
         return int.from_bytes(self._digest[:8], "little")
 
 

@@ -1,7 +1,8 @@
 """Stage 1 of P-1: H = 3^E, with the Gerbicz-Li check.
 
-A factor q of M is 2kp + 1. If k has only small prime powers then q - 1 divides E, so q divides
-H - 1. After i iterations the residue y_i is 3 to the power of E's first i bits.
+A factor q of M is 2kp + 1, or 4kp + 1 if M is a Fermat number. If k has only small prime powers
+then q - 1 divides E, so q divides H - 1. After i iterations the residue y_i is 3 to the power of
+E's first i bits.
 """
 
 from dataclasses import replace
@@ -17,9 +18,9 @@ from prp.errors import GerbiczError
 from prp.modulus import Modulus
 
 
-def exponent_bits(p: int, b1: int) -> NDArray[np.uint8]:
-    """Give the bits of E = 2p lcm(1, ..., b1), the highest first."""
-    exponent = gmpy2.mpz(2 * p)
+def exponent_bits(modulus: Modulus, b1: int) -> NDArray[np.uint8]:
+    """Give the bits of E = lcm(1, ..., b1) times the 2p or 4p, the highest first."""
+    exponent = gmpy2.mpz(modulus.factor_step)
     # The lcm has a prime q once for each k with q^k <= b1.
     for k in range(1, b1.bit_length()):
         exponent *= gmpy2.primorial(gmpy2.iroot(b1, k)[0])
@@ -93,5 +94,7 @@ class Stage1:
             bits = bits[count:]
         extended = engine.read(times(engine, engine.copy(self._product), self._x))
         # A driver that wipes its buffers satisfies the identity, so zero counts as failure.
-        if extended != engine.read(expected) or (extended == 0 and state.modulus.exponent > 2):
+        if extended != engine.read(expected) or (
+            extended == 0 and not state.modulus.is_power_of_three
+        ):
             raise GerbiczError(f"The Gerbicz-Li check failed at step {state.iteration} of stage 1")

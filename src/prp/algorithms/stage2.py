@@ -117,7 +117,7 @@ class Stage2:
     def _require_power(self, y: Reg, exponent: int, what: str) -> None:
         engine = self._engine
         value, expected = engine.read(y), engine.read(power(engine, engine.load(self._h), exponent))
-        if value != expected or (value == 0 and engine.modulus.exponent > 2):
+        if value != expected or (value == 0 and not engine.modulus.is_power_of_three):
             raise MismatchError(f"{what} of stage 2 went wrong before {self.iteration}")
 
     def snapshot(self) -> State:

@@ -4,15 +4,39 @@ With x_k = 3^(2^k) mod M, GIMPS knows five types of residue:
 
     1  3^(M - 1) = x_p / 9               5  the same, in a test of a cofactor
     2  3^((M - 1) / 2) = x_(p-1) / 3     3  x_p                               4  x_(p-1)
+
+That is for M = 2^p - 1. For M = 2^p + 1, types 1 and 5 are x_p itself, and prp gives no others.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from prp.modulus import Modulus
+from prp.modulus import Modulus, res64
+
+
+@dataclass(frozen=True)
+class Pepin:
+    """Pépin's residue x_(p-1) of a Fermat number, in the two forms that are published."""
+
+    res64: str
+    selfridge_hurwitz: tuple[int, int, int]  # modulo 2^35 - 1, 2^36 - 1 and 2^36
+
+    @staticmethod
+    def of(residue: int) -> "Pepin":
+        return Pepin(
+            res64(residue), (residue % (2**35 - 1), residue % (2**36 - 1), residue % 2**36)
+        )
+
+
+def has_pepin_test(modulus: Modulus) -> bool:
+    """A Fermat number other than 3 is prime just when Pépin's residue is -1."""
+    return modulus.is_fermat and modulus.exponent > 1
 
 
 def last_iteration_for(modulus: Modulus, residue_type: int) -> int:
-    return modulus.exponent - 1 if residue_type in (2, 4) else modulus.exponent
+    ends_early = residue_type in (2, 4) or has_pepin_test(modulus)
+    return modulus.exponent - 1 if ends_early else modulus.exponent
 
 
 def fermat_verdict(
@@ -23,9 +47,11 @@ def fermat_verdict(
     `final` is x_p, and `known` is the product of the known factors, or 1. If the cofactor
     M / known is prime, then the residue equals base^(known - 1) modulo that cofactor.
     """
-    if modulus.exponent == 2:  # every x_k is 0
-        return final == 0, 0
-    residue, expected = modulus.divide(final, base**2), 1
+    if modulus.threes // math.gcd(modulus.threes, known) > 1:
+        # The test says nothing about a cofactor that 3 divides, but only 3 itself is then prime.
+        return 3 * known == modulus.value, final
+    residue = modulus.divide(final, base**2) if modulus.is_mersenne else final
+    expected = 1
     for bit in f"{known - 1:b}":
         raise_if_stopped()
         expected = modulus.reduce(modulus.square(expected) * base ** int(bit))

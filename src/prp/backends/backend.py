@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from prp.backends.options import Options
 from prp.engine import Engine, Reg
 from prp.errors import DeviceError, InputError
-from prp.files.tuning import read_winners, with_ring
+from prp.files.tuning import read_winners, with_transform
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan, choose_plan
 from prp.transform.rings import FP64, RINGS
@@ -105,7 +105,7 @@ class Backend:
         if not self.has_variants:
             return self
         family, ring = self.family(), self.plan.ring
-        winner = read_winners(with_ring(family.hardware, ring.name)).get(self.shortest_length)
+        winner = read_winners(with_transform(family.hardware, self.plan)).get(self.shortest_length)
         if not winner or (self.options.length and winner.length != self.plan.length):
             return self
         with suppress(InputError):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from prp.backends.backend import Backend
 from prp.engine import Engine
 from prp.errors import DeviceError, StorageError
-from prp.files.tuning import Winner, read_winners, with_ring, write_winner
+from prp.files.tuning import Winner, read_winners, with_transform, write_winner
 from prp.system.stopping import Stop
 from prp.units import format_length
 
@@ -33,7 +33,7 @@ def _sample_seconds(engine: Engine) -> list[float]:
 def _seconds(backend: Backend) -> float:
     """A ring that the device cannot run loses."""
     family, plan = backend.family(), backend.plan
-    hardware = with_ring(f"{family.hardware}, untuned", plan.ring.name)
+    hardware = with_transform(f"{family.hardware}, untuned", plan)
     known = read_winners(hardware).get(plan.length)
     if known and known.seconds and known.kernels == family.kernels:
         return known.seconds

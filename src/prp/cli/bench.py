@@ -18,7 +18,8 @@ from prp.cli.plot import plot, require_plottable
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.throughput import run_throughput
 from prp.errors import InputError
-from prp.modulus import Modulus, parse_exponent, with_odd_exponent
+from prp.modulus import Modulus
+from prp.names import for_timing
 from prp.system.processors import processor_name
 from prp.transform.plan import largest_exponent
 from prp.transform.rings import FP64, RINGS
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def odd_exponents(exponents: Sequence[str]) -> list[Modulus]:
     """Refuse any bad exponent before working on the first."""
-    return [with_odd_exponent(parse_exponent(p)) for p in exponents]
+    return [for_timing(p) for p in exponents]
 
 
 def _settings(options: Options, lists: dict[str, str | None]) -> dict[str, Options]:
@@ -75,7 +76,7 @@ def _backends(
 
 def _describe(result: BenchResult) -> str:
     text = (
-        f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter, "
+        f"{result.number}: {result.ms_per_iter:.4f} ms/iter, "
         f"{format_duration(result.days_per_test * 86400)} per test, "
         f"{result.ring} at length {format_length(result.length)}, "
         f"round-off {result.max_roundoff:.3f}, "
@@ -108,7 +109,7 @@ def _print_table(title: str, rows: list[dict[str, str]]) -> None:
 
 def _row(result: BenchResult) -> dict[str, str]:
     return {
-        "Exponent": str(result.exponent),
+        "Exponent": result.number.removeprefix("M"),
         "Ring": result.ring,
         "Length": format_length(result.length),
         **({"Threads": str(result.threads)} if result.threads else {}),
@@ -126,7 +127,7 @@ def _throughput(exponents: Sequence[str], options: Options, as_json: bool) -> No
                 emit(split, as_json, "")
             rows.append(
                 {
-                    "Exponent": str(split.exponent),
+                    "Exponent": split.number.removeprefix("M"),
                     "Length": format_length(split.length),
                     "Workers": str(split.workers),
                     "Threads each": str(split.threads),

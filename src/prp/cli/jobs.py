@@ -11,7 +11,7 @@ from prp.cli import measure
 from prp.cli.configured import run_stoppable, work_paths
 from prp.cli.options import ENGINE, emit, take
 from prp.errors import InputError
-from prp.modulus import Modulus, parse_exponent, parse_factors, with_odd_exponent
+from prp.names import cofactor_name, for_timing, parse_factors, parse_number
 from prp.queue.onetask import compute_and_deliver
 from prp.running.settings import Settings
 from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring
@@ -47,7 +47,7 @@ def run_task(task: Task, given: dict[str, Any], takes_over: bool = False) -> int
 def _describe_proof(file: Path, result: VerifyResult) -> str:
     if not result.valid:
         return f"{file} is NOT a valid proof"
-    name = Modulus(result.exponent).cofactor_name(result.known_factors)
+    name = cofactor_name(result.number, result.known_factors)
     verdict = "a probable prime (P)" if result.status == "P" else "composite (C)"
     base = "" if result.base == 3 else f" in base {result.base}"
     return f"{file} is valid: {name} is {verdict}, res64 {result.res64}{base}"
@@ -69,7 +69,7 @@ def _measure(name: str, p: str | None, given: dict[str, Any]) -> int:
     values |= {"exponents": [p] if p else [], "iters": given["stop_after"]}
     if p and given["fft"]:
         settings = Settings(options=take(Options, given), fft=given["fft"])
-        values["length"] = settings.backend_for(with_odd_exponent(parse_exponent(p))).options.length
+        values["length"] = settings.backend_for(for_timing(p)).options.length
     wanted = {one.name: values[one.name] for one in command.params if one.name in values}
     return int(click.get_current_context().invoke(command, **wanted))
 
@@ -88,12 +88,13 @@ def run_owl_job(given: dict[str, Any]) -> int | None:
     (job,) = jobs
     if job == "verify":
         return verify_proof(given["verify"], given)
-    modulus, factors = Modulus(parse_exponent(given[job])), known_factors(given)
+    modulus, factors = parse_number(given[job]), known_factors(given)
     if job == "pm1":
         factoring = Factoring(modulus, factors, tests_saved=FIRST_TEST_SAVES)
         return run_task(factoring.with_bounds(given["b1"], given["b2"]), given)
     # The usual timing run of the forums has a composite exponent, so it can be nothing else.
-    if job == "prp" and given["stop_after"] is not None and not gmpy2.is_prime(modulus.exponent):
+    is_composite = modulus.is_mersenne and not gmpy2.is_prime(modulus.exponent)
+    if job == "prp" and given["stop_after"] is not None and is_composite:
         return _measure("bench", given["prp"], given)
     test_type = PrpTest if job == "prp" else LucasTest
     return run_task(test_type(modulus, factors), given, takes_over=True)

@@ -13,7 +13,7 @@ from prp.diagnostics.checker import run_check
 from prp.diagnostics.selftest import run_selftest
 from prp.diagnostics.tuner import TuneResult, run_tune
 from prp.errors import InputError
-from prp.modulus import parse_exponent
+from prp.names import for_timing
 from prp.units import format_length
 
 
@@ -31,8 +31,8 @@ def check(
     p: str, iters: int, against: str | None, folder: Path, as_json: bool, **options: Any
 ) -> int:
     """Compare OpenCL, or else the CPU engine, with the oracle in every operation."""
-    result = run_check(parse_exponent(p), iters, Options(**options), folder, against)
-    text = f"M{result.exponent} on {result.backend} ({result.device}, {result.ring}): "
+    result = run_check(for_timing(p), iters, Options(**options), folder, against)
+    text = f"{result.number} on {result.backend} ({result.device}, {result.ring}): "
     if result.match:
         text += f"match, res64 {result.res64}. To find that, {result.method}."
     else:
@@ -69,7 +69,7 @@ def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) 
         )
     for result in map(run_tune, choices):
         text = (
-            f"M{result.exponent}: {result.ms_per_iter:.4f} ms/iter with {result.ring} at length "
+            f"{result.number}: {result.ms_per_iter:.4f} ms/iter with {result.ring} at length "
             f"{format_length(result.length)} ({result.variant}), the best of {result.tried} "
             f"({result.rejected} rejected). {_gain(result)} Saved in {result.file}"
         )

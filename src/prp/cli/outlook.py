@@ -2,14 +2,13 @@
 
 import time
 
-from prp.modulus import Modulus
 from prp.running.progress import Progress
 from prp.units import format_duration, format_moment
 
 
 def describe_progress(progress: Progress, paused: bool = False) -> list[str]:
     """Give the full text, and then ever shorter ones for a narrow terminal."""
-    name = f"{Modulus(progress.exponent)} {progress.stage}".strip()
+    name = progress.subject
     if not progress.ms_per_iter:  # a GCD cannot tell how far it is
         return [f"{name}: under way"]
     position = f"{progress.iteration} ({progress.iteration / progress.total:.2%})"

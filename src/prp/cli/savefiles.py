@@ -7,7 +7,8 @@ import click
 
 from prp.cli.configured import Configured, run_stoppable
 from prp.cli.options import ENGINE, GUEST, OUTPUT, emit, shared
-from prp.modulus import Modulus, parse_exponent, with_prime_exponent
+from prp.modulus import Modulus
+from prp.names import for_testing, parse_number
 from prp.running.settings import Settings
 from prp.worktypes.exporting import run_export
 from prp.worktypes.importing import run_import
@@ -48,7 +49,7 @@ def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int
     """Write a test's state as a savefile of PRPLL or gpuOwl."""
 
     def command(settings: Settings) -> int:
-        modulus, folder = with_prime_exponent(parse_exponent(p)), given["folder"]
+        modulus, folder = for_testing(parse_number(p)), given["folder"]
         moved = run_export(modulus, folder, settings, ll=ll, program=program, target=to or folder)
         text = f"Wrote {moved.file} at iteration {moved.iterations}"
         emit(moved, given["as_json"], f"{text}, and {moved.residues} proof residues.")

@@ -9,7 +9,7 @@ from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, shared, take
 from prp.errors import InputError
 from prp.files.workers import Worker, read_workers
-from prp.modulus import Modulus, parse_exponent
+from prp.names import cofactor_name, is_named, parse_number
 from prp.queue import skipping
 from prp.queue.entry import Entry
 from prp.queue.recent import Recent, recent_results
@@ -60,11 +60,12 @@ def _describe_result(recent: Recent) -> str:
         verdict = f"PROBABLE {verdict}"
     parts = [verdict, f"res64 {recent.res64}"] if recent.res64 else [verdict]
     parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)
-    name = Modulus(recent.exponent).cofactor_name(recent.known_factors)
+    name = cofactor_name(recent.number, recent.known_factors)
     return f"Finished {recent.time}: {recent.worktype} of {name}, {', '.join(parts)}"
 
 
 @click.command(cls=Configured)
+@click.argument("p", required=False)
 @click.option(
     "--recent",
     type=int,
@@ -72,19 +73,21 @@ def _describe_result(recent: Recent) -> str:
     help=f"List the last N results. Default: {_USUAL_RECENT}, or none with --json.",
 )
 @shared("layout", "pool", "results", "backend", "device", "throttle", "b1", "b2", *OUTPUT)
-def status(recent: int | None, **given: Any) -> int:
+def status(p: str | None, recent: int | None, **given: Any) -> int:
     """Show the queue, with progress, errors and finish dates, and the recent results.
 
-    The flags of `prp run` that it has serve to date work that has not begun.
+    With P, show only that number. The flags of `prp run` that it has serve to date work that has
+    not begun.
     """
     require_count(recent, "--recent", 0, 1000)
     if recent is None:  # a script may take every line of JSON for a task or a worker
         recent = 0 if given["as_json"] else _USUAL_RECENT
     if not given["folder"].is_dir():
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
-    all_paths = work_paths(given)
+    all_paths, only = work_paths(given), None if p is None else parse_number(p)
     entries = read_status(all_paths, take(Settings, given | {"options": take(Options, given)}))
-    for result in recent_results(all_paths, recent) if recent else []:
+    entries = [entry for entry in entries if not only or is_named(entry.number, only)]
+    for result in recent_results(all_paths, recent, only) if recent else []:
         emit(result, given["as_json"], _describe_result(result))
     for worker in read_workers(given["folder"]):
         emit(worker, given["as_json"], _describe_worker(worker))
@@ -92,7 +95,8 @@ def status(recent: int | None, **given: Any) -> int:
         emit(entry, given["as_json"], _describe_task(entry))
     if not entries:
         work_file = all_paths[0].work_file.absolute()
-        click.echo(f"There is no work in {work_file}, and no test in progress.", err=True)
+        work = f"work on {only}" if only else "work"
+        click.echo(f"There is no {work} in {work_file}, and no test in progress.", err=True)
     return 0
 
 
@@ -104,7 +108,7 @@ def skip(p: str | None, **given: Any) -> int:
 
     If several tasks are running, P says which.
     """
-    entry = skipping.skip(work_paths(given), None if p is None else parse_exponent(p))
+    entry = skipping.skip(work_paths(given), None if p is None else parse_number(p))
     emit(entry, given["as_json"], f"`prp run` will save the {entry.task}, and take the next task.")
     return 0
 

@@ -11,7 +11,7 @@ from prp.cli import jobs, measure
 from prp.cli.configured import Configured, run_stoppable, work_paths
 from prp.cli.options import ENGINE, GUEST, OUTPUT, shared, take
 from prp.errors import InputError
-from prp.modulus import Modulus, parse_exponent
+from prp.names import parse_number
 from prp.queue.control import obeying_requests
 from prp.queue.delivery import prepare_for_results
 from prp.queue.onetask import keeping_a_log
@@ -35,9 +35,12 @@ _TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
 @click.option("--iters", type=int, metavar="N", help="Stop at iteration N.")
 @shared(*_TESTING, *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def test(p: str, ll: bool, **given: Any) -> int:
-    """Test 2^P - 1, resuming from a checkpoint if there is one."""
+    """Test 2^P - 1, resuming from a checkpoint if there is one.
+
+    P may also be a name: M9941, the Wagstaff number W986191, the Fermat number F20, or "2^9973+1".
+    """
     test_type = LucasTest if ll else PrpTest
-    return jobs.run_task(test_type(Modulus(parse_exponent(p)), jobs.known_factors(given)), given)
+    return jobs.run_task(test_type(parse_number(p), jobs.known_factors(given)), given)
 
 
 @click.command(cls=Configured)
@@ -57,9 +60,12 @@ def test(p: str, ll: bool, **given: Any) -> int:
 @click.option("--factors", metavar="F1,F2", help="Known factors, which are not to be found again.")
 @shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
-    """Look for factors of 2^P - 1 by P-1. prp chooses any bound that is not given."""
+    """Look for factors of 2^P - 1, or of a named number, by P-1.
+
+    prp chooses any bound that is not given.
+    """
     known = jobs.known_factors(given)
-    task = Factoring(Modulus(parse_exponent(p)), known, bits=bits, tests_saved=tests_saved)
+    task = Factoring(parse_number(p), known, bits=bits, tests_saved=tests_saved)
     return jobs.run_task(task.with_bounds(given["b1"], given["b2"]), given)
 
 

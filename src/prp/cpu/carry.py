@@ -1,15 +1,17 @@
 """The codelets that unweight, round, carry and weight a strip.
 
 Their operands are the address of a register's digits, that of a carry for each row and lane, and
-the factor by which the sums are scaled. Digits are stored as [strip][row][even or odd word].
+the factor by which the sums are scaled. Digits are stored as [strip][row][word of the point].
+
+In the right-angle transform a point's two words lie far apart, so each has a carry of its own.
 """
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from prp.cpu import sums
-from prp.cpu.butterflies import dft, dft_back
-from prp.cpu.codelets import Call, codelet
+from prp.cpu.codelets import Call, Constant, codelet
+from prp.cpu.columns import first_butterfly
 from prp.cpu.points import Point, PointArray
 from prp.cpu.prefetch import Share, fetcher
 from prp.cpu.simd import Array, Index, Vec
@@ -24,6 +26,8 @@ class Work(NamedTuple):
     """What all these codelets are given. The lines and the strain belong to one thread."""
 
     words: Words
+    carries_per_point: Constant
+    twists: Any  # of the first field, or None
     height: Any
     butterflies: Any  # in the first stage
     lines: Any  # a strip's points in each field
@@ -34,13 +38,14 @@ class Work(NamedTuple):
 
 @dataclass
 class _Point:
-    """One row's even and odd word in one strip, and what the carry does with them."""
+    """One row's two words in one strip, and what the carry does with them."""
 
     ring: Ring
     tables: Words  # starting at this point's entries
     place_size: int  # of one place's weights
     digits: Array
     carry: Array
+    carries_per_point: int
     factor: Vec
     strain: sums.Strain
 
@@ -59,6 +64,7 @@ class _Point:
             place_size,
             call.array(digits, ring.digit_type).after(call.item * work.height * 2 * call.lanes),
             call.array(carries, sums.sum_type(ring)),
+            work.carries_per_point.value,
             call.in_every_lane(factor.value).to(sums.sum_type(ring)),
             sums.Strain(work.worst, work.sum_bits),
         )
@@ -69,7 +75,8 @@ class _Point:
             picks=self.tables.picks.after(rows * 4),
             row_weights=[one.after(rows * 2) for one in self.tables.row_weights],
         )
-        digits, carry = self.digits.after(rows * 2 * lanes), self.carry.after(rows * lanes)
+        digits = self.digits.after(rows * 2 * lanes)
+        carry = self.carry.after(rows * self.carries_per_point * lanes)
         return replace(self, tables=tables, digits=digits, carry=carry)
 
     def width(self, word: int) -> Array:
@@ -101,31 +108,36 @@ class _Point:
 
     def carried(self, wholes: list[sums.Whole]) -> list[Vec]:
         """Turn the two sums into digits."""
-        digits, carry = [], self.carry[0]
+        digits, carries = [], [self.carry[i] for i in range(self.carries_per_point)]
         for word, whole in enumerate(wholes):
-            digit, carry = sums.carry_through(
-                self.ring, whole, self.factor, carry, self.width(word), self.strain
+            own = word % self.carries_per_point
+            digit, carries[own] = sums.carry_through(
+                self.ring, whole, self.factor, carries[own], self.width(word), self.strain
             )
             digits.append(digit)
-        self.carry[0] = carry
+        for i, carry in enumerate(carries):
+            self.carry[i] = carry
         return digits
 
-    def weighted(self, even: Vec, odd: Vec) -> list[Point]:
+    def weighted(self, first: Vec, second: Vec) -> list[Point]:
         return [
-            Point(field, sums.weighted(field, even, *real), sums.weighted(field, odd, *imag))
+            Point(field, sums.weighted(field, first, *real), sums.weighted(field, second, *imag))
             for field, real, imag in zip(
                 self.ring.fields, *self._weights(inverse=False), strict=True
             )
         ]
 
     def absorbed(self) -> list[Vec]:
-        """Add the carry to the stored digits. The odd one keeps what does not fit the even one."""
-        even, odd = (self.digits[word].to(sums.sum_type(self.ring)) for word in range(2))
-        even, rest = sums.take_digit(self.ring, even + self.carry[0], self.width(0))
-        return [even, odd + rest]
+        """Add each carry to the stored digits. The last that it reaches keeps all the rest."""
+        first, second = (self.digits[word].to(sums.sum_type(self.ring)) for word in range(2))
+        if self.carries_per_point == 2:
+            return [first + self.carry[0], second + self.carry[1]]
+        first, rest = sums.take_digit(self.ring, first + self.carry[0], self.width(0))
+        return [first, second + rest]
 
-    def store(self, even: Vec, odd: Vec) -> None:
-        self.digits[0], self.digits[1] = even.to(self.ring.digit_type), odd.to(self.ring.digit_type)
+    def store(self, *digits: Vec) -> None:
+        for word, digit in enumerate(digits):
+            self.digits[word] = digit.to(self.ring.digit_type)
 
 
 @codelet
@@ -137,8 +149,8 @@ def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share 
     next_strips_weights.prefetch(2 * first.place_size)
     for j in call.loop(work.butterflies):
         fetch()
-        u, first_of_butterfly = dft_back(line.after(j).load(radix, pitch)), first.after(j * radix)
-        weighted = []
+        u = first_butterfly(call, line.after(j).load(radix, pitch), work.twists, back=True)
+        first_of_butterfly, weighted = first.after(j * radix), []
         for start in range(0, radix, _INTERLEAVED_POINTS):
             places = range(start, min(radix, start + _INTERLEAVED_POINTS))
             points = [first_of_butterfly.after(i) for i in places]
@@ -147,7 +159,7 @@ def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share 
             weighted += [
                 point.weighted(*both)[0] for point, both in zip(points, digits, strict=True)
             ]
-        line.after(j).store(dft(weighted), pitch)
+        line.after(j).store(first_butterfly(call, weighted, work.twists, back=False), pitch)
     first.strain.save()
 
 
@@ -183,6 +195,7 @@ def ripple(call: Call, ring: Ring, *, work: Work) -> None:
     first = _Point.first(call, ring, work)
     for row in call.loop(work.height):
         point = first.after(row)
-        even, odd = point.absorbed()
-        odd, point.carry[0] = sums.take_digit(ring, odd, point.width(1))
-        point.store(even, odd)
+        digits = point.absorbed()
+        for own, word in enumerate(range(2 - point.carries_per_point, 2)):  # those that kept a rest
+            digits[word], point.carry[own] = sums.take_digit(ring, digits[word], point.width(word))
+        point.store(*digits)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from prp.cpu.butterflies import butterfly, dft, dft_back
 from prp.cpu.codelets import Call, Constant, Step, codelet
-from prp.cpu.points import Point, PointArray, aligned_zeros, roots_at
+from prp.cpu.points import Point, PointArray, aligned, aligned_zeros, roots_at
 from prp.cpu.prefetch import Items, Schedule, Share, fetcher
 from prp.cpu.rows import Rows
 from prp.cpu.simd import Array, Index
@@ -20,16 +20,36 @@ from prp.cpu.stages import (
     run_block,
     there_and_back,
 )
+from prp.transform import tables
 from prp.transform.fields import Field, Points
+from prp.transform.plan import Plan
+
+
+def first_butterfly(call: Call, u: list[Point], twists: Array | None, back: bool) -> list[Point]:
+    """Only the right-angle transform has twists. They are stored as [strip, way, point]."""
+    if twists is None:
+        return dft_back(u) if back else dft(u)
+    own = PointArray(u[0].field, twists).after((call.item * 2 + back) * len(u))
+    if back:
+        return [point * own[i] for i, point in enumerate(dft_back(u))]
+    return dft([point * own[i] for i, point in enumerate(u)])
 
 
 @codelet
 def _first_stage(
-    call: Call, field: Field, radix: int, back: bool, *, line: Array, count: Index, pitch: Index
+    call: Call,
+    field: Field,
+    radix: int,
+    back: bool,
+    *,
+    line: Array,
+    count: Index,
+    pitch: Index,
+    twists: Array | None,
 ) -> None:
     for j in call.loop(count):
         points = PointArray(field, line).after(j)
-        points.store((dft_back if back else dft)(points.load(radix, pitch)), pitch)
+        points.store(first_butterfly(call, points.load(radix, pitch), twists, back), pitch)
 
 
 @codelet
@@ -107,7 +127,7 @@ def _mirror(call: Call, field: Field, *, matrix: Array, places: Array, count: In
 
 
 class Columns:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, plan: Plan, rows: Rows) -> None:
         self.field, self._shape, self._matrix = rows.field, rows.shape, rows.matrix
         self._radices, height, order = rows.shape.column_radices, rows.shape.height, rows.order
         self._point_bytes = rows.shape.lanes * rows.field.point_bytes
@@ -115,8 +135,10 @@ class Columns:
         # A gap after each of the first stage's blocks keeps them off each other's cache sets.
         self.pitch = self._block + (not fits_cache(height, self._point_bytes))
         self._twiddles = [
-            self._stage_twiddles(stage, order.frequencies) for stage in range(len(self._radices))
+            self._stage_twiddles(plan, stage, order.frequencies)
+            for stage in range(len(self._radices))
         ]
+        self.twists = self._twists(plan) if plan.right_angle else None
 
         def places(row: NDArray[np.int64], other_side: bool = False) -> NDArray[np.int64]:
             side = (2 * row >= height) ^ other_side
@@ -129,13 +151,22 @@ class Columns:
         )
         self._mirrors = np.stack([places(order.own_partners, other) for other in (False, True)], 1)
 
-    def _stage_twiddles(self, stage: int, row_frequencies: NDArray[np.int64]) -> Points:
+    def _twists(self, plan: Plan) -> Points:
+        """Give [strip, forwards or back, point of a butterfly, part, lane]."""
+        steps = np.arange(self._radices[0]) * self._block * self._shape.width
+        points = self._shape.columns[:, None] + steps[:, None]
+        twists = tables.twists(plan, self.field, np.stack([points, -points], 1))
+        return aligned(twists.swapaxes(3, 4), self.field.part_type)
+
+    def _stage_twiddles(self, plan: Plan, stage: int, row_frequencies: NDArray[np.int64]) -> Points:
         """Give [forwards or back, block, power, part]."""
         frequencies, radix = block_frequencies(self._radices[:stage]), self._radices[stage]
         if stage == len(self._radices) - 1:  # see `row_order`
             frequencies = row_frequencies[frequencies]
+        frequencies, divisor = tables.twisted_frequencies(plan, frequencies)
         exponents = np.multiply.outer(np.outer([1, -1], frequencies), np.arange(1, radix))
-        return self.field.roots(len(frequencies) * radix, exponents).astype(self.field.part_type)
+        roots = self.field.roots(divisor * len(frequencies) * radix, exponents)
+        return roots.astype(self.field.part_type)
 
     def new_line(self) -> Points:
         shape = self._radices[0] * self.pitch, 2, self._shape.lanes
@@ -150,6 +181,7 @@ class Columns:
             line=line,
             count=self._block,
             pitch=self.pitch,
+            twists=self.twists,
         )
 
     def work(self, visit: Visit) -> float:

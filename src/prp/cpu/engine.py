@@ -19,7 +19,7 @@ from prp.cpu.rows import Rows
 from prp.cpu.variant import Variant
 from prp.cpu.words import word_tables
 from prp.engine import EngineInfo
-from prp.transform.digits import Digits
+from prp.transform.digits import Digits, balanced
 from prp.transform.fields import Field, Points
 from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
 from prp.transform.plan import Plan
@@ -50,14 +50,13 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         orders = {field: row_order(field, shape.height, leaves) for field in plan.ring.fields}
         self._pairs = max(order.pairs for order in orders.values())
         self._rows = {
-            field: Rows(field, shape, self._pairs, order) for field, order in orders.items()
+            field: Rows(plan, field, shape, self._pairs, order) for field, order in orders.items()
         }
         self.prepared_bytes = self._pairs * 2 * shape.width * plan.ring.point_bytes
-        columns, words = list(map(Columns, self._rows.values())), word_tables(plan, shape)
-        self._benches = [
-            Workbench(plan.ring, variant, columns, words) for _ in range(variant.threads)
-        ]
-        self._spans = tasks.new_spans(shape, variant.group, plan.carry_reach)
+        columns = [Columns(plan, rows) for rows in self._rows.values()]
+        words = word_tables(plan, shape)
+        self._benches = [Workbench(plan, variant, columns, words) for _ in range(variant.threads)]
+        self._spans = tasks.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._alone_until = 0.0
         self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], Program]] = {}
@@ -86,7 +85,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         phases, product = self._routines[key]
         addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
         digits = x.array.reshape(len(x.array), -1)
-        located = tasks.locate_extras(extras, self.variant.shape)
+        located = tasks.locate_extras(extras, self.plan, self.variant.shape)
         self._share_out(tasks.Job(phases, located, product.table, digits, addresses, self._spans))
         if Pass.PREPARE in passes:
             spectra[0].strain = x.strain
@@ -119,7 +118,8 @@ class CpuEngine(TransformEngine[Stored, Stored]):
     def _in_word_order(self, digits: Digits) -> Digits:
         shape = self.variant.shape
         sizes = shape.lanes, shape.run_length, -1, shape.column_radices[0], 2, shape.lanes
-        return digits.reshape(sizes).transpose(3, 2, 0, 5, 1, 4)
+        parts_last = digits.reshape(sizes).transpose(3, 2, 0, 5, 1, 4)
+        return np.moveaxis(parts_last, -1, 0) if self.plan.right_angle else parts_last
 
     def _upload(self, digits: Digits) -> Stored:
         x = self._new_digits()
@@ -134,6 +134,10 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         copy = self._new_digits()
         copy[...] = y.array
         return Stored(copy, y.strain)
+
+    def _add_digits(self, x: Stored, y: Stored, factor: int) -> None:
+        total = balanced(self._download(x) + factor * self._download(y), self.plan)
+        x.array, x.strain = self._upload(total).array, max(x.strain, y.strain)
 
     def _new_spectrum(self) -> Stored:
         return Stored(aligned_zeros((self.prepared_bytes,), np.uint8))

@@ -8,7 +8,14 @@ import llvmlite.binding as llvm
 from prp.cpu.engine import CpuEngine
 from prp.cpu.profile import profile
 from prp.cpu.simd import widest_lanes
-from prp.cpu.variant import Processor, Variant, estimated_cost, fitting_variants, with_threads
+from prp.cpu.variant import (
+    Processor,
+    Variant,
+    carries_per_point,
+    estimated_cost,
+    fitting_variants,
+    with_threads,
+)
 from prp.system.cache import source_digest
 from prp.system.processors import cache_bytes, usable_cores, usable_cpus
 from prp.transform.plan import Plan, nearby_plans
@@ -45,7 +52,8 @@ class CpuFamily:
     def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
         counts = {1, 2, shape.threads // 2, self._cores * 3 // 4, self._cores, self._cpus}
         usable = [] if self._threads else sorted(n for n in counts if 0 < n <= self._cpus)
-        groups = [n for n in (shape.group // 2, 2 * shape.group) if 0 < n <= shape.shape.run_length]
+        allowed = range(carries_per_point(plan), shape.shape.run_length + 1)
+        groups = [n for n in (shape.group // 2, 2 * shape.group) if n in allowed]
         return [
             *(with_threads(plan, self._processor, shape.shape, count) for count in usable[::-1]),
             *(replace(shape, group=group) for group in groups),

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prp.cpu import carry
-from prp.cpu.codelets import Program, Step
+from prp.cpu.codelets import Constant, Program, Step
 from prp.cpu.columns import Columns
 from prp.cpu.points import aligned_zeros
 from prp.cpu.prefetch import Schedule, all_at_once
 from prp.cpu.sums import read_strain
-from prp.cpu.variant import Variant
+from prp.cpu.variant import Variant, carries_per_point
 from prp.cpu.words import Words
-from prp.transform.rings import FP64, Ring
+from prp.transform.plan import Plan
+from prp.transform.rings import FP64
 
 _CARRY_WORK = 10  # for a point, in the unit of `Columns.work`
 
@@ -35,11 +36,13 @@ class StripPrograms(NamedTuple):
 class Workbench:
     """What belongs to one thread."""
 
-    def __init__(self, ring: Ring, variant: Variant, fields: list[Columns], words: Words) -> None:
-        self._ring, self._variant, shape = ring, variant, variant.shape
+    def __init__(self, plan: Plan, variant: Variant, fields: list[Columns], words: Words) -> None:
+        self._ring, self._variant, shape = plan.ring, variant, variant.shape
         self._lines = {columns: columns.new_line() for columns in fields}
         self._work = carry.Work(
             words=words,
+            carries_per_point=Constant(carries_per_point(plan)),
+            twists=fields[0].twists,
             height=shape.height,
             butterflies=shape.height // shape.column_radices[0],
             lines=tuple(self._lines.values()),

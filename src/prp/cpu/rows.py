@@ -26,7 +26,7 @@ from prp.cpu.stages import (
 from prp.transform import tables
 from prp.transform.fields import Field, Points
 from prp.transform.passes import Pass
-from prp.transform.plan import odd_part
+from prp.transform.plan import Plan, odd_part
 
 
 class Places(NamedTuple):
@@ -116,6 +116,7 @@ def _product(
     radix: int,
     kind: Pass,
     own_inverses: bool,
+    right_angle: bool,
     *,
     places: Places,
     leaves: Index,
@@ -149,7 +150,10 @@ def _product(
             other = pair if kind == Pass.SQUARE else spectrum.after(at).load(2)
             if kind == Pass.DIFFERENCE:
                 other = [u - v for u, v in zip(other, minus.after(at).load(2), strict=True)]
-            sides[0][i], sides[1][i] = _multiply(pair, other, turned(w[0], radix, i))
+            if right_angle:
+                sides[0][i], sides[1][i] = (u * v for u, v in zip(pair, other, strict=True))
+            else:
+                sides[0][i], sides[1][i] = _multiply(pair, other, turned(w[0], radix, i))
         if kind != Pass.PREPARE:
             w = (
                 _twiddles(own_roots, inverses, True, True)
@@ -163,8 +167,10 @@ def _product(
 class Rows:
     """One field's matrix. Each pair is followed by its twiddles, so they are fetched with it."""
 
-    def __init__(self, field: Field, shape: Shape, pairs: int, order: tables.RowOrder) -> None:
-        self.field, self.shape, self.order = field, shape, order
+    def __init__(
+        self, plan: Plan, field: Field, shape: Shape, pairs: int, order: tables.RowOrder
+    ) -> None:
+        self._plan, self.field, self.shape, self.order = plan, field, shape, order
         self._radices = (shape.lanes, *shape.run_radices)
         self._own_inverses = not field.inverts_by_conjugating(shape.height)
         k = np.resize(order.frequencies, pairs)
@@ -234,6 +240,7 @@ class Rows:
                 radix,
                 kind,
                 self._own_inverses,
+                self._plan.right_angle,
                 places=places,
                 leaves=visit.blocks,
                 roots=roots,

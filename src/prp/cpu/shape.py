@@ -10,6 +10,9 @@ A tile is both sides of one pair in one strip. The matrix is stored as [pair][st
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -32,6 +35,12 @@ class Shape:
     @property
     def width(self) -> int:
         return self.lanes * self.strips
+
+    @property
+    def columns(self) -> NDArray[np.int64]:
+        """Give the column in each [strip, lane]."""
+        columns = np.arange(self.width).reshape(self.lanes, self.lanes, self.run_length)
+        return columns.swapaxes(1, 2).reshape(self.strips, self.lanes)
 
     @property
     def radices(self) -> tuple[int, ...]:

@@ -2,7 +2,8 @@
 
 Carries run along the rows, from each strip into the next. A span is the neighbouring strips of one
 segment that one thread works through. Only its first strip lacks a carry, so that one is left as
-digits, and a later phase stitches it in. The units of the phases are pairs, or groups of strips.
+digits, and a later phase stitches it in. The right-angle transform leaves two strips, since a carry
+needs two digits. The units of the phases are pairs, or groups of strips.
 """
 
 from collections.abc import Sequence
@@ -17,9 +18,11 @@ from prp.cpu.codelets import run
 from prp.cpu.points import aligned_zeros
 from prp.cpu.programs import StripPrograms
 from prp.cpu.shape import Shape
+from prp.cpu.variant import carries_per_point
 from prp.cpu.words import carry_order
 from prp.system.jit import entry, kernel
 from prp.transform.passes import Extra, Pass
+from prp.transform.plan import Plan
 
 
 class Phase(IntEnum):
@@ -38,10 +41,13 @@ class Spans(NamedTuple):
     group: Any  # the strips in a group
     segment: Any  # the groups in a segment
     reach: Any  # the strips that a carry must be taken through
+    seam: Any  # the strips at the start of a span that are left as digits
     starts: Any  # for each group, whether the last carry began a span there
-    carries: Any  # [round % 2, span, row, lane], as 64 bits each
+    carries: Any  # [round % 2, span, chain, lane], as 64 bits each
     no_carries: Any
-    rows_before: Any  # the place of the row before each row, all in `carry_order`
+    # Each row has a chain of carries, or two. This gives the chain that leads into each one.
+    chains_before: Any
+    wrap_mask: Any  # the carry that leaves the top is negated if this is not 0; see `_wrapped`
 
 
 class Job(NamedTuple):
@@ -53,16 +59,24 @@ class Job(NamedTuple):
     spans: Spans
 
 
-def new_spans(shape: Shape, group: int, reach: int) -> Spans:
-    groups, rows = shape.strips // group, carry_order(shape)
+_SIGN_BIT = -(2**63)  # of a double
+
+
+def new_spans(plan: Plan, shape: Shape, group: int) -> Spans:
+    groups, per_point = shape.strips // group, carries_per_point(plan)
+    assert group >= per_point
+    # The chains are stored in `carry_order`. In the number, all real parts come first.
+    chains = np.add.outer(carry_order(shape), shape.height * np.arange(per_point)).ravel()
     return Spans(
         group,
         shape.run_length // group,
-        reach,
+        plan.carry_reach * per_point,
+        per_point,
         np.ones(groups + 1, np.bool_),
-        aligned_zeros((2, groups, shape.height, shape.lanes), np.int64),
-        aligned_zeros((shape.height, shape.lanes), np.int64),
-        np.argsort(rows)[rows - 1],
+        aligned_zeros((2, groups, len(chains), shape.lanes), np.int64),
+        aligned_zeros((len(chains), shape.lanes), np.int64),
+        np.argsort(chains)[chains - 1],
+        (-1 if plan.ring.finite else _SIGN_BIT) if plan.right_angle else 0,
     )
 
 
@@ -81,14 +95,16 @@ def list_phases(passes: Sequence[Pass], spans: Spans, pairs: int) -> NDArray[np.
     return np.array(rows, np.int64)
 
 
-def locate_extras(extras: Sequence[Extra], shape: Shape) -> NDArray[np.int64]:
-    """Give rows of (the addend's strip or -1, its even digit there, even, odd, factor)."""
-    even, odd, point, factor = np.array(extras, np.int64).T
+def locate_extras(extras: Sequence[Extra], plan: Plan, shape: Shape) -> NDArray[np.int64]:
+    """Give rows of (the addend's strip or -1, its digit there, the addend, the factor)."""
+    addend, word, factor = np.array(extras, np.int64).T
+    part, point = np.divmod(word, plan.length // 2) if plan.right_angle else (word % 2, word // 2)
     radix, lanes = shape.column_radices[0], shape.lanes
     sizes = radix, shape.height // radix, lanes, lanes, shape.run_length
     block, butterfly, segment, lane, place = np.unravel_index(point, sizes)
-    strip = np.where(even | odd, segment * shape.run_length + place, -1)
-    return np.stack([strip, (butterfly * radix + block) * 2 * lanes + lane, even, odd, factor], 1)
+    strip = np.where(addend, segment * shape.run_length + place, -1)
+    digit = ((butterfly * radix + block) * 2 + part) * lanes + lane
+    return np.stack([strip, digit, addend, factor], 1)
 
 
 @kernel
@@ -106,11 +122,10 @@ def _carry_through_digits(
     own: StripPrograms,
 ) -> None:
     """This is slower than the carry within the lines, but it can add an addend."""
-    addend_strip, addend_digit, even, odd, factor = extra
+    addend_strip, addend_digit, addend, factor = extra
     run(own.to_digits, strip, 0, (_address(job.digits), carries, factor))
     if strip == addend_strip:
-        job.digits[strip, addend_digit] += even
-        job.digits[strip, addend_digit + job.spans.carries.shape[-1]] += odd
+        job.digits[strip, addend_digit] += addend
     if back_to_lines:
         run(own.from_digits, strip, 0, (_address(job.digits), _address(job.spans.no_carries), 1))
 
@@ -148,9 +163,9 @@ def _carry(
                 run(own.store_previous_and_load, strip, more, nothing)
             else:
                 run(own.load, strip, more, nothing)
-            in_lines = fused and not (spans.starts[group] and strip == strips.start)
+            in_lines = fused and not (spans.starts[group] and strip < strips.start + spans.seam)
             if in_lines and strip != extra[0]:
-                run(own.carry, strip, more, (0, carries, extra[4]))
+                run(own.carry, strip, more, (0, carries, extra[3]))
             else:
                 run(own.fetch_part_of_group, strip, more, nothing)
                 _carry_through_digits(strip, in_lines, carries, extra, job, own)
@@ -167,6 +182,12 @@ def _span_before(spans: Spans, group: int) -> int:
 
 
 @kernel
+def _wrapped(carry: int, mask: int) -> int:
+    """To negate an integer the mask is -1, and to negate the bits of a double, the sign bit."""
+    return (carry ^ mask) + (mask & 1)
+
+
+@kernel
 def _collect_carries(spans: Spans, span: int, phases_before: int) -> Any:
     """Gather the carries that a span is owed by the phase before, and give their address."""
     owed, given = spans.carries[phases_before % 2, span], spans.carries[(phases_before - 1) % 2]
@@ -177,8 +198,10 @@ def _collect_carries(spans: Spans, span: int, phases_before: int) -> Any:
     flat_owed, flat_source = owed.reshape(-1)[shift:], source.reshape(-1)
     for i in range(len(flat_owed)):
         flat_owed[i] = flat_source[i]
-    for row in range(len(owed) * shift):
-        owed[row, 0] = before[row if span else spans.rows_before[row], -1]
+    for chain in range(len(owed) * shift):
+        owed[chain, 0] = before[chain if span else spans.chains_before[chain], -1]
+    if span == 0:
+        owed[0, 0] = _wrapped(owed[0, 0], spans.wrap_mask)
     return _address(owed)
 
 
@@ -193,13 +216,17 @@ def _columns(strip: int, carries: int, job: Job, own: StripPrograms) -> None:
 def _finish_span(phase: int, span: int, phases_before: int, job: Job, own: StripPrograms) -> None:
     spans = job.spans
     carries, first = _collect_carries(spans, span, phases_before), span * spans.group
+    operands = _address(job.digits), carries, 1
     if phase == Phase.STITCH.value:
-        _columns(first, carries, job, own)
+        last = first + spans.seam - 1
+        for strip in range(first, last):
+            run(own.ripple, strip, 0, operands)
+            _columns(strip, _address(spans.no_carries), job, own)
+        _columns(last, carries, job, own)
         return
     end = first + spans.group
     while not spans.starts[end // spans.group]:
         end += spans.group
-    operands = _address(job.digits), carries, 1
     rippled = end if phase == Phase.RIPPLE.value else min(end, first + spans.reach) - 1
     for strip in range(first, rippled):
         run(own.ripple, strip, 0, operands)

@@ -44,6 +44,11 @@ class Variant:
         )
 
 
+def carries_per_point(plan: Plan) -> int:
+    """This is also how many strips it takes to give each carry two digits, which can absorb it."""
+    return 2 if plan.right_angle else 1
+
+
 def _stage_cost(radix: int, cramped: bool) -> float:
     """Where registers are short, large butterflies spill."""
     return _STAGE_COSTS[radix] * (1 + 0.035 * cramped * max(0, radix - 4))
@@ -138,7 +143,8 @@ def with_threads(plan: Plan, processor: Processor, shape: Shape, threads: int) -
     )
     # Threads trade their points in each pass, so only a lone one can keep them in its cache.
     cached = threads == 1 and plan.length * plan.ring.point_bytes <= processor.cache_bytes
-    return Variant(shape, threads, 1 << max(1, most).bit_length() - 1, prefetch=not cached)
+    group = 1 << max(carries_per_point(plan), most).bit_length() - 1
+    return Variant(shape, threads, group, prefetch=not cached)
 
 
 def fitting_variants(plan: Plan, processor: Processor, threads: int) -> list[Variant]:

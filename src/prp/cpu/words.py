@@ -22,10 +22,10 @@ from prp.transform.plan import Plan
 class Words(NamedTuple):
     """Rows are in the order of `carry_order`. Each field has its own weights."""
 
-    picks: Any  # [strip, row, even or odd word, 2]: offsets into a place's weights, and `widths`
+    picks: Any  # [strip, row, word of the point, 2]: offsets into a place's weights, and `widths`
     widths: Any  # [pattern, 2, lane]: a digit's base and its inverse, or its bits and half its base
     row_weights: Any  # [row, forward or inverse]
-    place_weights: Any  # [strip, even or odd word, lanes that wrap, forward or inverse, lane]
+    place_weights: Any  # [strip, word of the point, lanes that wrap, forward or inverse, lane]
 
 
 def carry_order(shape: Shape) -> NDArray[np.int64]:
@@ -33,10 +33,9 @@ def carry_order(shape: Shape) -> NDArray[np.int64]:
     return np.arange(shape.height).reshape(shape.column_radices[0], -1).T.ravel()
 
 
-def _places(shape: Shape) -> NDArray[np.int64]:
-    """Give the words of the first row as [strip, even or odd word, lane]."""
-    words = np.arange(2 * shape.width).reshape(shape.lanes, shape.lanes, shape.run_length, 2)
-    return words.transpose(0, 2, 3, 1).reshape(shape.strips, 2, shape.lanes)
+def _places(plan: Plan, shape: Shape) -> NDArray[np.int64]:
+    """Give the words of the first row as [strip, real or imaginary part, lane]."""
+    return plan.words_of(shape.columns).swapaxes(1, 2)
 
 
 def _place_weights(plan: Plan, field: Field, places: NDArray[np.int64]) -> NDArray[Any]:
@@ -83,7 +82,8 @@ def _fill_picks(
 
 
 def word_tables(plan: Plan, shape: Shape) -> Words:
-    rows, places, lanes = carry_order(shape) * 2 * shape.width, _places(shape), shape.lanes
+    rows = plan.words_of(carry_order(shape) * shape.width)[:, 0]
+    places, lanes = _places(plan, shape), shape.lanes
     picks, patterns = (
         np.empty((shape.strips, shape.height, 2, 2), np.uint8),
         np.zeros(2 * lanes, np.int64),

@@ -43,6 +43,7 @@ class BenchResult:
     max_roundoff: float
     profile: tuple[KernelProfile, ...] = ()
     threads: int | None = None  # of the CPU engine
+    number: str = ""
 
 
 def _device_error(error: ComputeError, backend: Backend) -> DeviceError:
@@ -112,6 +113,7 @@ def run_bench(backend: Backend, iterations: int | None, profile: bool = False) -
         raise _device_error(error, backend) from error
     return BenchResult(
         exponent=p,
+        number=str(engine.modulus),
         ms_per_iter=1000 * seconds,
         days_per_test=seconds * p / 86400,
         iterations=iterations,

@@ -22,7 +22,7 @@ from prp.diagnostics.matrices import shared_fields
 from prp.diagnostics.report import write_report
 from prp.engine import Engine
 from prp.errors import InputError
-from prp.modulus import Modulus, res64, with_odd_exponent
+from prp.modulus import Modulus, res64
 from prp.system.stopping import Stop
 from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, lengths
 from prp.transform.rings import RINGS, Ring
@@ -56,6 +56,7 @@ class CheckResult:
     backend: str = ""
     against: str = ""
     method: str = ""
+    number: str = ""
 
 
 def _backend_to_test(modulus: Modulus, options: Options) -> Backend:
@@ -166,9 +167,8 @@ def _method(runner: Backend, iterations: int, bitwise: bool) -> str:
 
 
 def run_check(
-    p: int, iterations: int, options: Options, folder: Path, against: str | None = None
+    modulus: Modulus, iterations: int, options: Options, folder: Path, against: str | None = None
 ) -> CheckResult:
-    modulus = with_odd_exponent(p)
     require_count(iterations, "--iters", 1, 2**63)
     if modulus.exponent < MIN_TRANSFORM_EXPONENT:
         raise InputError(
@@ -194,6 +194,7 @@ def run_check(
     fault = check.first_fault()
     result = CheckResult(
         exponent=modulus.exponent,
+        number=str(modulus),
         iterations=iterations,
         match=fault is None,
         res64=check.res64,

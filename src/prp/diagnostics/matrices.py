@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prp.transform.digits import from_digits
-from prp.transform.fields import M61, Field, Floating, Modular, Points
+from prp.transform.fields import FP64, M61, Field, Floating, Modular, Points
 from prp.transform.passes import Pass, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.rings import Ring
-from prp.transform.tables import float_scale, phases, weights
+from prp.transform.tables import float_scale, phases, twists, weights
 
 
 def _conjugate(field: Field, points: Points) -> Points:
@@ -31,10 +31,17 @@ def matrix_rows(engine: TransformEngine[Any, Any], field: Field, is_product: boo
     return rows[np.argsort(order.frequencies)]
 
 
+def _in_word_order(plan: Plan, parts: NDArray[Any]) -> NDArray[Any]:
+    return parts.reshape(-1, 2).ravel("F" if plan.right_angle else "C")
+
+
 def _estimates(plan: Plan, rows: Points, is_product: bool) -> NDArray[np.float64]:
     """Give each word as floating point has it."""
     points = rows[..., 0] + 1j * rows[..., 1].astype(np.float64)
-    words = np.fft.ifft(points, axis=0).ravel().view(np.float64)
+    points = np.fft.ifft(points, axis=0).ravel()
+    if plan.right_angle:
+        points *= twists(plan, FP64, -np.arange(len(points))) @ [1, 1j]
+    words = _in_word_order(plan, points.view(np.float64))
     words /= np.exp2(phases(plan, np.arange(plan.length)) / plan.length)
     scale = float(float_scale(plan))
     return np.asarray(words / (rows.shape[1] * scale**2 if is_product else scale))
@@ -58,7 +65,10 @@ def _residues(plan: Plan, field: Modular, rows: Points, is_product: bool) -> NDA
     """Give each word modulo the field's prime, as the number nearest to zero."""
     points = plan.length // 2
     divisor = points & -points if is_product else len(rows)  # the twiddles divide by the odd part
-    weighted = field.times(_inverse_transform(field, rows).ravel(), pow(divisor, -1, field.q))
+    parts = _inverse_transform(field, rows).reshape(points, 2)
+    if plan.right_angle:
+        parts = field.multiply(parts, twists(plan, field, -np.arange(points)))
+    weighted = field.times(_in_word_order(plan, parts), pow(divisor, -1, field.q))
     places = weights(plan, field, np.arange(plan.length)).inverse.astype(np.uint64)
     return _centred(field.times(weighted, np.uint64(1) << places).astype(np.int64), field.q)
 

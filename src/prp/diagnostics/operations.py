@@ -28,10 +28,17 @@ def _copy(engine: Engine, x: Reg) -> Reg:
 
 def _add_at(bits: list[int], count: int, engine: Engine, x: Reg) -> Reg:
     """Take `count` Lucas-Lehmer steps for each bit. The first of them subtracts 2 at that bit."""
-    p = engine.modulus.exponent
     for bit in bits:
-        half_of_bit = bit * (p + 1) // 2 % p  # since the engine doubles the shift first
-        engine.square(x, count, plus=-2, shift=half_of_bit)
+        engine.square(x, count, plus=-2, shift=engine.modulus.shift_before(bit))
+    return x
+
+
+def _add_and_subtract(engine: Engine, x: Reg) -> Reg:
+    first = engine.copy(x)
+    engine.square(x)
+    engine.add(x, first)
+    engine.square(x)
+    engine.add(x, first, -1)
     return x
 
 
@@ -60,7 +67,8 @@ def operations(plan: Plan) -> dict[str, Operation]:
     """Name each piece of work. `plan` says where the words of the engine under test lie."""
     # Word 0 starts a span. The others lie inside one, in either column of their strips.
     even_words = [0, plan.length // 2 + 6, plan.length // 4 + 4]
-    even_bits, odd_bits = ([plan.start_bit(word + odd) for word in even_words] for odd in (0, 1))
+    # A word's second bit is taken, since a shift may reach only the even bit below it.
+    even_bits, odd_bits = ([plan.start_bit(j + odd) + 1 for j in even_words] for odd in (0, 1))
     return {
         "load": partial(square, 0),
         "copy": _copy,
@@ -71,6 +79,7 @@ def operations(plan: Plan) -> dict[str, Operation]:
         "ladder": _ladder,
         "multiply": _multiply,
         "multiply by a difference": _difference,
+        "add and subtract": _add_and_subtract,
     }
 
 

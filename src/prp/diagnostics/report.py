@@ -40,7 +40,7 @@ def write_report(
         f"prp {__version__}: two engines disagree on {modulus}",
         "",
         *_finding(fault),
-        f"Reproduce with: prp check {modulus.exponent} {hardware} {transform} {flags}",
+        f"Reproduce with: prp check {modulus.argument} {hardware} {transform} {flags}",
         "",
         f"System: {platform.platform()}, Python {platform.python_version()}",
         f"Tested: {tested.info}",
@@ -52,6 +52,6 @@ def write_report(
         lines += ["", f"Program: {build.source.name}", f"Build options: {build.options}"]
         lines += ["", "Build log:", build.log.strip(), "", "Kernel source:", build.source.text]
     make_folder(folder)
-    path = folder / f"prp-check-{modulus}-{time.strftime('%Y%m%d-%H%M%S')}.txt"
+    path = folder / f"prp-check-{modulus.file_name}-{time.strftime('%Y%m%d-%H%M%S')}.txt"
     replace_file(path, ["\n".join([*lines, ""]).encode()])
     return path

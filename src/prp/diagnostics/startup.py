@@ -15,7 +15,7 @@ from prp.errors import MismatchError
 from prp.system.stopping import Stop
 from prp.transform.plan import Plan
 
-# A prime q with (q - 1) / 2 prime: it divides no Mersenne number in range, and the binary
+# A prime q with (q - 1) / 2 prime: it divides no number in range, and the binary
 # digits of 1 / q look random.
 _DIVISOR = 2**64 - 1469
 
@@ -28,19 +28,20 @@ def check_known_answer(engine: Engine) -> None:
     modulus = engine.modulus
     x, first = engine.load(modulus.divide(1, _DIVISOR)), Fraction(1, _DIVISOR)
     prepared_first = engine.prepare(x)
-    # Three Lucas-Lehmer steps. They subtract at bits p - d, p - 2d and p - 4d, which lie in the
-    # top word, in an even word and in an odd word. Modulo 2^p - 1, bit p - d is worth 1 / 2^d.
-    d = 3 * modulus.exponent // (4 * (engine.info.length or modulus.exponent))
-    engine.square(x, 3, plus=-2, shift=-d * pow(2, -1, modulus.exponent | 1) % modulus.exponent)
+    # Three Lucas-Lehmer steps. They subtract 2 / 2^d, 2 / 2^(2d) and 2 / 2^(4d). Those fractions
+    # are single bits, which lie in the top word, in an even word and in an odd word.
+    d = 2 * (3 * modulus.exponent // (8 * (engine.info.length or modulus.exponent)))
+    engine.square(x, 3, plus=-2, shift=modulus.shift_before(-d))
     later = first
     for place in (d, 2 * d, 4 * d):
         later = later**2 - Fraction(2, 2**place)
     prepared_later = engine.prepare(x)
-    x = engine.copy(x)
+    x, before = engine.copy(x), x
     engine.ladder(x, [1])
+    engine.add(x, before, -1)
     engine.mul(x, prepared_first)
     engine.mul(x, prepared_first, minus=prepared_later)
-    expected = 3 * later**2 * first * (first - later)
+    expected = (3 * later**2 - later) * first * (first - later)
     if modulus.reduce(gmpy2.mpz(engine.read(x)) * expected.denominator - expected.numerator):
         raise MismatchError("The known-answer test gave a wrong residue")
 

@@ -11,7 +11,7 @@ import psutil
 from prp.backends import Backend, Options, choose_backend
 from prp.diagnostics import startup
 from prp.errors import ComputeError, DeviceError, InputError, MismatchError, StorageError
-from prp.files.tuning import Winner, read_winners, with_ring, write_winner
+from prp.files.tuning import Winner, read_winners, with_transform, write_winner
 from prp.modulus import Modulus
 from prp.system.processors import usable_cores
 from prp.system.stopping import Stop
@@ -36,6 +36,7 @@ class Throughput:
     ms_per_iter: float
     iterations_per_second: float
     best: bool = False
+    number: str = ""
 
 
 def _on_cpu(modulus: Modulus, options: Options, threads: int) -> Backend:
@@ -60,12 +61,19 @@ def _time_split(backend: Backend, workers: int, threads: int) -> Throughput:
     rate = sum(1 / seconds for seconds in times)
     plan = backend.plan
     return Throughput(
-        modulus.exponent, workers, threads, plan.ring.name, plan.length, 1000 * workers / rate, rate
+        modulus.exponent,
+        workers,
+        threads,
+        plan.ring.name,
+        plan.length,
+        1000 * workers / rate,
+        rate,
+        number=str(modulus),
     )
 
 
 def _hardware(backend: Backend) -> str:
-    return with_ring(f"{backend.family().hardware}, throughput", backend.plan.ring.name)
+    return with_transform(f"{backend.family().hardware}, throughput", backend.plan)
 
 
 def run_throughput(modulus: Modulus, options: Options) -> list[Throughput]:

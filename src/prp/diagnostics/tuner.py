@@ -11,7 +11,7 @@ from prp.backends import Backend
 from prp.diagnostics import startup
 from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError, MismatchError
-from prp.files.tuning import Winner, with_ring, write_winner
+from prp.files.tuning import Winner, with_transform, write_winner
 from prp.system.stopping import Stop
 from prp.transform.plan import Plan
 from prp.units import format_length
@@ -40,6 +40,7 @@ class TuneResult:
     tried: int
     rejected: int
     file: str
+    number: str
 
 
 @dataclass
@@ -128,20 +129,22 @@ def run_tune(choices: list[tuple[float, Backend]]) -> TuneResult:
     """`choices` come from backends.ring_choices."""
     backends = [backend for relative_time, backend in choices if relative_time <= _RIVAL_TIME]
     backend = backends[0]
-    search, family, p = _Search(backends), backend.family(), backend.plan.modulus.exponent
+    search, family, modulus = _Search(backends), backend.family(), backend.plan.modulus
     search.run()
     if not (ranked := search.ranked()):
         raise DeviceError(
-            f"No variant is right on {backend}. `prp check {p}` can locate the fault."
+            f"No variant is right on {backend}. "
+            f"`prp check {modulus.argument}` can locate the fault."
         )
     best, default = ranked[0], search.trials[0]
     paths = {}
     for ring, shortest in ((one.plan.ring, one.shortest_length) for one in backends):
         for won in [trial for trial in ranked if trial.plan.ring == ring][:1]:
             winner = Winner(won.plan.length, str(won.variant), family.kernels, won.seconds)
-            paths[ring] = write_winner(with_ring(family.hardware, ring.name), shortest, winner)
+            paths[ring] = write_winner(with_transform(family.hardware, won.plan), shortest, winner)
     return TuneResult(
-        exponent=p,
+        exponent=modulus.exponent,
+        number=str(modulus),
         backend=backend.name,
         device=family.hardware,
         ring=best.plan.ring.name,

@@ -13,7 +13,7 @@ from prp.errors import StorageError
 from prp.modulus import Modulus
 from prp.system.disk import reading, replace_file
 
-VERSION = 2
+VERSION = 3
 LARGEST_BLOCK = 100_000
 _DIGEST_SIZE = 32
 _LONGEST_HEADER = 4096
@@ -49,6 +49,7 @@ class _Header:
     # Version 2 added these.
     own_origin: bool = False  # whether an origin follows the residues that the kind always has
     unvouched: int = 0
+    c: int = -1  # version 3 added this: the number is 2^exponent + c
 
     @property
     def in_range(self) -> bool:
@@ -64,7 +65,7 @@ class _Header:
 
 
 def write_checkpoint(path: Path, state: State, seconds: float) -> None:
-    """Write version 1 wherever that can hold the state, so that older releases can read it."""
+    """Write the oldest version that can hold the state, so that older releases can read it."""
     header = _Header(
         kind=state.kind,
         exponent=state.modulus.exponent,
@@ -74,9 +75,13 @@ def write_checkpoint(path: Path, state: State, seconds: float) -> None:
         seconds=round(seconds, 3),
         own_origin=state.origin is not None and "origin" not in _RESIDUES[state.kind],
         unvouched=state.unvouched,
+        c=state.modulus.c,
     )
     version, fields = VERSION, asdict(header)
-    if not (header.own_origin or header.unvouched):
+    if state.modulus.is_mersenne:
+        version = 2
+        del fields["c"]
+    if version == 2 and not (header.own_origin or header.unvouched):
         version = 1
         del fields["own_origin"], fields["unvouched"]
     parts = [f"prp checkpoint {version}\n{json.dumps(fields)}\n".encode()]
@@ -109,8 +114,9 @@ def read_checkpoint(path: Path, kind: str, modulus: Modulus, iteration: int) -> 
     with reading(path) as file:
         data = file.read(_LONGEST_HEADER + 4 * size)  # more than any sound file holds
     header, body = _split(path, data)
-    if (header.kind, header.exponent) != (kind, modulus.exponent):
-        raise DamagedError(f"it belongs to the {header.kind} test of {Modulus(header.exponent)}")
+    its_modulus = Modulus(header.exponent, header.c)
+    if (header.kind, its_modulus) != (kind, modulus):
+        raise DamagedError(f"it belongs to the {header.kind} test of {its_modulus}")
     if header.iteration != iteration:
         raise DamagedError(f"it belongs to iteration {header.iteration}")
     names = header.residue_names

@@ -17,7 +17,9 @@ def open_savefile(path: Path) -> Savefile:
 def find_savefiles(task: TaskFolder, refuse: Callable[[PrpError], None]) -> list[Savefile]:
     """List the savefiles of a test in its work folder, the furthest first."""
     folder, modulus = task.work_folder, task.modulus
-    found = []
+    found: list[Savefile] = []
+    if not modulus.is_mersenne:  # any file with this exponent is for another number
+        return found
     for path in sorted([*owl.find_paths(folder, modulus), *prime95.find_paths(folder, modulus)]):
         try:
             savefile = open_savefile(path)

@@ -4,12 +4,15 @@ import json
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Literal
 
 import msgspec
 
+from prp.errors import InputError
 from prp.files.records import Count
 from prp.files.results import TIME_FORMAT
+from prp.modulus import Modulus
+from prp.names import in_range, named_by_factors
 from prp.system.disk import explaining, reading
 
 _LATEST_MOMENT = 2**32  # any later one may be beyond a system's calendar
@@ -19,14 +22,27 @@ _RECENT_BYTES = 2**20  # about a thousand lines
 class PastResult(msgspec.Struct, rename="kebab"):
     """The fields of a result line that tell its owner what happened."""
 
-    exponent: Annotated[int, msgspec.Meta(ge=2, le=2**63 - 1)]
     worktype: str
     timestamp: str
+    # A line names its number either by a Mersenne exponent, or as k b^n + c.
+    exponent: Count = 0
+    k: float = 1
+    b: int = 2
+    n: Count = 0
+    c: Literal[-1, 1] = -1
     status: str = "done"  # a Cert has none
     res64: str = ""
     factors: list[str] = []
     known_factors: list[str] = []
     errors: dict[str, Count] = {}
+
+    @property
+    def modulus(self) -> Modulus:
+        """Raise InputError if it is no number of prp's."""
+        if (self.k, self.b) != (1, 2):
+            raise InputError("The result is for another kind of number.")
+        modulus = in_range(Modulus(self.exponent or self.n, self.c))
+        return named_by_factors(modulus, self.known_factors)
 
     @property
     def moment(self) -> float:
@@ -46,6 +62,6 @@ def read_last_results(path: Path) -> list[PastResult]:
         with suppress(RecursionError, ValueError, msgspec.ValidationError):
             # Without `strict`, a number may be in quotes, as gpuOwl writes it.
             result = msgspec.convert(json.loads(line), PastResult, strict=False)
-            if 0 <= result.moment <= _LATEST_MOMENT:
+            if result.modulus and 0 <= result.moment <= _LATEST_MOMENT:
                 found.append(result)
     return found

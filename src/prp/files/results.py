@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from prp.modulus import Modulus
 from prp.system.disk import explaining, reading
 from prp.version import __version__
 
@@ -34,6 +35,13 @@ def error_code(errors: Mapping[str, int]) -> str:
 def error_counts(code: int) -> dict[str, int]:
     """Unpack an error code."""
     return {kind: code >> first_bit & largest for kind, (first_bit, largest) in _COUNTERS.items()}
+
+
+def number_fields(modulus: Modulus) -> Fields:
+    """Name the number as Prime95 does."""
+    if modulus.is_mersenne:
+        return {"exponent": modulus.exponent}
+    return {"k": 1, "b": 2, "n": modulus.exponent, "c": modulus.c}
 
 
 def sender_fields(user: str | None, computer: str | None, layout: str) -> Fields:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prp.errors import InputError
-from prp.modulus import Modulus, with_prime_exponent
+from prp.modulus import Modulus
+from prp.names import for_testing
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,6 @@ class Savefile(ABC):
 
 def modulus_in_file(path: Path, exponent: int) -> Modulus:
     try:
-        return with_prime_exponent(exponent)
+        return for_testing(Modulus(exponent))
     except InputError:
         raise InputError(f"{path} has the exponent {exponent}, which prp cannot test.") from None

@@ -12,7 +12,8 @@ import filelock
 
 from prp.errors import StorageError
 from prp.files.history import History
-from prp.modulus import Modulus, modulus_named
+from prp.modulus import Modulus
+from prp.names import modulus_named
 from prp.system.disk import (
     TEMPORARY_SUFFIX,
     delete_folder,
@@ -31,7 +32,7 @@ class BusyError(StorageError):
 class TaskFolder:
     def __init__(self, work_folder: Path, kind: str, modulus: Modulus) -> None:
         self.work_folder, self.kind, self.modulus = work_folder, kind, modulus
-        self.path = work_folder / "checkpoints" / f"{modulus}-{kind}"
+        self.path = work_folder / "checkpoints" / f"{modulus.file_name}-{kind}"
 
     @staticmethod
     def all_in(work_folder: Path) -> list["TaskFolder"]:

@@ -9,6 +9,7 @@ from prp.errors import StorageError
 from prp.files.records import read_record, write_record
 from prp.system.cache import cache_folder
 from prp.system.disk import make_folder
+from prp.transform.plan import Plan
 
 VERSION = 1
 
@@ -29,9 +30,10 @@ class _Tuning:
     winners: dict[int, Winner]
 
 
-def with_ring(hardware: str, ring: str) -> str:
-    """Name the hardware together with a ring, so that each ring gets a file of its own."""
-    return hardware if ring == "fp64" else f"{hardware}, {ring}"
+def with_transform(hardware: str, plan: Plan) -> str:
+    """Name the hardware together with a ring and a kind of transform, so that each has a file."""
+    ring = "" if plan.ring.name == "fp64" else f", {plan.ring.name}"
+    return hardware + ring + (", right angle" if plan.right_angle else "")
 
 
 def tuning_path(hardware: str) -> Path:

@@ -8,7 +8,8 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from prp.errors import InputError
-from prp.modulus import Modulus, parse_factors
+from prp.modulus import Modulus
+from prp.names import parse_factors
 from prp.units import parse_length
 
 LONGEST_LINE = 10_000
@@ -20,7 +21,7 @@ _LINE = re.compile(
         (?: b1 \s*+=\s*+ (?P<b1>[0-9]{1,20}) \s*+,?\s*+ )?
         (?: b2 \s*+=\s*+ (?P<b2>[0-9]{1,20}) \s*+ )? ;\s*+
     )?
-    (?P<keyword> [a-z0-9+-]++ ) \s*+=\s*+
+    (?P<keyword> fermat \s*+,\s*+ test | [a-z0-9+-]++ ) \s*+=\s*+
     (?: (?P<aid> [0-9a-f]{32} | n/a | 0 ) \s*+,\s*+ )?
     (?: fft2? \s*+=\s*+ (?P<length> [0-9.]++[km]? ) \s*+, )?
     (?P<fields> [^"\#]*? )
@@ -102,9 +103,9 @@ class LineParts:
         if self.is_short:
             return Modulus(self.whole(0))
         k, b, n, c = self.fields[:4]
-        if (float(k), float(b), float(c)) != (1, 2, -1):
-            raise InputError(f"{k}*{b}^{n}{float(c):+g} is not a Mersenne number.")
-        return Modulus(self.whole(2))
+        if (float(k), float(b), abs(float(c))) != (1, 2, 1):
+            raise InputError(f"{k}*{b}^{n}{float(c):+g} is not a Mersenne number, nor 2^n+1.")
+        return Modulus(self.whole(2), self.whole(3))
 
     def rewritten(self, index: int, value: str) -> str:
         """Give the text without its bounds, and with a new value in a field, if it has that one."""
@@ -125,4 +126,4 @@ def split_line(text: str) -> LineParts:
             "It is not a work line, such as PRP=1,2,136279841,-1. A comment starts with #."
         )
     fields = [field.strip() for field in match["fields"].split(",")]
-    return LineParts(text, match["keyword"], fields, match)
+    return LineParts(text, "".join(match["keyword"].split()), fields, match)

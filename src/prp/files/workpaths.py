@@ -38,6 +38,11 @@ def mirror_folder(folder: Path, modulus: Modulus) -> Path:
     return folder / f"prp-{modulus.exponent}"
 
 
+def mirror_folders(folder: Path, modulus: Modulus) -> list[Path]:
+    """List those that a test may leave. Only a Mersenne number has one."""
+    return [mirror_folder(folder, modulus)] if modulus.is_mersenne else []
+
+
 def _instances(folder: Path) -> set[int]:
     """Give each N for which there is a file like worktodo-N.txt."""
     names = (path.name for path in folder.glob("worktodo-*"))

@@ -59,7 +59,9 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                 assemblers = source.carry_source, source.product_source
                 (carry, product) = compilers.map(self._build, assemblers)
             self.builds = [carry[0], product[0]]
-            self.launches = self._column_launches(_Program(carry[0], self._store(carry[1])))
+            carry_program = _Program(carry[0], self._store(carry[1]))
+            self._settle, self._add = self._digit_launches(carry_program)
+            self.launches = self._column_launches(carry_program)
             self.launches |= self._row_launches(_Program(product[0], self._store(product[1])))
 
     def _build(
@@ -85,6 +87,18 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         kernel.set_args(*args)
         return Launch(name, kernel, args, (groups * threads, rows), (threads, 1))
 
+    def _digit_launches(self, owner: _Program) -> tuple[list[Launch], Launch]:
+        """Give the rounds of `settle`, and `add`. Each has a thread for a chain in a strip."""
+        variant, chains = self.variant, layout.chain_count(self.plan, self.variant)
+        size = -(-variant.strips * chains // variant.columns.threads), variant.columns.threads
+        pairs_per_strip = LANES * variant.height // chains
+        rounds = -(-self.plan.carry_reach // pairs_per_strip)
+        settle = [
+            self._launch(owner, "settle", *size, None, owner.tables, done, done == rounds - 1)
+            for done in range(rounds)
+        ]
+        return settle, self._launch(owner, "add", *size, None, None, owner.tables, False)
+
     def _column_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
         variant, tables = self.variant, owner.tables
         launch, buffers = partial(self._launch, owner), (self._matrix, tables)
@@ -98,16 +112,10 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                 "carry", spans, threads, None, np.int64(0), np.int64(0), 0, 1, *buffers, stitch
             )
 
-        rounds = -(-self.plan.carry_reach // LANES)
-        groups = -(-strips * variant.height // threads)
-        settle = [
-            launch("settle", groups, threads, None, tables, done, done == rounds - 1)
-            for done in range(rounds)
-        ]
         stitch = [] if variant.carry == "relay" else [columns(variant.spans, owed=True)]
         return {
             Pass.COLUMNS: [columns(strips, owed=False)],
-            Pass.CARRY: [carry(strips, stitch=False), *settle],
+            Pass.CARRY: [carry(strips, stitch=False), *self._settle],
             Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
         }
 
@@ -160,9 +168,21 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             for extra, alike in itertools.groupby(extras):
                 if extra != current:
                     current = extra
+                    own = self._carry_arguments(extra)
                     for carry in carries:
-                        carry.kernel.set_args(x, *extra, *carry.args[1 + len(extra) :])
+                        carry.kernel.set_args(x, *own, *carry.args[1 + len(own) :])
                 self.queue.launch(launches, len(list(alike)))
+
+    def _carry_arguments(self, extra: Extra) -> tuple[int, int, int, int]:
+        even, odd = (0, extra.addend) if extra.word % 2 else (extra.addend, 0)
+        return even, odd, layout.carry_point(self.plan, extra.word), extra.factor
+
+    def _add_digits(self, x: cl.Buffer, y: cl.Buffer, factor: int) -> None:
+        with explaining_errors(self.device):
+            self._add.kernel.set_args(x, y, self._add.args[2], factor < 0)
+            for launch in self._settle:
+                launch.kernel.set_args(x, *launch.args[1:])
+            self.queue.launch([self._add, *self._settle])
 
     def wait(self) -> None:
         with explaining_errors(self.device):
@@ -206,7 +226,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
 
     def _upload(self, digits: NDArray[Any]) -> cl.Buffer:
         stored = np.zeros(_STRAIN_BYTES + digits.nbytes, np.uint8)
-        rows = digits.view(self._strip_row).reshape(self.variant.height, -1)
+        in_order = layout.in_carry_order(self.plan, digits).ravel()
+        rows = in_order.view(self._strip_row).reshape(self.variant.height, -1)
         stored[_STRAIN_BYTES:].view(self._strip_row).reshape(rows.T.shape)[...] = rows.T
         return self._store(stored)
 
@@ -214,7 +235,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         strips = self._fetch(y, self._strip_row, self.plan.length // 4, _STRAIN_BYTES).reshape(
             -1, self.variant.height
         )
-        return strips.T.ravel().view(self.plan.ring.digit_type)
+        in_order = strips.T.ravel().view(self.plan.ring.digit_type).reshape(-1, LANES, 2)
+        return (in_order.swapaxes(0, 1) if self.plan.right_angle else in_order).ravel()
 
     def _duplicate(self, y: cl.Buffer) -> cl.Buffer:
         size = _STRAIN_BYTES + self._strip_row.itemsize * self.plan.length // 4

@@ -104,5 +104,6 @@ class GpuFamily:
             make_folder(folder)
             for suffix, content in {"cl": source.text.encode(), **contents}.items():
                 replace_file(
-                    folder / f"{plan.modulus}-{plan.length}-{source.name}.{suffix}", [content]
+                    folder / f"{plan.modulus.file_name}-{plan.length}-{source.name}.{suffix}",
+                    [content],
                 )

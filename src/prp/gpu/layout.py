@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from prp.gpu.variant import Variant
+from prp.gpu.variant import LANES, Variant
 from prp.transform import tables
 from prp.transform.fields import M31, M61, Field, Points
 from prp.transform.plan import Plan, odd_part
@@ -160,17 +160,54 @@ def fixed_phases(plan: Plan, words: ArrayLike) -> NDArray[np.uint32]:
     return (-(-(tables.phases(plan, np.asarray(words)) << 32) // plan.length)).astype(np.uint32)
 
 
-def _rows_and_places(variant: Variant) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def chain_count(plan: Plan, variant: Variant) -> int:
+    """See carry.cl."""
+    return variant.height * (LANES if plan.right_angle else 1)
+
+
+def in_carry_order(plan: Plan, words: NDArray[Any]) -> NDArray[Any]:
+    """View a number's words, or a row's, as [strip in each row, lane, even or odd word]."""
+    if plan.right_angle:
+        return words.reshape(LANES, -1, 2).swapaxes(0, 1)
+    return words.reshape(-1, LANES, 2)
+
+
+def carry_point(plan: Plan, word: int) -> int:
+    """Number the pairs of words as `in_carry_order` lists them, and give the pair of one word."""
+    if not plan.right_angle:
+        return word // 2
+    lane, rest = divmod(word, plan.length // 2)
+    return rest // 2 * LANES + lane
+
+
+def _rows_and_places(plan: Plan, variant: Variant) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Give the words that start the rows, and those that fill the first row."""
-    return np.arange(variant.height) * 2 * variant.width, np.arange(2 * variant.width)
+    rows = plan.words_of(np.arange(variant.height) * variant.width)[:, 0]
+    first_row = np.sort(plan.words_of(np.arange(variant.width)), axis=None)
+    return rows, in_carry_order(plan, first_row).ravel()
+
+
+def step_points(plan: Plan, variant: Variant) -> NDArray[np.int64]:
+    """Give the points of the first thread of the carry pass."""
+    radix = variant.columns.radices[0]
+    return np.arange(radix) * (plan.length // 2 // radix)
+
+
+def _twists(plan: Plan, field: Field, variant: Variant) -> Points:
+    """Give [way, column, point of a thread]. C has no empty arrays, so there is always a column."""
+    columns = np.arange(variant.width if plan.right_angle else 1)
+    points = np.add.outer(columns, step_points(plan, variant))
+    return tables.twists(plan, field, _signs(field, variant)[:, None, None] * points)
 
 
 def column_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:
     order, radices = row_order(field, variant), variant.columns.radices
-    rows, places = _rows_and_places(variant)
-    frequencies = _signs(field, variant)[:, None] * order.frequencies
+    rows, places = _rows_and_places(plan, variant)
+    frequencies, divisor = tables.twisted_frequencies(plan, order.frequencies)
+    both_ways = _signs(field, variant)[:, None] * frequencies
     return {
-        "column_twiddles": _twiddles(field, _stage_twiddles(field, 1, radices, frequencies)),
+        "column_twiddles": _twiddles(field, _stage_twiddles(field, divisor, radices, both_ways)),
+        "twists": _twiddles(field, _twists(plan, field, variant)),
         "row_weights": Member(np.array(tables.row_weights(plan, field, rows, variant.radices))),
         "place_weights": Member(np.array(tables.weights(plan, field, places))),
         "last_pairs": Member(order.pair_of[-variant.height // radices[-1] :].astype(np.uint32)),
@@ -179,8 +216,8 @@ def column_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Membe
 
 def carry_tables(plan: Plan, variant: Variant) -> dict[str, Member]:
     """Give those that belong to no one field. The kernels write the last two."""
-    rows, places = _rows_and_places(variant)
-    carries = variant.strips * variant.height * (1 if plan.short_carries else 2)
+    rows, places = _rows_and_places(plan, variant)
+    carries = variant.strips * chain_count(plan, variant) * (1 if plan.short_carries else 2)
     return {
         "row_phases": Member(fixed_phases(plan, rows)),
         "place_phases": Member(fixed_phases(plan, places)),

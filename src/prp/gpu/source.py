@@ -123,6 +123,7 @@ def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
         "PLANE_BYTES": lines.plane_bytes,
         "PAIRED": int(lines.paired),
         "FIELDS": len(plan.ring.fields),
+        "RIGHT_ANGLE": int(plan.right_angle),
     }
     return _defines(constants) + _files("stages.cl")
 
@@ -143,16 +144,16 @@ def _pack(by_field: dict[Field, dict[str, Member]], shared: dict[str, Member]) -
     return f"typedef struct {{\n{''.join(lines)}}} Tables;\n", data
 
 
-def _transform(field: Field, last_file: str) -> str:
-    return _arithmetic(field) + _files("butterfly.cl", "fft.cl", "matrix.cl", last_file)
+def _transform(field: Field, *last_files: str) -> str:
+    return _arithmetic(field) + _files("butterfly.cl", "fft.cl", "matrix.cl", *last_files)
 
 
 def carry_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
     """Give the program, and the tables that it reads."""
-    ring, radix = plan.ring, variant.columns.radices[0]
+    ring = plan.ring
     by_field = {field: layout.column_tables(plan, field, variant) for field in ring.fields}
     struct, data = _pack(by_field, layout.carry_tables(plan, variant))
-    steps = np.arange(radix) * (plan.length // radix)  # the words between a thread's points
+    steps = plan.words_of(layout.step_points(plan, variant))[:, 0]
     constants: Constants = {
         "Digits": "long2" if ring.digit_type == np.int64 else "int2",
         "SUM_ROUNDER": f"ROUNDER_{ring.name}",
@@ -169,9 +170,9 @@ def carry_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
             "IRREGULAR_PAIRS": int(len(layout.row_order(field, variant).own_partners) > 2),
             "STEP_WEIGHT_VALUES": _initialiser("Weight", step_weights),
         }
-        text += _for_field(field, _transform(field, "columns.cl"), own, members)
+        text += _for_field(field, _transform(field, "twist.cl", "columns.cl"), own, members)
     sums = "sums/integer.cl" if ring.finite else "sums/floating.cl"
-    text += _files(sums, f"rings/{ring.name}.cl", "carry.cl")
+    text += _files(sums, f"rings/{ring.name}.cl", "carry.cl", "settle.cl")
     return Source("carry", text, variant.columns.registers), data
 
 

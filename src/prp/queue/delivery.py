@@ -15,7 +15,7 @@ from prp.files.outcome import PROOF_NAME, Outcome, write_outcome
 from prp.files.proof import free_path, open_proof
 from prp.files.sharedlock import shared_lock
 from prp.files.taskfolder import BusyError, TaskFolder
-from prp.files.workpaths import WorkPaths, mirror_folder
+from prp.files.workpaths import WorkPaths, mirror_folders
 from prp.files.worktodo import WorkFile
 from prp.modulus import Modulus
 from prp.system.disk import (
@@ -99,7 +99,7 @@ def _clean_up(folder: TaskFolder, outcome: Outcome[Summary], line: WorkLine | No
     if line and line.then and not outcome.test_follows:
         # P-1 found a factor, but the test may have begun already, while the GCD was running.
         test = line.then.task.folder_in(folder.work_folder)
-        leftovers.append(mirror_folder(folder.work_folder, folder.modulus))
+        leftovers += mirror_folders(folder.work_folder, folder.modulus)
         with suppress(BusyError), test.locked():
             test.end(keep=False)
     for leftover in leftovers:

@@ -29,3 +29,4 @@ class Entry:
     # Why a running task stands still: "request", "battery" or "suspended". This is not a state, so
     # that a script which starts prp when nothing is running does not start a second one.
     paused: str | None = None
+    number: str | None = None  # its name, such as M9941 or F20

@@ -23,7 +23,8 @@ class Rate:
 
     def at(self, p: int) -> float:
         """The time of a squaring grows roughly like p log p."""
-        return self.ms_per_squaring * p * math.log(p) / (self.exponent * math.log(self.exponent))
+        own = max(self.exponent, 2)
+        return self.ms_per_squaring * p * math.log(p) / (own * math.log(own))
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def set_finish_dates(tasks: list[Unfinished], sample: Callable[[int], Rate | Non
     """
     now = time.time()
     devices, queued = [], []
-    factored_at: dict[int, float] = {}  # by exponent, since a test waits for its P-1
+    factored_at: dict[str | None, float] = {}  # by number, since a test waits for its P-1
     for task in tasks:
         is_running = task.entry.state == "running"
         if task.entry.file and not is_running:
@@ -94,7 +95,7 @@ def set_finish_dates(tasks: list[Unfinished], sample: Callable[[int], Rate | Non
         elif (end := task.set_finish(now, task.rate)) and is_running and task.rate:
             devices.append(_Device(end, task.rate))
             if task.entry.kind == "pm1":
-                factored_at[task.exponent] = end
+                factored_at[task.entry.number] = end
     if queued and not devices:
         rate = _idle_rate(tasks, max(task.exponent for task in queued), sample)
         if rate is None:
@@ -102,7 +103,7 @@ def set_finish_dates(tasks: list[Unfinished], sample: Callable[[int], Rate | Non
         devices.append(_Device(now, rate))
     for task in _in_order(queued):
         device = min(devices, key=lambda device: device.free_at)
-        start = max(device.free_at, factored_at.get(task.exponent, now))
+        start = max(device.free_at, factored_at.get(task.entry.number, now))
         device.free_at = task.set_finish(start, device.rate) or start
         if task.entry.kind == "pm1":
-            factored_at[task.exponent] = device.free_at
+            factored_at[task.entry.number] = device.free_at

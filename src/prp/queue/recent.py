@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from prp.errors import StorageError
 from prp.files.pastresults import read_last_results
 from prp.files.workpaths import WorkPaths
+from prp.modulus import Modulus
 from prp.units import format_moment
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,12 @@ class Recent:
     known_factors: list[str]
     errors: int
     file: str
+    number: str
 
 
-def recent_results(all_paths: list[WorkPaths], count: int) -> list[Recent]:
+def recent_results(
+    all_paths: list[WorkPaths], count: int, only: Modulus | None = None
+) -> list[Recent]:
     """List the last `count` results in all the results files, the oldest first."""
     files = dict.fromkeys(paths.results_file for paths in all_paths)
     found = []
@@ -35,11 +39,12 @@ def recent_results(all_paths: list[WorkPaths], count: int) -> list[Recent]:
             found += [(line, path) for line in read_last_results(path)]
         except StorageError as error:
             log.warning("%s", error)
+    found = [(line, path) for line, path in found if only in (None, line.modulus)]
     found.sort(key=lambda pair: pair[0].moment)
     return [
         Recent(
             result=line.status,
-            exponent=line.exponent,
+            exponent=line.modulus.exponent,
             worktype=line.worktype,
             time=format_moment(line.moment),
             res64=line.res64.lower() or None,
@@ -47,6 +52,7 @@ def recent_results(all_paths: list[WorkPaths], count: int) -> list[Recent]:
             known_factors=line.known_factors,
             errors=sum(line.errors.values()),
             file=str(path),
+            number=str(line.modulus),
         )
         for line, path in found[max(0, len(found) - count) :]
     ]

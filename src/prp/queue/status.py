@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def _unstarted_entry(task: Task) -> Entry:
         state="waiting",
         task=str(task),
         exponent=task.modulus.exponent,
+        number=str(task.modulus),
         kind=task.kind,
         total=task.total_iterations,
     )
@@ -89,7 +91,9 @@ def _entry_without_line(folder: TaskFolder) -> tuple[Entry, Task]:
     if not (
         isinstance(line, WorkLine) and line.task.folder_in(folder.work_folder).path == folder.path
     ):
-        task = BY_KIND[folder.kind](folder.modulus)
+        # The folder's name does not tell a Wagstaff number from 2^p + 1, but the task's does.
+        wagstaff = bool(beat and f"W{folder.modulus.exponent}" in beat.task)
+        task = BY_KIND[folder.kind](replace(folder.modulus, wagstaff=wagstaff))
         return _entry(task, folder.work_folder), task
     entry = _entry(line.task, folder.work_folder)
     if entry.state == "running":

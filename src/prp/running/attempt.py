@@ -193,6 +193,7 @@ class Attempt:
             total=computation.total if computation.stage else computation.end,
             ms_per_iter=self._average.ms_per_iter,
             stage=computation.stage,
+            number=str(self._engine.modulus),
         )
         computation.settings.report(progress)
 

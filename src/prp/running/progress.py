@@ -12,6 +12,11 @@ class Progress:
     total: int
     ms_per_iter: float
     stage: str = ""
+    number: str = ""  # its name, such as M9941 or F20
+
+    @property
+    def subject(self) -> str:
+        return f"{self.number or f'M{self.exponent}'} {self.stage}".strip()
 
     @property
     def seconds_left(self) -> float:

@@ -17,7 +17,8 @@ class Steps:
         stop_or_pause(self._settings)
         if self._done:
             ms_per_step = 1000 * (workclock.seconds() - self._began) / self._done
+            p, name = self._modulus.exponent, str(self._modulus)
             self._settings.report(
-                Progress(self._modulus.exponent, self._done, self._total, ms_per_step, self._stage)
+                Progress(p, self._done, self._total, ms_per_step, self._stage, name)
             )
         self._done += 1

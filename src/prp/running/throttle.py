@@ -63,6 +63,10 @@ class ThrottledEngine:
         with self._working(1):
             return self._engine.copy(y)
 
+    def add(self, x: Reg, y: Reg, factor: int = 1) -> None:
+        with self._working(1):
+            self._engine.add(x, y, factor)
+
     def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         for piece in self._pieces(count):
             shift_so_far = self.modulus.shift_after(shift, piece.start)

@@ -21,9 +21,12 @@ def to_digits(value: int, plan: Plan) -> Digits:
 
     Signed digits cancel, so convolution sums grow like sqrt(length) rather than length.
     """
-    data = plan.modulus.reduce(value).to_bytes(plan.exponent // 8 + 8, "little")
+    value = plan.modulus.reduce(value)
+    data = value.to_bytes(plan.exponent // 8 + 8, "little")
     digits = np.empty(plan.length, plan.ring.digit_type)
-    _split(_windows(data), digits, plan.small_bits, plan.big_words)
+    carry = _split(_windows(data), digits, plan.small_bits, plan.big_words)
+    # Modulo 2^p + 1, the residue 2^p has a bit above the top word.
+    digits[0] += plan.modulus.wrap * (carry + int(value >> plan.exponent))
     return digits
 
 
@@ -31,11 +34,30 @@ def from_digits(digits: Digits, plan: Plan) -> int:
     """Add up digits of any size."""
     data = bytearray(plan.exponent // 8 + 8)
     carry = _join(digits, _windows(data), plan.small_bits, plan.big_words)
-    return plan.modulus.reduce(int.from_bytes(data, "little") + carry)
+    return plan.modulus.reduce(int.from_bytes(data, "little") + plan.modulus.wrap * carry)
+
+
+def balanced(words: Digits, plan: Plan) -> Digits:
+    """Turn words that are a few times too large into digits, in place."""
+    carry = _balance(words, plan.small_bits, plan.big_words)
+    words[0] += plan.modulus.wrap * carry
+    return words
 
 
 @entry
-def _split(windows: NDArray[np.int64], digits: Digits, small_bits: int, big_words: int) -> None:
+def _balance(words: Digits, small_bits: int, big_words: int) -> int:
+    phase = carry = 0
+    for j in range(len(words)):
+        big = phase < big_words
+        phase += big * len(words) - big_words
+        bits, value = small_bits + big, words[j] + carry
+        carry = (value + (1 << (bits - 1)) - 1 + (value >> bits & 1)) >> bits  # ties go to even
+        words[j] = value - (carry << bits)
+    return carry
+
+
+@entry
+def _split(windows: NDArray[np.int64], digits: Digits, small_bits: int, big_words: int) -> int:
     start = phase = carry = 0
     for j in range(len(digits)):
         big = phase < big_words
@@ -46,7 +68,7 @@ def _split(windows: NDArray[np.int64], digits: Digits, small_bits: int, big_word
         carry = (value + (1 << (bits - 1)) - 1 + (window >> bits & 1)) >> bits
         digits[j] = value - (carry << bits)
         start += bits
-    digits[0] += carry  # 2^p = 1
+    return carry
 
 
 @entry

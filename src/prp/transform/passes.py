@@ -26,11 +26,10 @@ Spectrum = TypeVar("Spectrum")
 
 
 class Extra(NamedTuple):
-    """What a carry does besides carrying: it scales by `factor`, and adds to one point's words."""
+    """What a carry does besides carrying: it scales by `factor`, and adds to one word."""
 
-    even: int = 0
-    odd: int = 0
-    point: int = 0
+    addend: int = 0
+    word: int = 0
     factor: int = 1
 
 
@@ -98,6 +97,10 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self._leave_matrix()
         return self._duplicate(y)
 
+    def add(self, x: Register, y: Register, factor: int = 1) -> None:
+        self._leave_matrix()
+        self._add_digits(x, y, factor)
+
     def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         self._products(Pass.SQUARE, x, self._addends(count, plus, shift))
 
@@ -142,9 +145,10 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         addends = []
         for _ in range(count):
             shift = self.modulus.shift_after(shift, 1)
-            word = shift * self.plan.length // self.plan.exponent
-            addend = plus << (shift - self.plan.start_bit(word))
-            addends.append(Extra(0, addend, word // 2) if word % 2 else Extra(addend, 0, word // 2))
+            turns, bit = divmod(shift, self.plan.exponent)
+            word = bit * self.plan.length // self.plan.exponent
+            signed = plus * self.modulus.wrap**turns
+            addends.append(Extra(signed << (bit - self.plan.start_bit(word)), word))
         return addends
 
     def _run(
@@ -187,6 +191,10 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
 
     @abstractmethod
     def _duplicate(self, y: Register) -> Register: ...
+
+    @abstractmethod
+    def _add_digits(self, x: Register, y: Register, factor: int) -> None:
+        """Add y's digits times the factor to x's, and carry. x inherits the strain of y."""
 
     @abstractmethod
     def _new_spectrum(self) -> Spectrum: ...

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+from numpy.typing import NDArray
+
 from prp.errors import InputError
 from prp.modulus import MAX_EXPONENT, Modulus
 from prp.transform.rings import FP64, Ring
@@ -40,7 +43,7 @@ def max_exponent(length: int, ring: Ring = FP64) -> int:
 
 @dataclass(frozen=True)
 class Plan:
-    """A residue mod 2^p - 1 as `length` digits; digit j starts at bit ceil(p j / length)."""
+    """A residue mod 2^p ± 1 as `length` digits; digit j starts at bit ceil(p j / length)."""
 
     modulus: Modulus
     length: int
@@ -49,6 +52,11 @@ class Plan:
     @property
     def exponent(self) -> int:
         return self.modulus.exponent
+
+    @property
+    def right_angle(self) -> bool:
+        """Whether point j holds words j and j + length / 2, as for 2^p + 1, not 2j and 2j + 1."""
+        return not self.modulus.is_mersenne
 
     @property
     def bits(self) -> float:
@@ -84,6 +92,12 @@ class Plan:
             return 1
         largest_carry_bits = self.length.bit_length() + self.small_bits + 4
         return 1 + -(-largest_carry_bits // (2 * self.small_bits))
+
+    def words_of(self, points: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Give the word in each point's real part, and along a last axis that in its other part."""
+        if self.right_angle:
+            return np.stack([points, points + self.length // 2], -1)
+        return np.stack([2 * points, 2 * points + 1], -1)
 
     def start_bit(self, word: int) -> int:
         return -(-self.exponent * word // self.length)

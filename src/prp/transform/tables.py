@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.transform.fields import Field, Floating
+from prp.transform.fields import Field, Floating, Points
 from prp.transform.plan import Plan, odd_part
 
 
@@ -70,6 +70,23 @@ def row_weights(
     return Weights(
         field.weights(phase, plan.length, forward), field.weights(-phase, plan.length, inverse)
     )
+
+
+def twists(plan: Plan, field: Field, points: NDArray[np.int64]) -> Points:
+    """Give z^j for each point j of the right-angle transform, where z^(length / 2) = i."""
+    return field.roots(2 * plan.length, -points)
+
+
+def twisted_frequencies(
+    plan: Plan, frequencies: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], int]:
+    """Give the frequencies of the blocks in a column's later stages, as numerators and a divisor.
+
+    Before the first stage, the right-angle transform applies only a part of each twist: that of the
+    column, and of the point's place in its butterfly. The rest is the same as lowering all later
+    frequencies by a quarter, and so costs nothing.
+    """
+    return (4 * frequencies - 1, 4) if plan.right_angle else (frequencies, 1)
 
 
 @dataclass(frozen=True)

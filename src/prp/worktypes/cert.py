@@ -15,6 +15,7 @@ from prp.files.outcome import write_outcome
 from prp.files.results import Fields
 from prp.files.workline import LineParts
 from prp.modulus import res64
+from prp.names import require_mersenne
 from prp.running.computation import resume
 from prp.running.driver import Driver
 from prp.system.stopping import Stopped
@@ -40,6 +41,7 @@ class CertResult(Summary):
     sha3_hash: str | None = None
     cross_checks: int = 0
     last_cross_check: str | None = None
+    number: str = ""
 
     def verdict(self) -> str:
         found = f"has the Cert hash {self.sha3_hash}"
@@ -68,6 +70,7 @@ class Cert(Task):
         """Cert=k,b,n,c,squarings"""
         line.require_form((5,), factors=False, bounds=False)
         modulus, squarings = line.modulus, line.whole(4)
+        require_mersenne(modulus, "A Cert", "Use `prp verify` on its proof.")
         if not 0 < squarings <= modulus.exponent:
             raise InputError(f"A Cert of {modulus} cannot have {squarings} squarings.")
         return WorkLine.of(line, cls(modulus, squarings=squarings))

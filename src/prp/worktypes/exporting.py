@@ -12,6 +12,7 @@ from prp.files.checkpoint import Checkpoint, DamagedError
 from prp.files.residues import Residues
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
+from prp.names import require_mersenne
 from prp.running.computation import resume
 from prp.running.driver import Driver
 from prp.running.settings import BLOCKS, Settings
@@ -72,6 +73,7 @@ def run_export(
     modulus: Modulus, work_folder: Path, settings: Settings, *, ll: bool, program: str, target: Path
 ) -> TransferResult:
     """Write a savefile into the work folder `target`. Without `ll`, a PRP test is preferred."""
+    require_mersenne(modulus, "An export", "PRPLL and gpuOwl cannot test it.")
     folders = [TaskFolder(work_folder, kind, modulus) for kind in (["ll"] if ll else ["prp", "ll"])]
     folder = next((folder for folder in folders if folder.history.reached()), None)
     if folder is None:

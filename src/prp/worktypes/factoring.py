@@ -9,9 +9,10 @@ from typing import Literal, Self
 from prp.algorithms.bounds import require_bounds, usual_bits
 from prp.errors import InputError
 from prp.files.outcome import write_outcome
-from prp.files.results import Fields
+from prp.files.results import Fields, number_fields
 from prp.files.stage2cost import read_stage_2_squarings
 from prp.files.workline import LineParts
+from prp.names import parse_number
 from prp.running.driver import Driver
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
@@ -51,6 +52,7 @@ class FactorResult(Summary):
     known_factors: list[str] = field(default_factory=list)
     cross_checks: int = 0
     last_cross_check: str | None = None
+    number: str = ""
 
     @property
     def new_factors(self) -> list[str]:
@@ -69,7 +71,8 @@ class FactorResult(Summary):
         return f"{found}: {', '.join(details)}"
 
     def result_fields(self) -> Fields:
-        fields: Fields = {"status": self.status, "exponent": self.exponent, "worktype": "P-1"}
+        number = number_fields(parse_number(self.number))
+        fields: Fields = {"status": self.status, **number, "worktype": "P-1"}
         optional = {"b1": self.b1, "b2": self.b2, "factors": self.factors}
         return fields | {key: value for key, value in optional.items() if value}
 

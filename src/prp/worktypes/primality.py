@@ -11,14 +11,21 @@ from typing import ClassVar, Literal
 from prp.algorithms.base import State
 from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
-from prp.algorithms.verdict import fermat_verdict, last_iteration_for, variant_verdict
+from prp.algorithms.verdict import (
+    Pepin,
+    fermat_verdict,
+    has_pepin_test,
+    last_iteration_for,
+    variant_verdict,
+)
 from prp.errors import InputError
 from prp.files import proof
 from prp.files.outcome import write_outcome
-from prp.files.results import Fields
+from prp.files.results import Fields, number_fields
 from prp.files.workline import LineParts
-from prp.files.workpaths import mirror_folder
+from prp.files.workpaths import mirror_folders
 from prp.modulus import factor_product, res64
+from prp.names import fermat_number, require_mersenne
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
 from prp.system.stopping import Stop, Stopped
@@ -29,6 +36,7 @@ from prp.worktypes.summary import Summary, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 _SEARCHED_BELOW = 57_885_162  # GIMPS has tested every smaller exponent twice
+_LARGEST_KNOWN_WAGSTAFF = 15_135_397
 _OLD_RESIDUE_TYPES = (2, 3, 4)  # a double check must give the type that the first test gave
 
 log = logging.getLogger(__name__)
@@ -57,16 +65,30 @@ class TestResult(Summary):
     last_cross_check: str | None = None
     residue_type: int | None = None  # GIMPS's number for the kind of a finished PRP test's res64
     unvouched: int = 0  # imported iterations that nothing vouched for
+    number: str = ""
+    pepin: Pepin | None = None  # of a Fermat number
+
+    @property
+    def is_prime(self) -> bool | None:
+        """Whether what is left after the known factors is at least a probable prime.
+
+        This is None for a test that has not ended.
+        """
+        return None if self.status == "stopped" else self.status == "P"
 
     def verdict(self) -> str:
+        is_proved = self.kind == "ll" or (self.pepin and not self.known_factors)
         found = {
-            "P": "is prime (P)" if self.kind == "ll" else "is a probable prime (P)",
+            "P": "is prime (P)" if is_proved else "is a probable prime (P)",
             "C": "is composite (C)",
             "stopped": f"stopped at iteration {self.iterations}",
         }[self.status]
         details = [f"res64 {self.res64}", f"backend {self.backend}"]
         if self.residue_type in _OLD_RESIDUE_TYPES:
             details[0] += f" of type {self.residue_type}"
+        if self.pepin:
+            residues = " ".join(map(str, self.pepin.selfridge_hurwitz))
+            details.append(f"Pepin res64 {self.pepin.res64}, Selfridge-Hurwitz {residues}")
         if self.proof:
             details.append(f"proof {self.proof}")
         if self.unvouched:
@@ -96,6 +118,12 @@ class _PrimalityTest(Task):
     @property
     def total_iterations(self) -> int:
         return self.algorithm.last_iteration(self.modulus)
+
+    @property
+    def _would_be_news(self) -> bool:
+        if self.modulus.is_mersenne:
+            return self.modulus.exponent >= _SEARCHED_BELOW and not self.factors
+        return self.modulus.exponent > _LARGEST_KNOWN_WAGSTAFF
 
     def run(self, assignment: Assignment, driver: Driver) -> TestResult:
         if assignment.takes_over:
@@ -134,11 +162,18 @@ class _PrimalityTest(Task):
     ) -> TestResult:
         """Build the proof, give the verdict, and write the outcome."""
         built = prover.prove(driver) if prover else None  # this may correct the last residue
-        last, p = computation.checked, self.modulus.exponent
+        last = computation.checked
         passed, residue = self._verdict(last, driver.settings.stop)
         status: Literal["P", "C"] = "P" if passed else "C"
         log.info("%s: status %s, res64 %s.", self, status, res64(residue))
-        fields: Fields = {"status": status, "exponent": p, **self._residue_fields(residue)}
+        fields: Fields = {"status": status, **number_fields(self.modulus)}
+        fields |= self._residue_fields(residue)
+        pepin = Pepin.of(last.residue) if has_pepin_test(self.modulus) else None
+        if pepin:
+            fields["pepin"] = {
+                "res64": pepin.res64.upper(),
+                "selfridge-hurwitz": list(pepin.selfridge_hurwitz),
+            }
         unvouched = 0 if prover and prover.confirms_test else last.unvouched
         if unvouched:
             fields["unvouched-iterations"] = unvouched
@@ -160,12 +195,14 @@ class _PrimalityTest(Task):
             proof=str(proof_path) if proof_path else None,
             residue_type=fields.get("residue-type"),
             unvouched=unvouched,
+            pepin=pepin,
         )
         outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
         outcome.proof = assignment.paths.relative(proof_path) if proof_path else None
-        outcome.leftovers = [mirror_folder(assignment.paths.folder, self.modulus).name]
-        # GIMPS will ask for the checkpoints of a new prime.
-        outcome.keep = passed and p >= _SEARCHED_BELOW and not self.factors
+        outcome.leftovers = [
+            one.name for one in mirror_folders(assignment.paths.folder, self.modulus)
+        ]
+        outcome.keep = passed and self._would_be_news  # others will ask for its checkpoints
         write_outcome(driver.folder.path, outcome)
         return summary
 
@@ -180,7 +217,13 @@ class PrpTest(_PrimalityTest):
 
     @classmethod
     def parse(cls, line: LineParts) -> WorkLine:
-        """PRP=k,b,n,c[,bits,tests saved[,base,residue type]], or PRP=p[,bits,tests saved]"""
+        """PRP=k,b,n,c[,bits,tests saved[,base,residue type]], or PRP=p[,bits,tests saved]
+
+        Mlucas's line for the Fermat number F_m is Fermat,Test=m.
+        """
+        if line.keyword.lower() == "fermat,test":
+            line.require_form((1,), factors=True, bounds=False)
+            return WorkLine.of(line, cls(fermat_number(line.whole(0)), line.factors))
         line.require_form((1, 3, 4, 5, 6, 7, 8), factors=True, bounds=True)
         modulus, base, residue_type = line.modulus, line.whole(6), line.whole(7)
         if base not in (0, 3):
@@ -189,6 +232,8 @@ class PrpTest(_PrimalityTest):
             raise InputError(f"There is no residue type {residue_type}.")
         if line.factors and residue_type not in (0, 5):
             raise InputError(f"For a cofactor, prp gives residue type 5, not {residue_type}.")
+        if residue_type in _OLD_RESIDUE_TYPES:
+            require_mersenne(modulus, f"Residue type {residue_type}", "Give type 1 or 5.")
         test = cls(modulus, line.factors, residue_type if residue_type in _OLD_RESIDUE_TYPES else 0)
 
         saved_field = 2 if line.is_short else 5
@@ -224,7 +269,12 @@ class PrpTest(_PrimalityTest):
         if self.old_residue_type:
             return variant_verdict(self.modulus, last.residue, self.old_residue_type)
         known = factor_product(self.factors)
-        return fermat_verdict(self.modulus, last.residue, known, stop.raise_if_requested)
+        if not has_pepin_test(self.modulus):
+            return fermat_verdict(self.modulus, last.residue, known, stop.raise_if_requested)
+        final = self.modulus.square(last.residue)
+        if self.factors:
+            return fermat_verdict(self.modulus, final, known, stop.raise_if_requested)
+        return last.residue == self.modulus.reduce(-1), final
 
     def _residue_fields(self, residue: int) -> Fields:
         return {
@@ -243,6 +293,7 @@ class LucasTest(_PrimalityTest):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_mersenne(self.modulus, "Lucas-Lehmer", "Omit --ll.")
         if self.factors:
             raise InputError("Lucas-Lehmer cannot test a cofactor. Omit --ll or --factors.")
 

@@ -163,7 +163,7 @@ class Search:
 
     def _stage_1(self) -> int:
         bits = self._settings.stop.watch(
-            partial(exponent_bits, self._modulus.exponent, self.b1), "computing stage 1's exponent"
+            partial(exponent_bits, self._modulus, self.b1), "computing stage 1's exponent"
         )
         computation = resume(
             partial(Stage1, bits=bits),
@@ -222,7 +222,9 @@ class Search:
 
     def _wait_until(self, is_over: Callable[[], bool]) -> None:
         settings, exponent = self._settings, self._modulus.exponent
-        waiting = Progress(exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD")
+        waiting = Progress(
+            exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD", number=str(self._modulus)
+        )
         if not is_over():
             log.info("Taking the GCD of %s in the background.", self._modulus)
             settings.report(waiting)

@@ -5,6 +5,7 @@ from typing import Any
 
 from prp.files.crosschecks import read_cross_checks
 from prp.modulus import Modulus
+from prp.names import cofactor_name
 from prp.running.driver import Driver
 from prp.units import counted
 
@@ -28,6 +29,11 @@ class Summary(ABC):
     known_factors: list[str]
     cross_checks: int
     last_cross_check: str | None
+    number: str  # its name, such as M9941, W986191 or F20
+
+    def __post_init__(self) -> None:
+        if not self.number:  # release 0.1.0 stored none, and had only Mersenne numbers
+            object.__setattr__(self, "number", str(Modulus(self.exponent)))
 
     @abstractmethod
     def verdict(self) -> str:
@@ -38,7 +44,7 @@ class Summary(ABC):
         return []
 
     def final_line(self) -> str:
-        name = Modulus(self.exponent).cofactor_name(self.known_factors)
+        name = cofactor_name(self.number, self.known_factors)
         checks = describe_checks(self.errors, self.cross_checks, self.last_cross_check)
         return ", ".join([f"{name} {self.verdict()}", *checks])
 
@@ -58,6 +64,7 @@ def common_fields(driver: Driver, known_factors: tuple[str, ...]) -> dict[str, A
     cross_checks = read_cross_checks(driver.folder.path)
     return {
         "exponent": driver.folder.modulus.exponent,
+        "number": str(driver.folder.modulus),
         "kind": driver.folder.kind,
         "backend": driver.info.backend,
         "device": driver.info.device,

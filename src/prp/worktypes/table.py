@@ -19,7 +19,7 @@ from prp.worktypes.task import Task, WorkLine
 
 # Each kind of work, and the keywords of its work lines.
 WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
-    PrpTest: ("prp", "prpdc"),
+    PrpTest: ("prp", "prpdc", "fermat,test"),
     LucasTest: ("test", "doublecheck", "advancedtest"),
     Factoring: ("pfactor", "pminus1"),
     Cert: ("cert",),
@@ -69,7 +69,8 @@ def lines_of_number(texts: Iterable[str], modulus: Modulus) -> list[tuple[int, W
     """List the lines that hold a task on one number, each with its index."""
     found = []
     for index, text in enumerate(texts):
-        if str(modulus.exponent) in as_it_looks(text):  # far quicker than parsing every line
+        # This is far quicker than parsing every line. A Fermat number's may lack its exponent.
+        if modulus.is_fermat or str(modulus.exponent) in as_it_looks(text):
             line = parse_line(text)
             if isinstance(line, WorkLine) and line.task.modulus == modulus:
                 found.append((index, line))

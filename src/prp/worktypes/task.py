@@ -14,7 +14,14 @@ from prp.files.results import Fields
 from prp.files.taskfolder import TaskFolder
 from prp.files.workline import LineParts
 from prp.files.workpaths import WorkPaths
-from prp.modulus import Modulus, factor_product, require_factors, with_prime_exponent
+from prp.modulus import Modulus, factor_product
+from prp.names import (
+    cofactor_name,
+    for_testing,
+    named_by_factors,
+    require_factors,
+    with_implied_factors,
+)
 from prp.running.computation import Computation
 from prp.running.driver import Driver
 from prp.running.settings import Settings
@@ -35,11 +42,14 @@ class Task(ABC):
     factors: tuple[str, ...] = ()  # those already known
 
     def __post_init__(self) -> None:
-        with_prime_exponent(self.modulus.exponent)
-        require_factors(self.modulus, self.factors)
+        # W7 and 2^7 + 1 with the factor 3 are the same task.
+        factors = with_implied_factors(for_testing(self.modulus), self.factors)
+        object.__setattr__(self, "factors", factors)
+        object.__setattr__(self, "modulus", named_by_factors(self.modulus, factors))
+        require_factors(self.modulus, factors)
 
     def __str__(self) -> str:
-        return f"{self.title} of {self.modulus.cofactor_name(self.factors)}"
+        return f"{self.title} of {cofactor_name(str(self.modulus), self.factors)}"
 
     @classmethod
     @abstractmethod
@@ -97,7 +107,8 @@ class Task(ABC):
             "saved": 0.0,
             "least_length": 0,
         }
-        return json.dumps(fields | self.key_fields())
+        plus_one = {} if self.modulus.is_mersenne else {"c": self.modulus.c}
+        return json.dumps(fields | self.key_fields() | plus_one)
 
     def folder_in(self, work_folder: Path) -> TaskFolder:
         return TaskFolder(work_folder, self.kind, self.modulus)
@@ -144,7 +155,7 @@ class Assignment:
         # Stage 2's product depends on the pairing, so its interim residues compare with nothing.
         if driver.settings.log and computation.latest.kind != "stage2":
             computation.watchers.append(InterimLog(computation, driver.settings.log))
-        if self.line:
+        if self.line and self.task.modulus.is_mersenne:
             computation.watchers.append(AutoPrimeNetReport(computation, self.paths, driver.errors))
         driver.finish(computation)
 
@@ -154,7 +165,8 @@ class Assignment:
         if self.task.factors:
             fields["known-factors"] = list(self.task.factors)
         fields["fft-length"] = driver.info.length
-        fields["shift-count"] = shift
+        if self.task.modulus.is_mersenne:
+            fields["shift-count"] = shift
         fields["error-code"] = results.error_code(driver.errors)
         fields["errors"] = self.task.error_counts(driver.errors)
         settings = driver.settings

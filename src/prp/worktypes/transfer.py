@@ -15,6 +15,7 @@ class TransferResult:
     res64: str
     residues: int  # how many were copied for the proof
     file: str
+    number: str
 
     @staticmethod
     def of(state: State, residues: int, savefile: Path) -> "TransferResult":
@@ -25,4 +26,5 @@ class TransferResult:
             res64=res64(state.residue),
             residues=residues,
             file=str(savefile),
+            number=str(state.modulus),
         )

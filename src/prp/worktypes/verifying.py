@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms import proof
+from prp.algorithms.fermat import has_threes
 from prp.algorithms.verdict import fermat_verdict
 from prp.engine import Engine
 from prp.files.proof import ProofFile, open_proof
 from prp.files.taskfolder import TaskFolder
-from prp.modulus import factor_product, require_factors, res64
+from prp.modulus import factor_product, res64
+from prp.names import named_by_factors, require_factors
 from prp.running.driver import Driver
 from prp.running.pausing import stop_or_pause
 from prp.running.replay import claim_holds
@@ -33,6 +35,7 @@ class VerifyResult:
     backend: str
     parts: int
     base: int
+    number: str
 
 
 def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
@@ -58,6 +61,8 @@ def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
 def holds(file: ProofFile, driver: Driver) -> bool:
     """Verify a proof. The squarings keep their checkpoints in the driver's task folder."""
     log.info("Verifying the proof of %s.", file.modulus)
+    if not has_threes(file.modulus, file.final, file.modulus.exponent):
+        return False
     return all(_part_holds(file, part, driver) for part in range(file.parts))
 
 
@@ -88,4 +93,5 @@ def run_verify(path: Path, new_factors: tuple[str, ...], settings: Settings) -> 
         backend=driver.info.backend,
         parts=file.parts,
         base=file.base,
+        number=str(named_by_factors(file.modulus, factors)),
     )

@@ -6,15 +6,23 @@
 // in later: by a launch of `columns`, or with RELAY by whichever of the two neighbouring
 // work-groups gets there second. No work-group ever waits for another.
 //
-// Digits are stored as [strip][row][lane], and carries out of spans as [span][row].
+// A row has one chain of carries, through both lanes. In the right-angle transform each lane has a
+// chain of its own, in one half of the number (see twist.cl). Digits are stored as
+// [strip][row][lane], and carries out of spans as [span][chain].
+
+#define CHAINS (RIGHT_ANGLE ? LANES * HEIGHT : HEIGHT)
+
+INLINE uint chain_of(uint i) { return own_row(i) + (RIGHT_ANGLE ? own_lane() * HEIGHT : 0); }
 
 INLINE uint span_count(void) { return get_num_groups(0); }
 INLINE uint first_strip(uint span) { return span * STRIPS / span_count(); }
 
-// The carry out of the last span goes into the next row, and out of the last row into the first.
-INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint row) {
-    const uint wrapped = (spans - 1) * HEIGHT + (row > 0 ? row - 1 : HEIGHT - 1);
-    return carries[span > 0 ? (span - 1) * HEIGHT + row : wrapped];
+// The carry out of the last span goes into the next chain, and out of the last chain into the
+// first. Modulo 2^p + 1 that one is negated.
+INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint chain) {
+    const uint wrapped = (spans - 1) * CHAINS + (chain > 0 ? chain - 1 : CHAINS - 1);
+    const Sum carry = carries[span > 0 ? (span - 1) * CHAINS + chain : wrapped];
+    return RIGHT_ANGLE && span == 0 && chain == 0 ? -carry : carry;
 }
 
 // EACH_FIELD(STEP) repeats one of these steps for each of the ring's fields.
@@ -22,7 +30,8 @@ INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint row
     Elem_##field u_##field[THREAD_POINTS]; \
     load_strip_##field(matrix, u_##field, tables, strip);
 #define PREFETCH_PLACES(field) prefetch_places_##field(tables, strip);
-#define TRANSFORM_BACK(field) transform_strip_back_##field(plane, u_##field, tables);
+#define PREFETCH_TWISTS(field) prefetch_twists_##field(tables, strip);
+#define TRANSFORM_BACK(field) transform_strip_back_##field(plane, u_##field, tables, strip);
 #define PREFETCH(field) prefetch_strip_##field(matrix, strip + 1);
 #define EVEN_VIEW(field) view_of_##field(u_##field[i], tables, place, i),
 #define ODD_VIEW(field) view_of_##field(u_##field[i], tables, place + 1, i),
@@ -37,6 +46,7 @@ INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, global void *m
         EACH_FIELD(PREFETCH_PLACES)
         prefetch_line(tables->place_phases + 2 * LANES * strip);
     }
+    EACH_FIELD(PREFETCH_TWISTS)
     EACH_FIELD(LOAD)
     EACH_FIELD(TRANSFORM_BACK)
     if (!is_last) { EACH_FIELD(PREFETCH) }
@@ -79,6 +89,14 @@ INLINE void pass_carries(Sums *sums, const Sum *carries, local Sum *across, loca
     if (own_lane() == 1) EACH_POINT(i) sums[i].even += across[i * ROW_STEP];
 }
 
+// In the right-angle transform a thread keeps its own carries for the next strip. They are twice
+// as many, which local memory has no room for.
+INLINE void keep_carries(Sums *sums, const Sum *carries, global Sum *kept, bool any_kept) {
+    kept += chain_of(0);
+    if (any_kept) EACH_POINT(i) sums[i].even += kept[i * ROW_STEP];
+    EACH_POINT(i) kept[i * ROW_STEP] = carries[i];
+}
+
 INLINE void absorb_carries(Sums *sums, global const Tables *tables, uint strip) {
     EACH_POINT(i) absorb(sums + i, is_big(tables, 2 * (strip * LANES + own_lane()), i));
 }
@@ -98,8 +116,8 @@ INLINE void start_span(Plane plane, global const Digits *digits, global void *ma
     digits += strip * HEIGHT * LANES + thread_id();
     EACH_POINT(i) packed[i] = digits[i * FIRST_ITEMS];
     EACH_POINT(i) carries[i] = 0;
-    if (owed && own_lane() == 0) {
-        EACH_POINT(i) carries[i] = carry_into(tables->carries, span, span_count(), own_row(i));
+    if (owed && (RIGHT_ANGLE || own_lane() == 0)) {
+        EACH_POINT(i) carries[i] = carry_into(tables->carries, span, span_count(), chain_of(i));
     }
     EACH_POINT(i) unpack(sums + i, packed[i], carries[i]);
     absorb_carries(sums, tables, strip);
@@ -128,7 +146,7 @@ INLINE void arrive(global Tables *tables, uint span, local uint *was_second) {
 KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint addend_point,
                       uint factor, global uint *matrix, global Tables *tables, int stitch) {
     local ulong2 room[PLANE_BYTES / 16];
-    local Sum kept[HEIGHT];
+    local Sum kept[RIGHT_ANGLE ? 1 : HEIGHT];
     local uint was_second[2];
     const Plane plane = (Plane)room;
     global Digits *digits = contents_of(x);
@@ -142,7 +160,8 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
         FORGET(even_addend);
         FORGET(odd_addend);
         if (factor != 1) scale_sums(sums, carries, tables, strip, factor);
-        pass_carries(sums, carries, (local Sum *)plane, kept, strip > first);
+        if (RIGHT_ANGLE) keep_carries(sums, carries, tables->carries + span * CHAINS, strip > first);
+        else pass_carries(sums, carries, (local Sum *)plane, kept, strip > first);
         if ((even_addend | odd_addend) && addend_point % WIDTH == strip * LANES + own_lane()) {
             EACH_POINT(i) sums[i].even += addend_point / WIDTH == own_row(i) ? even_addend : 0;
             EACH_POINT(i) sums[i].odd += addend_point / WIDTH == own_row(i) ? odd_addend : 0;
@@ -160,7 +179,7 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
             sync_group();  // PoCL miscompiles a branch with barriers that does not end in one
         }
     }
-    for (uint row = thread_id(); row < HEIGHT; row += THREADS) {
+    for (uint row = thread_id(); !RIGHT_ANGLE && row < HEIGHT; row += THREADS) {
         tables->carries[span * HEIGHT + row] = kept[row];
     }
     if (RELAY && stitch) {
@@ -170,23 +189,4 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
             sync_group();
         }
     }
-}
-
-// Take the carries of the plain carry through one more strip. The last round keeps what is left.
-kernel void settle(global uint *x, global Tables *tables, uint round, int last) {
-    const uint strip = get_global_id(0) / HEIGHT, row = get_global_id(0) % HEIGHT;
-    if (strip >= STRIPS) return;
-    Sum carry = carry_into(tables->carries + round % 2 * STRIPS * HEIGHT, strip, STRIPS, row);
-    global Digits *digits = (global Digits *)contents_of(x) + get_global_id(0) * LANES;
-    UNROLL for (uint lane = 0; lane < LANES; lane++) {
-        const uint place = 2 * (strip * LANES + lane);
-        const bool even_big = phase_at(tables, row, place) < BIG_PHASE;
-        const bool odd_big = phase_at(tables, row, place + 1) < BIG_PHASE;
-        Sums sums;
-        unpack(&sums, digits[lane], carry);
-        absorb(&sums, even_big);
-        if (!last || lane < LANES - 1) carry = take_carry(&sums, even_big, odd_big);
-        digits[lane] = pack(&sums);
-    }
-    if (!last) tables->carries[(round + 1) % 2 * STRIPS * HEIGHT + get_global_id(0)] = carry;
 }

@@ -74,8 +74,9 @@ INLINE void load_strip(global void *matrix, Elem *u, global const Tables *tables
     move_strip(matrix, u, tables, strip, false);
 }
 
-INLINE void transform_strip_back(Plane plane, Elem *u, global const Tables *tables) {
+INLINE void transform_strip_back(Plane plane, Elem *u, global const Tables *tables, uint strip) {
     transform_back(plane, u, afresh(tables->column_twiddles[way(true)]));
+    points_to_words(plane, u, tables, strip);
 }
 
 // Weight a thread's digits, transform the strip, and store it.
@@ -88,6 +89,7 @@ INLINE void store_strip(Plane plane, global void *matrix, const Sums *digits,
         u[i] = (Elem)(weighted(digits[i].even, weight_at(tables, place, i, false)),
                       weighted(digits[i].odd, weight_at(tables, place + 1, i, false)));
     }
+    words_to_points(plane, u, tables, strip);
     transform(plane, u, tables->column_twiddles[0]);
     move_strip(matrix, u, tables, strip, true);
 }

@@ -49,17 +49,18 @@ INLINE Elem minus_t(Elem gaps, Twiddle root, uint eighths) {
     return shifted_down(add(gaps, turned(twiddled(gaps, root, false), eighths)), 2);
 }
 
+// In the right-angle transform the two sides do not mix, so there is no correction.
 INLINE void square_pair(Elem *a, Elem *b, Twiddle root, uint eighths) {
     const Elem gaps = squared(reduced(sub(*a, *b)));
     const Elem correction = minus_t(times_minus_i(times_minus_i(gaps)), root, eighths);
-    *a = square_add(*a, correction);
-    *b = square_add(*b, correction);
+    *a = RIGHT_ANGLE ? squared(*a) : square_add(*a, correction);
+    *b = RIGHT_ANGLE ? squared(*b) : square_add(*b, correction);
 }
 
 INLINE void multiply_pair(Elem *a, Elem *b, Elem c, Elem d, Twiddle root, uint eighths) {
     const Elem correction = minus_t(mul(reduced(sub(*b, *a)), reduced(sub(c, d))), root, eighths);
-    *a = mul_add(*a, c, correction);
-    *b = mul_add(*b, d, correction);
+    *a = RIGHT_ANGLE ? mul(*a, c) : mul_add(*a, c, correction);
+    *b = RIGHT_ANGLE ? mul(*b, d) : mul_add(*b, d, correction);
 }
 
 INLINE Elem operand_at(Operand operand, uint at) {

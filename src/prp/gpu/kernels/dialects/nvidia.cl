@@ -26,6 +26,13 @@ INLINE ulong plus_signed_product(ulong sum, int a, int b) {
     return sum;
 }
 
+// Trade a number between threads 2k and 2k + 1, without local memory. All threads must call this.
+#define CAN_SHUFFLE 1
+INLINE uint from_other_lane(uint x) {
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, -1;" : "+r"(x));
+    return x;
+}
+
 INLINE void device_fence(void) { __asm__ volatile("membar.gl;" : : : "memory"); }
 
 // The compiler would take these apart again, and shift and mask all 64 bits.

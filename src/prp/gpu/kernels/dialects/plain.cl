@@ -1,5 +1,7 @@
 // The plain C for what nvidia.cl does in assembly.
 
+#define CAN_SHUFFLE 0
+
 INLINE void prefetch_line(global const void *at) {}
 
 INLINE ulong plus_product(ulong sum, uint a, uint b) { return sum + (ulong)a * b; }

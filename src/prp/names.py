@@ -1,0 +1,171 @@
+"""Numbers and their known factors as people write them, and which of them prp accepts."""
+
+import math
+import operator
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import gmpy2
+
+from prp.errors import InputError
+from prp.modulus import MAX_EXPONENT, Modulus
+
+_LARGEST_FERMAT_INDEX = MAX_EXPONENT.bit_length() - 1
+_RANGE = f"Give a whole number from 2 to {MAX_EXPONENT}, such as 9941."
+_LETTER_AND_NUMBER = re.compile(r"([MWF]?)([+-]?[0-9]{1,30})", re.IGNORECASE | re.ASCII)
+_FORMULA = re.compile(r"2 ?(?:\^|\*\*) ?(-?[0-9]{1,30}) ?([+-]) ?1")
+_WAGSTAFF_FORMULA = re.compile(r"\(2 ?(?:\^|\*\*) ?(-?[0-9]{1,30}) ?\+ ?1\) ?/ ?3")
+
+
+def _shown(number: int) -> str:
+    return str(number) if number.bit_length() < 128 else "given"
+
+
+def in_range(modulus: Modulus) -> Modulus:
+    n = modulus.exponent
+    if modulus.is_mersenne and not 2 <= n <= MAX_EXPONENT:
+        raise InputError(f"The exponent {_shown(n)} is out of range. {_RANGE}")
+    if not 1 <= n <= MAX_EXPONENT:
+        raise InputError(
+            f"The exponent {_shown(n)} is out of range. In 2^n+1, give n from 1 to {MAX_EXPONENT}."
+        )
+    return modulus
+
+
+def fermat_number(index: int) -> Modulus:
+    if not 0 <= index <= _LARGEST_FERMAT_INDEX:
+        raise InputError(f"F{index} is out of range. Give one of F0 to F{_LARGEST_FERMAT_INDEX}.")
+    return Modulus(2**index, c=1)
+
+
+def _nearest_primes(n: int) -> str:
+    near = (gmpy2.prev_prime(n), gmpy2.next_prime(n))
+    return " or ".join(str(q) for q in near if q <= MAX_EXPONENT)
+
+
+def _wagstaff_number(p: int) -> Modulus:
+    if not 3 <= p <= MAX_EXPONENT:
+        raise InputError(f"W{p} is out of range. Give a prime from 3 to {MAX_EXPONENT}.")
+    if not gmpy2.is_prime(p):
+        raise InputError(
+            f"W{p} is no Wagstaff number, since {p} is not prime. "
+            f"Give a prime exponent, such as {_nearest_primes(p)}, or write 2^{p}+1."
+        )
+    return Modulus(p, c=1, wagstaff=True)
+
+
+def _not_a_number(name: object) -> InputError:
+    if isinstance(name, str) and re.fullmatch(r"2[0-9]+[+-]1", name):
+        return InputError(
+            f"{name[:40]!r} has lost its ^, which Windows's command prompt removes. "
+            f'Put the number in quotes: "2^{name[1:40]}".'
+        )
+    shown = name[:40] if isinstance(name, str) else name
+    return InputError(
+        f"{shown!r} is not an exponent or a number's name. {_RANGE} "
+        "Other numbers are written as W986191, F20 or 2^9973+1."
+    )
+
+
+def parse_number(name: str | int) -> Modulus:
+    """Read an exponent of a Mersenne number, or a name like M9941, W986191, F20 or 2^9973+1."""
+    if not isinstance(name, str):
+        try:
+            return in_range(Modulus(operator.index(name)))
+        except TypeError:
+            raise _not_a_number(name) from None
+    name = name.strip()
+    if match := _LETTER_AND_NUMBER.fullmatch(name):
+        letter, number = match[1].upper(), int(match[2])
+        if letter == "F":
+            return fermat_number(number)
+        return _wagstaff_number(number) if letter == "W" else in_range(Modulus(number))
+    if match := _FORMULA.fullmatch(name):
+        return in_range(Modulus(int(match[1]), c=int(f"{match[2]}1")))
+    if match := _WAGSTAFF_FORMULA.fullmatch(name):
+        return _wagstaff_number(int(match[1]))
+    raise _not_a_number(name)
+
+
+def is_named(name: str | None, modulus: Modulus) -> bool:
+    """Tell whether a name that prp wrote stands for this modulus."""
+    return name is not None and parse_number(name) == modulus
+
+
+def modulus_named(file_name: str) -> Modulus | None:
+    """Undo `Modulus.file_name`. Give None for any other text."""
+    match = re.fullmatch(r"([MP])([0-9]{1,30})|F([0-9]{1,2})", file_name)
+    if not match:
+        return None
+    if match[3]:
+        return Modulus(2 ** int(match[3]), c=1)
+    return Modulus(int(match[2]), c=-1 if match[1] == "M" else 1)
+
+
+def for_testing(modulus: Modulus) -> Modulus:
+    """Refuse a Mersenne number whose exponent is not prime, and say why."""
+    p = in_range(modulus).exponent
+    if modulus.is_mersenne and not gmpy2.is_prime(p):  # exact below 2^64
+        divisor = next(d for d in range(2, math.isqrt(p) + 1) if p % d == 0)
+        raise InputError(
+            f"{p} is divisible by {divisor}, so 2^{divisor} - 1 divides 2^{p} - 1. "
+            f"Give a prime exponent, such as {_nearest_primes(p)}."
+        )
+    return modulus
+
+
+def for_timing(name: str | int) -> Modulus:
+    """Read a number for timing or checking an engine. A Mersenne exponent need only be odd."""
+    modulus = parse_number(name)
+    p = modulus.exponent
+    if modulus.is_mersenne and p % 2 == 0 and p != 2:
+        raise InputError(f"The exponent {p} is even. Give an odd one, such as {p - 1}.")
+    return modulus
+
+
+def require_mersenne(modulus: Modulus, what: str, cure: str) -> None:
+    if not modulus.is_mersenne:
+        raise InputError(f"{what} is only for Mersenne numbers, and {modulus} is none. {cure}")
+
+
+def parse_factors(text: str) -> tuple[str, ...]:
+    words = [word.strip() for word in text.split(",")]
+    if not all(word.isascii() and word.isdigit() for word in words):
+        raise InputError(f"{text[:60]!r} is not a list of factors. Give decimal numbers: F1,F2.")
+    return tuple(word.lstrip("0") or "0" for word in words)
+
+
+def named_by_factors(modulus: Modulus, factors: Iterable[str]) -> Modulus:
+    """2^p + 1 with the known factor 3 is a Wagstaff number, if p is an odd prime."""
+    p = modulus.exponent
+    wagstaff = not modulus.is_mersenne and "3" in factors and p > 2 and bool(gmpy2.is_prime(p))
+    return replace(modulus, wagstaff=wagstaff)
+
+
+def with_implied_factors(modulus: Modulus, factors: tuple[str, ...]) -> tuple[str, ...]:
+    """The name of a Wagstaff number implies the factor 3."""
+    return ("3", *factors) if modulus.wagstaff and "3" not in factors else factors
+
+
+def cofactor_name(number: str, factors: Iterable[str]) -> str:
+    """Name what is left of a number after its known factors: M11/23, W29/59 or (2^9+1)/27."""
+    shown = list(factors)
+    if number.startswith("W") and "3" in shown:
+        shown.remove("3")
+    return "/".join([f"({number})" if shown and "^" in number else number, *shown])
+
+
+def require_factors(modulus: Modulus, factors: Iterable[str]) -> None:
+    """Refuse known factors whose product is not a proper divisor of the modulus."""
+    product = gmpy2.mpz(1)
+    for text in factors:
+        factor = gmpy2.mpz(text)
+        shown = text if len(text) < 50 else f"{text[:40]}..."
+        if not modulus.is_multiple_of(factor):
+            raise InputError(f"{shown} is not a factor of {modulus}. Correct it, or leave it out.")
+        product *= factor
+        if not modulus.is_multiple_of(product):
+            raise InputError(f"The factor {shown} repeats an earlier one. Give each only once.")
+    if product.bit_length() >= modulus.exponent and product == modulus.value:
+        raise InputError(f"Those factors multiply to {modulus} itself, so no cofactor is left.")

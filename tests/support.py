@@ -100,6 +100,27 @@ def assert_arithmetic(engine, seed=0):
     assert engine.read(y) == (b + (a - b) ** 2) % modulus
 
 
+def assert_polynomial_arithmetic(engine, degree=5, outputs=11, seed=0):
+    """Try what the polynomial stage 2 needs, in two rounds. The engine must have bits to spare."""
+    p, rng = engine.modulus.exponent, random.Random(seed)
+    modulus = gmpy2.mpz(2) ** p + engine.modulus.c
+    slots = engine.bank(3 * degree + 1 + outputs)
+    coefficients, terms = slots[: degree + 1], slots[degree + 1 :]
+    values = {slot_id: gmpy2.mpz(rng.getrandbits(p)) for slot_id in map(id, slots)}
+    for slot in slots:
+        engine.prepare(engine.load(int(values[id(slot)])), into=slot)
+    x, expected = engine.load(7), 7
+    for _ in range(2):
+        engine.convolve(terms[:outputs], coefficients, terms, lambda: None)
+        for i, slot in enumerate(terms[:outputs]):
+            window = enumerate(terms[i : i + 2 * degree + 1], -degree)
+            total = sum(values[id(coefficients[abs(k)])] * values[id(term)] for k, term in window)
+            engine.exchange(x, slot, slot)
+            values[id(slot)], expected = expected, expected * total % modulus
+        assert engine.read(x) == expected
+        terms = terms[outputs:] + terms[:outputs]
+
+
 @dataclass
 class Ran:
     status: int

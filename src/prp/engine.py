@@ -1,6 +1,6 @@
 """The interface between the algorithms and the four engines that do their arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -34,7 +34,8 @@ class EngineInfo:
 class Engine(Protocol):
     """Arithmetic modulo one number.
 
-    An operation changes only its argument x. It may return before its work is done.
+    An operation changes only its argument x, and any slots that it is to fill. It may return before
+    its work is done.
     """
 
     modulus: Modulus
@@ -62,11 +63,33 @@ class Engine(Protocol):
     def ladder(self, x: Reg, bits: Sequence[int]) -> None:
         """For each bit: x <- x^2 3^bit."""
 
-    def prepare(self, y: Reg) -> Prepared:
-        """Transform y once, for any number of multiplications."""
+    def prepare(self, y: Reg, into: Prepared | None = None) -> Prepared:
+        """Transform y once, for any number of multiplications. `into` is a slot to put it in."""
 
     def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
         """x <- x (y - minus)."""
+
+    # Only the polynomial stage 2 of P-1 needs the next three.
+
+    def bank(self, count: int) -> list[Prepared]:
+        """Give slots for prepared residues, or raise MemoryError. Fill each before its use."""
+
+    def exchange(self, x: Reg, y: Prepared, slot: Prepared) -> None:
+        """x <- x y, and put what x was into the slot, which may be y itself."""
+
+    def convolve(
+        self,
+        outputs: Sequence[Prepared],
+        coefficients: Sequence[Prepared],
+        terms: Sequence[Prepared],
+        between: Callable[[], None],
+    ) -> None:
+        """outputs[i] <- the sum of coefficients[|k|] terms[i + n + k], for k from -n to n.
+
+        All are slots of one bank: n + 1 coefficients, and 2n more terms than outputs. Output i may
+        be term i. An input that is no output can afterwards serve only as an input here again.
+        `between` is called now and then. If it raises, the slots are left spoilt.
+        """
 
     def wait(self) -> None:
         """Return when all work asked for so far is done."""

@@ -12,7 +12,7 @@ fast engines. docs/algorithm.md walks through this file beside the kernels.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -309,8 +309,14 @@ class OracleEngine:
             words = right_angle_words(points, self._twists)
         return words / (self._weights * len(points))
 
-    def prepare(self, y: Register) -> Prepared:
-        return Prepared(prepare(self.columns(y), self._roots, self._height), y.roundoff)
+    def prepare(self, y: Register, into: Prepared | None = None) -> Prepared:
+        into = into or self.bank(1)[0]
+        into.spectrum = prepare(self.columns(y), self._roots, self._height)
+        into.roundoff = y.roundoff
+        return into
+
+    def _product(self, spectrum: Points, other: Points) -> Points:
+        return product(spectrum, other, self._roots, self._height, self.modulus.is_mersenne)
 
     def _multiply(
         self, x: Register, y: Prepared | None, factor: int = 1, plus: int = 0, shift: int = 0
@@ -318,8 +324,7 @@ class OracleEngine:
         """x <- factor x y + plus 2^shift, where no y means x itself."""
         own = self.prepare(x)
         other = y or own
-        mixed = self.modulus.is_mersenne
-        matrix = product(own.spectrum, other.spectrum, self._roots, self._height, mixed)
+        matrix = self._product(own.spectrum, other.spectrum)
         # The third pass: round each sum, scale it, add to one word, and carry.
         sums, roundoff = rounded(self._convolution_sums(matrix))
         sums *= factor
@@ -342,6 +347,32 @@ class OracleEngine:
         if minus is not None:  # the transform is linear, so spectra can be subtracted
             y = Prepared(y.spectrum - minus.spectrum, max(y.roundoff, minus.roundoff))
         self._multiply(x, y)
+
+    def bank(self, count: int) -> list[Prepared]:
+        return [Prepared(np.empty(0, np.complex128), 0.0) for _ in range(count)]
+
+    def exchange(self, x: Register, y: Prepared, slot: Prepared) -> None:
+        before = self.copy(x)
+        self.mul(x, y)
+        self.prepare(before, into=slot)
+
+    def convolve(
+        self,
+        outputs: Sequence[Prepared],
+        coefficients: Sequence[Prepared],
+        terms: Sequence[Prepared],
+        between: Callable[[], None],
+    ) -> None:
+        """The transform is linear, so products can be added up before their one carry."""
+        n, inherited = len(coefficients) - 1, max(one.roundoff for one in (*coefficients, *terms))
+        for i, output in enumerate(outputs):
+            matrix = self._product(coefficients[0].spectrum, terms[i + n].spectrum)
+            for k in range(1, n + 1):
+                between()
+                both = terms[i + n - k].spectrum + terms[i + n + k].spectrum
+                matrix += self._product(coefficients[k].spectrum, both)
+            sums, roundoff = rounded(self._convolution_sums(matrix))
+            self.prepare(Register(self._balance(sums), max(inherited, roundoff)), into=output)
 
     def wait(self) -> None:
         """Every operation has ended by the time that it returns."""

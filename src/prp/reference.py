@@ -1,6 +1,6 @@
 """The engine on big integers, which is the ground truth for the other three."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import gmpy2
@@ -45,11 +45,36 @@ class BigintEngine:
         for bit in bits:
             self._set_to_product(x, x.value * x.value, factor=3**bit)
 
-    def prepare(self, y: Number) -> int:
-        return y.value
+    def prepare(self, y: Number, into: Number | None = None) -> Number:
+        into = into or Number(0)
+        into.value = y.value
+        return into
 
-    def mul(self, x: Number, y: int, minus: int | None = None) -> None:
-        self._set_to_product(x, x.value * (y - (minus or 0)))
+    def mul(self, x: Number, y: Number, minus: Number | None = None) -> None:
+        self._set_to_product(x, x.value * (y.value - (minus.value if minus else 0)))
+
+    def bank(self, count: int) -> list[Number]:
+        return [Number(0) for _ in range(count)]
+
+    def exchange(self, x: Number, y: Number, slot: Number) -> None:
+        before = x.value
+        self.mul(x, y)
+        slot.value = before
+
+    def convolve(
+        self,
+        outputs: Sequence[Number],
+        coefficients: Sequence[Number],
+        terms: Sequence[Number],
+        between: Callable[[], None],
+    ) -> None:
+        n = len(coefficients) - 1
+        for i, output in enumerate(outputs):
+            between()
+            total = coefficients[0].value * terms[i + n].value
+            for k in range(1, n + 1):
+                total += coefficients[k].value * (terms[i + n - k].value + terms[i + n + k].value)
+            output.value = self.modulus.reduce(total)
 
     def wait(self) -> None:
         """Every operation has ended by the time that it returns."""

@@ -26,16 +26,17 @@ class Costs:
     squaring: float
     pair: float  # multiplying by one difference
     step: float  # going from one m, or one j, to the next
+    summand: float = math.inf  # one coefficient's part in one value of a polynomial
 
 
 @cache
-def _totient(step: int) -> int:
+def totient(step: int) -> int:
     return sum(math.gcd(j, step) == 1 for j in range(step))
 
 
 def _fewest_buffers(step: int) -> int:
     """Count the offsets up to D / 2. With those, every prime is m D - j or m D + j for some m."""
-    return math.ceil(_totient(step) / 2)
+    return math.ceil(totient(step) / 2)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Pairing:
 
     def seconds(self, low: int, high: int, costs: Costs) -> float:
         """Estimate the time to cover the primes in (low, high]."""
-        sparsity = self.step / _totient(self.step)
+        sparsity = self.step / totient(self.step)
         reach = self.buffers * sparsity  # the largest j
         # How many of a prime's possible partners are prime too, on average.
         partners = 2 * reach / self.step * sparsity / math.log(high)

@@ -5,6 +5,7 @@ then q - 1 divides E, so q divides H - 1. After i iterations the residue y_i is 
 E's first i bits.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import gmpy2
@@ -13,17 +14,29 @@ from numpy.typing import NDArray
 
 from prp.algorithms.base import Slices, State
 from prp.algorithms.powers import times
-from prp.engine import Engine
+from prp.engine import Engine, Reg
 from prp.errors import GerbiczError
 from prp.modulus import Modulus
 
 
-def exponent_bits(modulus: Modulus, b1: int) -> NDArray[np.uint8]:
-    """Give the bits of E = lcm(1, ..., b1) times the 2p or 4p, the highest first."""
+def _exponent(modulus: Modulus, b1: int) -> int:
+    """Give E, which is lcm(1, ..., b1) times the 2p or 4p."""
     exponent = gmpy2.mpz(modulus.factor_step)
     # The lcm has a prime q once for each k with q^k <= b1.
     for k in range(1, b1.bit_length()):
         exponent *= gmpy2.primorial(gmpy2.iroot(b1, k)[0])
+    return int(exponent)
+
+
+def exponent_length(modulus: Modulus, b1: int) -> int:
+    return _exponent(modulus, b1).bit_length()
+
+
+def exponent_bits(modulus: Modulus, b1: int, from_b1: int = 0) -> NDArray[np.uint8]:
+    """Give the bits of E, the highest first. With `from_b1`, give those of what E has gained."""
+    exponent = _exponent(modulus, b1)
+    if from_b1:
+        exponent = int(gmpy2.divexact(exponent, _exponent(modulus, from_b1)))
     length = exponent.bit_length()
     packed = np.frombuffer(exponent.to_bytes((length + 7) // 8, "big"), np.uint8)
     return np.unpackbits(packed)[-length:]
@@ -48,6 +61,9 @@ class Stage1:
         self._x = self._engine.load(state.residue)
         self._product = self._engine.load(state.product)
 
+    def _ladder(self, x: Reg, bits: Sequence[int]) -> None:
+        self._engine.ladder(x, bits)
+
     def advance(self, count: int) -> None:
         """E is padded with zero bits, so that the last check can reach the end of a block."""
         engine, block, end = self._engine, self._loaded.block, self.iteration + count
@@ -56,7 +72,7 @@ class Stage1:
                 times(engine, self._product, self._x)
             step = min(end - self.iteration, block - self.iteration % block)
             bits = self._bits[self.iteration : self.iteration + step].tolist()
-            engine.ladder(self._x, bits + [0] * (step - len(bits)))
+            self._ladder(self._x, bits + [0] * (step - len(bits)))
             self.iteration += step
 
     def residue(self, reload: bool) -> int:
@@ -87,10 +103,10 @@ class Stage1:
         # The right side is (3^high d)^(2^block) 3^low, so one ladder does the squarings and 3^low.
         high, low = divmod(self._sum_of_blocks(), 2**block)
         expected, bits = engine.load(1), _bits_of(low, block)
-        engine.ladder(expected, _bits_of(high))
+        self._ladder(expected, _bits_of(high))
         times(engine, expected, self._product)
         for count in slices(block):
-            engine.ladder(expected, bits[:count])
+            self._ladder(expected, bits[:count])
             bits = bits[count:]
         extended = engine.read(times(engine, engine.copy(self._product), self._x))
         # A driver that wipes its buffers satisfies the identity, so zero counts as failure.

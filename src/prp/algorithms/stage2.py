@@ -1,4 +1,4 @@
-"""Stage 2 of P-1: find a factor whose k has one further prime, in (B1, B2].
+"""Stage 2 of P-1 by pairing primes: find a factor whose k has one further prime, in (B1, B2].
 
 Let H be the result of stage 1. If that prime is mD - j or mD + j, then the factor divides
 H^((mD)^2) - H^(j^2). The first power is called a giant step, and the second a baby step.
@@ -22,6 +22,17 @@ SPARE_BUFFERS = 4  # left free, because the steps and the checks need them for a
 _TINY_EXPONENT = 1000  # below this, P-1 may find all of M's factors, and the product is then 0
 
 log = logging.getLogger(__name__)
+
+
+def require_power(engine: Engine, y: Reg, h: Reg, exponent: int, what: str) -> None:
+    value, expected = engine.read(y), engine.read(power(engine, h, exponent))
+    if value != expected or (value == 0 and not engine.modulus.is_power_of_three):
+        raise MismatchError(f"{what} of stage 2 went wrong")
+
+
+def require_not_zero(state: State) -> None:
+    if state.residue == 0 and state.modulus.exponent >= _TINY_EXPONENT:
+        raise StuckError(f"The product of stage 2 became zero before {state.iteration}")
 
 
 class Squares:
@@ -115,10 +126,7 @@ class Stage2:
         return self._engine.read(self._x)
 
     def _require_power(self, y: Reg, exponent: int, what: str) -> None:
-        engine = self._engine
-        value, expected = engine.read(y), engine.read(power(engine, engine.load(self._h), exponent))
-        if value != expected or (value == 0 and not engine.modulus.is_power_of_three):
-            raise MismatchError(f"{what} of stage 2 went wrong before {self.iteration}")
+        require_power(self._engine, y, self._engine.load(self._h), exponent, what)
 
     def snapshot(self) -> State:
         """Check the giant steps first: a restart computes them anew, and would hide an error."""
@@ -127,8 +135,7 @@ class Stage2:
 
     def check(self, state: State, slices: Slices) -> None:
         """Check that the product is not zero, and that the baby steps are still right."""
-        if state.residue == 0 and state.modulus.exponent >= _TINY_EXPONENT:
-            raise StuckError(f"The product of stage 2 became zero before {state.iteration}")
+        require_not_zero(state)
         product = self._engine.load(1)
         for entry in self._table:
             self._raise_if_stopped()

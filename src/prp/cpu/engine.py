@@ -1,7 +1,7 @@
 """The CPU engine: arrays, and the threads that run each pass over them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -13,22 +13,24 @@ from numpy.typing import NDArray
 from prp.cpu import tasks, team
 from prp.cpu.codelets import Program
 from prp.cpu.columns import Columns
+from prp.cpu.convolution import Convolver
 from prp.cpu.points import aligned_zeros
 from prp.cpu.programs import Workbench
 from prp.cpu.rows import Rows
+from prp.cpu.simd import CACHE_LINE
 from prp.cpu.variant import Variant
 from prp.cpu.words import word_tables
 from prp.engine import EngineInfo
 from prp.transform.digits import Digits, balanced
 from prp.transform.fields import Field, Points
-from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
+from prp.transform.passes import PLAIN, Extra, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder, row_order
 
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
-_PRODUCTS = (Pass.SQUARE, Pass.PREPARE, Pass.MULTIPLY, Pass.DIFFERENCE)
+_COLUMN_PASSES = (Pass.COLUMNS, Pass.CARRY, Pass.FUSED)
 
 
 @dataclass
@@ -59,7 +61,8 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self._spans = tasks.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._alone_until = 0.0
-        self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], Program]] = {}
+        self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], list[Program]]] = {}
+        self._convolver = Convolver(list(self._rows.values()), self._helpers, variant.threads)
 
     def _product_program(self, kind: Pass) -> Program:
         steps, first_byte = [], 0
@@ -77,20 +80,56 @@ class CpuEngine(TransformEngine[Stored, Stored]):
     ) -> None:
         key = tuple(passes)
         if key not in self._routines:
-            kind = next((step for step in passes if step in _PRODUCTS), Pass.SQUARE)
+            kinds = [step for step in passes if step not in _COLUMN_PASSES] or [Pass.SQUARE]
             self._routines[key] = (
                 tasks.list_phases(key, self._spans, self._pairs),
-                self._product_program(kind),
+                list(map(self._product_program, kinds)),
             )
-        phases, product = self._routines[key]
+        phases, products = self._routines[key]
         addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
         digits = x.array.reshape(len(x.array), -1)
         located = tasks.locate_extras(extras, self.plan, self.variant.shape)
-        self._share_out(tasks.Job(phases, located, product.table, digits, addresses, self._spans))
-        if Pass.PREPARE in passes:
-            spectra[0].strain = x.strain
-        carried = [bench.take_strain() for bench in self._benches] if Pass.CARRY in passes else []
-        x.strain = max([x.strain, *carried, *(one.strain for one in spectra)])
+        programs = products[0].table, products[-1].table
+        self._share_out(tasks.Job(phases, located, *programs, digits, addresses, self._spans))
+        self._pass_on_strain(passes, x, spectra)
+
+    def _pass_on_strain(self, passes: Sequence[Pass], x: Stored, spectra: Sequence[Stored]) -> None:
+        """The threads keep the strain of x's carries until that is needed."""
+        if Pass.RESTORE in passes:
+            x.strain = spectra[0].strain
+        written = spectra[-1:] if Pass.PREPARE in passes or Pass.EXCHANGE in passes else []
+        read = spectra[: len(spectra) - len(written)]
+        carried = [one.take_strain() for one in self._benches if written or Pass.CARRY in passes]
+        x.strain = max([x.strain, *carried, *(one.strain for one in read)])
+        for spectrum in written:
+            spectrum.strain = x.strain
+
+    def bank(self, count: int) -> list[Prepared[Stored]]:
+        # An odd number of cache lines keeps the same point of each off the others' cache sets.
+        pitch = self.prepared_bytes // CACHE_LINE | 1
+        return [
+            Prepared(Stored(row)) for row in aligned_zeros((count, pitch * CACHE_LINE), np.uint8)
+        ]
+
+    def _untangle(
+        self, slots: Sequence[Prepared[Stored]], back: bool, between: Callable[[], None]
+    ) -> None:
+        self._convolver.untangle([slot.spectrum.array for slot in slots], back, between)
+
+    def _sum_products(
+        self,
+        outputs: Sequence[Prepared[Stored]],
+        coefficients: Sequence[Prepared[Stored]],
+        terms: Sequence[Prepared[Stored]],
+        between: Callable[[], None],
+    ) -> None:
+        def arrays(slots: Sequence[Prepared[Stored]]) -> list[NDArray[Any]]:
+            return [slot.spectrum.array for slot in slots]
+
+        self._convolver.convolve(arrays(outputs), arrays(coefficients), arrays(terms), between)
+        strain = max(slot.spectrum.strain for slot in (*coefficients, *terms))
+        for output in outputs:
+            output.spectrum.strain = strain
 
     def _share_out(self, job: tasks.Job) -> None:
         began, used = time.monotonic(), time.process_time()

@@ -127,10 +127,10 @@ def _product(
 ) -> None:
     """Run the last stage on both sides, multiply, and undo that stage.
 
-    The operands are the addresses of a spectrum, and of another to subtract from it.
+    The operands are the addresses of a spectrum, and of another to subtract from it or to write.
     """
     line, nudges, inverses = places.of_pair(field, call.item)
-    spectrum, minus = (
+    spectrum, second = (
         PointArray(
             field, call.array(address + call.item * saved_bytes + saved_byte, field.part_type)
         )
@@ -149,8 +149,12 @@ def _product(
                 continue
             other = pair if kind == Pass.SQUARE else spectrum.after(at).load(2)
             if kind == Pass.DIFFERENCE:
-                other = [u - v for u, v in zip(other, minus.after(at).load(2), strict=True)]
-            if right_angle:
+                other = [u - v for u, v in zip(other, second.after(at).load(2), strict=True)]
+            if kind == Pass.EXCHANGE:
+                second.after(at).store(pair)
+            if kind == Pass.RESTORE:  # the compiler drops the way there, which nothing then uses
+                sides[0][i], sides[1][i] = other
+            elif right_angle:
                 sides[0][i], sides[1][i] = (u * v for u, v in zip(pair, other, strict=True))
             else:
                 sides[0][i], sides[1][i] = _multiply(pair, other, turned(w[0], radix, i))
@@ -210,6 +214,14 @@ class Rows:
         tiles = self.matrix[: self.order.pairs, : 2 * shape.strips]
         tiles = tiles.reshape(-1, shape.lanes, shape.run_length, 2, 2, shape.lanes)
         return tiles.transpose(0, 3, 1, 5, 2, 4).reshape(-1, 2, shape.width, 2)
+
+    def half_roots(self) -> Points:
+        """Give `tables.half_roots`, laid out like a spectrum."""
+        height, lanes = self.shape.height, self.shape.lanes
+        k = np.resize(self.order.frequencies, len(self.matrix))[:, None, None]
+        in_row = np.add.outer(lanes * block_frequencies(self._radices), np.arange(lanes))
+        roots = tables.half_roots(self.field, height * self.shape.width, k + height * in_row)
+        return roots.transpose(1, 2, 0, 4, 3).astype(self.field.part_type)
 
     def _work(self, visit: Visit) -> float:
         """Estimate a visit's time."""
@@ -273,11 +285,13 @@ class Rows:
             2 * self.shape.lanes * self.field.point_bytes,
             len(self._radices) - 1,
         )
-        visits = [
-            visit
-            for visit in there_and_back(self._radices, tile_bytes)
-            if not (visit.back and (kind == Pass.PREPARE or visit.stage == leaf_stage))
-        ]
+
+        def is_needed(visit: Visit) -> bool:
+            if visit.stage == leaf_stage:  # one step goes both ways
+                return not visit.back
+            return kind != (Pass.PREPARE if visit.back else Pass.RESTORE)
+
+        visits = list(filter(is_needed, there_and_back(self._radices, tile_bytes)))
         pairs = Items(
             self.matrix, self.matrix[0].size, 4 * self.shape.lanes, self.pair_tiles, Constant(1)
         )

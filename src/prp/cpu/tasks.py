@@ -33,6 +33,7 @@ class Phase(IntEnum):
     RIPPLE = 4  # take the carries that a span is owed through all of it, and on to the next
     SETTLE = 5  # take them as far into the span as they reach
     STITCH = 6  # add them to the span's first strip, which then joins the matrix
+    SECOND_PRODUCT = 7
 
 
 class Spans(NamedTuple):
@@ -54,6 +55,7 @@ class Job(NamedTuple):
     phases: Any  # rows of (Phase, units, how many phases of the same pass come before it)
     extras: Any  # the phases run once for each row of `locate_extras`
     product: Any  # the program for a pair
+    second_product: Any  # that of a second product pass, if there is one
     digits: Any  # [strip, row and word and lane]
     spectra: Any  # two addresses
     spans: Spans
@@ -87,10 +89,11 @@ def list_phases(passes: Sequence[Pass], spans: Spans, pairs: int) -> NDArray[np.
         Pass.CARRY: [Phase.CARRY, *ripples, Phase.SETTLE],
         Pass.FUSED: [Phase.FUSED, Phase.STITCH],
     }
+    products = iter([Phase.PRODUCT, Phase.SECOND_PRODUCT])
     rows = [
-        (phase, pairs if phase == Phase.PRODUCT else len(spans.starts) - 1, before)
+        (phase, len(spans.starts) - 1 if step in of_pass else pairs, before)
         for step in passes
-        for before, phase in enumerate(of_pass.get(step, [Phase.PRODUCT]))
+        for before, phase in enumerate(of_pass.get(step) or [next(products)])
     ]
     return np.array(rows, np.int64)
 
@@ -244,8 +247,9 @@ def _run_units(
         unit, more = team.claim(turn)
         if unit < 0:
             return done
-        if phase == Phase.PRODUCT.value:
-            run(job.product, unit, more, (job.spectra[0], job.spectra[1], 0))
+        if phase in (Phase.PRODUCT.value, Phase.SECOND_PRODUCT.value):
+            program = job.product if phase == Phase.PRODUCT.value else job.second_product
+            run(program, unit, more, (job.spectra[0], job.spectra[1], 0))
         elif phase == Phase.COLUMNS.value:
             for strip in range(unit * spans.group, (unit + 1) * spans.group):
                 _columns(strip, _address(spans.no_carries), job, own)

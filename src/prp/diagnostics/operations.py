@@ -63,6 +63,21 @@ def _difference(engine: Engine, x: Reg) -> Reg:
     return x
 
 
+def _polynomial(engine: Engine, x: Reg) -> Reg:
+    """The coefficients are short numbers, since the transform may have no bits to spare."""
+    modulus, slots = engine.modulus, engine.bank(6)
+    coefficients, terms = slots[:2], slots[2:]
+    for seed, slot in enumerate(coefficients):
+        short = modulus.dense_residue(seed) >> 15 * modulus.exponent // 16
+        engine.prepare(engine.load(short), into=slot)
+    for slot in terms:
+        engine.exchange(x, coefficients[0], slot)
+    engine.convolve(terms[:2], coefficients, terms, lambda: None)
+    for output in terms[:2]:
+        engine.mul(x, output)
+    return x
+
+
 def operations(plan: Plan) -> dict[str, Operation]:
     """Name each piece of work. `plan` says where the words of the engine under test lie."""
     # Word 0 starts a span. The others lie inside one, in either column of their strips.
@@ -80,11 +95,16 @@ def operations(plan: Plan) -> dict[str, Operation]:
         "multiply": _multiply,
         "multiply by a difference": _difference,
         "add and subtract": _add_and_subtract,
+        "polynomial product": _polynomial,
     }
 
 
 def every_operation(plan: Plan, engine: Engine, x: Reg) -> Reg:
-    """Chain them all, so that a fault in any one spoils the result."""
+    """Chain them, so that a fault in any one spoils the result.
+
+    The polynomial product is left out: it needs much memory, and stage 2 has its own check of it.
+    """
     for operation in operations(plan).values():
-        x = operation(engine, x)
+        if operation is not _polynomial:
+            x = operation(engine, x)
     return x

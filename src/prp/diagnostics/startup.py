@@ -99,3 +99,24 @@ def costs(engine: Engine) -> Costs:
 
     repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
     return Costs(*(_rough_seconds(engine, repeat) for repeat in repeats))
+
+
+def seconds_per_summand(costs: Costs, engine: Engine) -> float:
+    """Time one coefficient's part in one value of a polynomial. Three slots stand in for all."""
+    coefficient, term, output = engine.bank(3)
+    for slot in (coefficient, term):
+        engine.prepare(engine.load(engine.modulus.divide(1, _DIVISOR)), into=slot)
+    is_slow = costs.pair > 0.005  # then a few values take long enough
+    values, degree = (8, 24) if is_slow else (64, 64)
+
+    def seconds(degree: int) -> float:
+        def convolve(count: int) -> None:
+            lists = [output] * values, [coefficient] * (degree + 1), [term] * (values + 2 * degree)
+            for _ in range(count):
+                engine.convolve(*lists, lambda: None)
+
+        return _rough_seconds(engine, convolve)
+
+    # Both have the same fixed costs. The bound is for a machine that is disturbed in between.
+    longer = seconds(2 * degree)
+    return max(longer - seconds(degree), longer / 4) / (values * degree)

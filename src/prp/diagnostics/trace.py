@@ -39,9 +39,9 @@ class _Recorder(BigintEngine):
         super()._set_to_product(x, product, factor, addend)
         self.steps.append(_Step(before, self.modulus.reduce(product), x.value))
 
-    def prepare(self, y: Number) -> int:
+    def prepare(self, y: Number, into: Number | None = None) -> Number:
         self.steps.append(_Step(y.value, y.value, y.value))
-        return super().prepare(y)
+        return super().prepare(y, into)
 
 
 class _WrongPassError(Exception):

@@ -90,16 +90,20 @@ class TaskFolder:
 
         With `keep`, its checkpoints stay in a folder named *.ended.
         """
-        ended = self.path.with_suffix(".ended" if keep else ".deleted")
+        ended = self.ended_path if keep else self.path.with_suffix(".deleted")
         # Renaming comes first, so that a kill cannot leave a task half deleted.
         delete_folder(ended)
         rename(self.path, ended)
         for waste in [ended / "residues", *self.path.parent.glob("*.deleted")]:
             shutil.rmtree(waste, ignore_errors=True)
 
+    @property
+    def ended_path(self) -> Path:
+        """What was kept when the same task last ended."""
+        return self.path.with_suffix(".ended")
+
     def reuse_ended_stages(self) -> None:
-        """Move back the stages that were kept when the same task last ended."""
-        for stage in self.path.with_suffix(".ended").glob("*/"):
+        for stage in self.ended_path.glob("*/"):
             if not (self.path / stage.name).exists():
                 rename(stage, self.path / stage.name)
 

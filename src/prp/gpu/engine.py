@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,12 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from prp.engine import EngineInfo
 from prp.errors import DeviceError
 from prp.gpu import layout, program, source
+from prp.gpu.bank import ListKernels, new_slots
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
 from prp.transform.fields import Field, Points
-from prp.transform.passes import PLAIN, Extra, Pass, TransformEngine
+from prp.transform.passes import PLAIN, Extra, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder
 
@@ -62,7 +63,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             carry_program = _Program(carry[0], self._store(carry[1]))
             self._settle, self._add = self._digit_launches(carry_program)
             self.launches = self._column_launches(carry_program)
-            self.launches |= self._row_launches(_Program(product[0], self._store(product[1])))
+            self._row_tables = self._store(product[1])
+            self.launches |= self._row_launches(_Program(product[0], self._row_tables))
 
     def _build(
         self, assemble: Callable[[Plan, Variant], tuple[source.Source, bytes]]
@@ -119,13 +121,14 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
         }
 
-    def _row_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
-        variant = self.variant
-        launch, buffers = partial(self._launch, owner), (self._matrix, owner.tables)
-        size = (self._pairs * variant.width // variant.rows.length, variant.rows.threads)
+    def _product_launch(self, owner: _Program, name: str, *args: Any) -> Launch:
+        rows = self.variant.rows
+        size = self._pairs * self.variant.width // rows.length, rows.threads
+        return self._launch(owner, name, *size, *args, rows=len(self.plan.ring.fields))
 
-        def product(name: str, *args: Any) -> Launch:
-            return launch(name, *size, *args, rows=len(self.plan.ring.fields))
+    def _row_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
+        variant, product = self.variant, partial(self._product_launch, owner)
+        launch, buffers = partial(self._launch, owner), (self._matrix, owner.tables)
 
         def middle(stage: int, inverse: bool) -> Launch:
             threads, radix = variant.middle_threads, variant.middle_radix
@@ -149,6 +152,48 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             Pass.MULTIPLY: [*down, multiply(difference=False), *up],
             Pass.DIFFERENCE: [*down, multiply(difference=True), *up],
         }
+
+    @cached_property
+    def _list_kernels(self) -> ListKernels:
+        """Build the program of the polynomial stage 2, and add its two passes."""
+        plan, variant = self.plan, self.variant
+        text = source.bank_source(plan, variant)
+        build = program.build(self._context, self.device, text, variant.dialect)
+        self.builds.append(build)
+        product = partial(self._product_launch, _Program(build, self._row_tables))
+        buffers, square = (self._matrix, self._row_tables), self.launches[Pass.SQUARE]
+        down, up = square[: variant.middle_stages], square[variant.middle_stages + 1 :]
+        self.launches[Pass.EXCHANGE] = [*down, product("exchange", None, None, None, *buffers), *up]
+        self.launches[Pass.RESTORE] = [product("restore", None, None, *buffers), *up]
+        sizes = {"points": 2 * self._pairs * variant.width, "run": source.run_length(plan.ring)}
+        return ListKernels(build.program, self.queue, self.device, self._allocate, **sizes)
+
+    @cached_property
+    def _half_roots(self) -> cl.Buffer:
+        return self._store(layout.half_roots(self.plan, self.variant))
+
+    def bank(self, count: int) -> list[Prepared[cl.Buffer]]:
+        with explaining_errors(self.device):
+            assert self._list_kernels
+            slots = new_slots(self.queue, self.device, count, _STRAIN_BYTES + self.prepared_bytes)
+        return [Prepared(buffer, place) for buffer, place in slots]
+
+    def _untangle(
+        self, slots: Sequence[Prepared[cl.Buffer]], back: bool, between: Callable[[], None]
+    ) -> None:
+        with explaining_errors(self.device):
+            self._list_kernels.untangle([slot.place for slot in slots], self._half_roots, back)
+
+    def _sum_products(
+        self,
+        outputs: Sequence[Prepared[cl.Buffer]],
+        coefficients: Sequence[Prepared[cl.Buffer]],
+        terms: Sequence[Prepared[cl.Buffer]],
+        between: Callable[[], None],
+    ) -> None:
+        places = ([slot.place for slot in slots] for slots in (outputs, coefficients, terms))
+        with explaining_errors(self.device):
+            self._list_kernels.convolve(*places)
 
     def run(
         self,

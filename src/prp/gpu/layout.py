@@ -155,6 +155,19 @@ def row_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:
     }
 
 
+def half_roots(plan: Plan, variant: Variant) -> NDArray[np.uint8]:
+    """Give `tables.half_roots`, laid out like a spectrum."""
+    points, length, radix = plan.length // 2, variant.rows.length, variant.rows.radices[-1]
+    room = np.zeros(variant.matrix_points(pair_count(plan, variant)) * plan.ring.point_bytes, "u1")
+    for field in plan.ring.fields:
+        k = _line_frequencies(plan, field, variant, variant.middle_stages)[:, None, None]
+        in_line = points // length * np.arange(length).reshape(radix, -1)
+        roots = np.moveaxis(tables.half_roots(field, points, k + in_line), 0, 2)
+        data = np.ascontiguousarray(as_elems(field, roots)).view(np.uint8).ravel()
+        room[first_byte(plan, field, variant) :][: len(data)] = data
+    return room
+
+
 def fixed_phases(plan: Plan, words: ArrayLike) -> NDArray[np.uint32]:
     """Give phases as fractions of 2^32, rounded up so that a sum of exactly 1 wraps."""
     return (-(-(tables.phases(plan, np.asarray(words)) << 32) // plan.length)).astype(np.uint32)

@@ -1,4 +1,4 @@
-"""Assemble the kernels' source: one program for the carry pass, and one for the product pass."""
+"""Assemble the kernels' source: a program for each of the two passes, and one for stage 2."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -19,6 +19,7 @@ from prp.transform.rings import Ring
 
 STRAIN_SLOTS = 256  # see strain.cl
 _BITS_FOR_QUICK_TWIDDLES = 0.1  # that a word must have to spare; see `apply_twiddles`
+_FETCH_AHEAD = 8  # coefficients, in convolve.cl
 
 Constants = dict[str, object]
 
@@ -176,8 +177,9 @@ def carry_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
     return Source("carry", text, variant.columns.registers), data
 
 
-def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
-    """Give the program, and the tables that it reads."""
+def _rows_source(
+    plan: Plan, variant: Variant, shared_files: list[str], field_files: list[str]
+) -> tuple[str, bytes]:
     by_field = {field: layout.row_tables(plan, field, variant) for field in plan.ring.fields}
     struct, data = _pack(by_field, {})
     text = _defines({"PRODUCT_PASS": 1}) + _opening(plan.ring, 16, variant.dialect)
@@ -185,11 +187,29 @@ def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
     text += _defines(
         {"MIDDLE_RADIX": variant.middle_radix, "MIDDLE_THREADS": variant.middle_threads}
     )
-    text += _files("operand.cl")
+    text += _files("operand.cl", *shared_files)
     for field, members in by_field.items():
         own = _field_constants(plan, field, variant, variant.rows)
-        text += _for_field(field, _transform(field, "rows.cl"), own, members)
+        text += _for_field(field, _transform(field, "rows.cl", *field_files), own, members)
+    return text + _files("onefield.cl"), data
+
+
+def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
+    """Give the program, and the tables that it reads."""
+    text, data = _rows_source(plan, variant, [], [])
     return Source("product", text + _files("product.cl"), variant.rows.registers), data
+
+
+def run_length(ring: Ring) -> int:
+    """Give the outputs that a thread of convolve.cl has room for in its registers."""
+    return 4 if ring.finite else 8
+
+
+def bank_source(plan: Plan, variant: Variant) -> Source:
+    """This program reads the tables of the product program."""
+    text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl"])
+    constants: Constants = {"RUN": run_length(plan.ring), "FETCH_AHEAD": _FETCH_AHEAD}
+    return Source("bank", _defines(constants) + text + _files("bank.cl"), variant.rows.registers)
 
 
 def probe_source(field: Field, dialect: Dialect) -> Source:

@@ -21,6 +21,7 @@ from prp.running.pace import Pace, choose_block
 from prp.running.recovery import Ladder
 from prp.running.settings import Settings
 from prp.running.throttle import ThrottledEngine
+from prp.transform.plan import Plan
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -72,6 +73,13 @@ class Driver:
                 return startup.open_tested(self.backend, self.settings.stop, rung.plan, rung.safe)
             except ComputeError as error:
                 self.ladder.climb(error)
+
+    def lengthen(self, plan: Plan) -> None:
+        """Go on with a longer transform in the same ring, for work that needs its spare bits."""
+        if plan.length > self.ladder.rung.plan.length:
+            self.release()
+            self.backend = replace(self.backend, plan=plan, tuned=None, tuned_seconds=None)
+            self.ladder = Ladder(self.backend, self.folder.path, self.errors)
 
     def release(self) -> None:
         """Give the engine's memory back, for another process or task."""

@@ -1,6 +1,6 @@
 """`--throttle`: an engine that works in short bursts, and rests after each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from prp.engine import Engine, Prepared, Reg
@@ -78,13 +78,41 @@ class ThrottledEngine:
             with self._working(len(piece)):
                 self._engine.ladder(x, bits[piece.start : piece.stop])
 
-    def prepare(self, y: Reg) -> Prepared:
+    def prepare(self, y: Reg, into: Prepared | None = None) -> Prepared:
         with self._working(1):
-            return self._engine.prepare(y)
+            return self._engine.prepare(y, into)
 
     def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
         with self._working(1):
             self._engine.mul(x, y, minus=minus)
+
+    def bank(self, count: int) -> list[Prepared]:
+        return self._engine.bank(count)
+
+    def exchange(self, x: Reg, y: Prepared, slot: Prepared) -> None:
+        with self._working(1):
+            self._engine.exchange(x, y, slot)
+
+    def convolve(
+        self,
+        outputs: Sequence[Prepared],
+        coefficients: Sequence[Prepared],
+        terms: Sequence[Prepared],
+        between: Callable[[], None],
+    ) -> None:
+        """The work between two calls of `between` counts as a step."""
+        began = workclock.seconds()
+
+        def after_a_step() -> None:
+            nonlocal began
+            self._busy_seconds += workclock.seconds() - began
+            with self._working(1):
+                pass
+            between()
+            began = workclock.seconds()
+
+        self._engine.convolve(outputs, coefficients, terms, after_a_step)
+        after_a_step()
 
     def wait(self) -> None:
         with self._working(0):

@@ -45,6 +45,15 @@ class Pass(IntEnum):
     CARRY = 4  # matrix -> digits: transform the columns back, unweight, round, carry
     FUSED = 5  # matrix -> matrix: CARRY and then COLUMNS, in one visit to memory
     DIFFERENCE = 6  # like MULTIPLY, but times the difference of two spectra
+    EXCHANGE = 7  # like MULTIPLY, and it also writes a spectrum, as PREPARE does
+    RESTORE = 8  # spectrum -> matrix: the second half of SQUARE
+
+
+@dataclass(eq=False)
+class Prepared(Generic[Spectrum]):
+    spectrum: Spectrum
+    place: Any = None  # in a bank, where an engine needs to know that
+    untangled: bool = False  # see `TransformEngine.convolve`
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,7 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self.after_each_pass: Callable[[Pass, Register], None] | None = None
         self._in_matrix: Register | None = None
         self._next_extra = PLAIN
+        self._scratch: Register | None = None
 
     def load(self, value: int) -> Register:
         return self._upload(to_digits(value, self.plan))
@@ -107,17 +117,57 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     def ladder(self, x: Register, bits: Sequence[int]) -> None:
         self._products(Pass.SQUARE, x, [_TRIPLE if bit else PLAIN for bit in bits])
 
-    def prepare(self, y: Register) -> Spectrum:
+    def prepare(self, y: Register, into: Prepared[Spectrum] | None = None) -> Prepared[Spectrum]:
         self._leave_matrix()
-        spectrum = self._new_spectrum()
-        self._run([Pass.COLUMNS, Pass.PREPARE], y, [PLAIN], [spectrum])
-        return spectrum
+        into = into or Prepared(self._new_spectrum())
+        into.untangled = False
+        self._run([Pass.COLUMNS, Pass.PREPARE], y, [PLAIN], [into.spectrum])
+        return into
 
-    def mul(self, x: Register, y: Spectrum, minus: Spectrum | None = None) -> None:
+    def mul(
+        self, x: Register, y: Prepared[Spectrum], minus: Prepared[Spectrum] | None = None
+    ) -> None:
+        assert not (y.untangled or (minus and minus.untangled))
         if minus is None:
-            self._products(Pass.MULTIPLY, x, [PLAIN], [y])
+            self._products(Pass.MULTIPLY, x, [PLAIN], [y.spectrum])
         else:
-            self._products(Pass.DIFFERENCE, x, [PLAIN], [y, minus])
+            self._products(Pass.DIFFERENCE, x, [PLAIN], [y.spectrum, minus.spectrum])
+
+    def exchange(self, x: Register, y: Prepared[Spectrum], slot: Prepared[Spectrum]) -> None:
+        assert not y.untangled
+        slot.untangled = False
+        self._products(Pass.EXCHANGE, x, [PLAIN], [y.spectrum, slot.spectrum])
+
+    def convolve(
+        self,
+        outputs: Sequence[Prepared[Spectrum]],
+        coefficients: Sequence[Prepared[Spectrum]],
+        terms: Sequence[Prepared[Spectrum]],
+        between: Callable[[], None],
+    ) -> None:
+        """Add up the products as spectra, so that each output needs only one carry.
+
+        Modulo 2^p - 1, a product mixes the two sides a and b of a frequency m. So each input is
+        first untangled, into (a + b) ± i y (b - a) with y^2 = w^m. Those multiply point by point.
+        """
+        assert len(terms) == len(outputs) + 2 * (len(coefficients) - 1)
+        self._leave_matrix()
+        is_mixed = not self.plan.right_angle
+        fresh = [one for one in dict.fromkeys((*coefficients, *terms)) if not one.untangled]
+        if is_mixed and fresh:
+            self._untangle(fresh, False, between)
+        for one in fresh:
+            one.untangled = True
+        self._sum_products(outputs, coefficients, terms, between)
+        if is_mixed:
+            self._untangle(list(dict.fromkeys(outputs)), True, between)
+        if self._scratch is None:
+            self._scratch = self.load(0)
+        for output in dict.fromkeys(outputs):
+            between()
+            passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
+            self.run(passes, self._scratch, [PLAIN], [output.spectrum])
+            output.untangled = False
 
     def _products(
         self, product: Pass, x: Register, extras: list[Extra], spectra: Sequence[Spectrum] = ()
@@ -172,9 +222,27 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     ) -> None:
         """Go through `passes` once for each extra.
 
-        A carry adds its strain to x. PREPARE hands the strain of x to the spectrum, and a
-        multiplication hands that of the spectra to x.
+        A carry adds its strain to x. A pass hands the strain of any spectrum that it reads to x,
+        and that of x to any that it writes.
         """
+
+    @abstractmethod
+    def bank(self, count: int) -> list[Prepared[Spectrum]]: ...
+
+    @abstractmethod
+    def _untangle(
+        self, slots: Sequence[Prepared[Spectrum]], back: bool, between: Callable[[], None]
+    ) -> None: ...
+
+    @abstractmethod
+    def _sum_products(
+        self,
+        outputs: Sequence[Prepared[Spectrum]],
+        coefficients: Sequence[Prepared[Spectrum]],
+        terms: Sequence[Prepared[Spectrum]],
+        between: Callable[[], None],
+    ) -> None:
+        """Do the sums of `convolve` point by point. The outputs inherit the inputs' strain."""
 
     @abstractmethod
     def wait(self) -> None: ...

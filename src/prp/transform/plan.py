@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from prp.errors import InputError
 from prp.modulus import MAX_EXPONENT, Modulus
-from prp.transform.rings import FP64, Ring
+from prp.transform.rings import FP64, Ring, most_bits_for_carry
 from prp.units import format_length
 
 MIN_TRANSFORM_EXPONENT = 1000  # below this, big integers do the work
@@ -66,6 +66,17 @@ class Plan:
     def spare_bits(self) -> float:
         """How many more bits a word the ring could hold at this length."""
         return self.ring.max_bits(self.length) - self.bits
+
+    def holds_sums_of(self, products: int) -> bool:
+        """Tell whether one carry can take the sum of so many products.
+
+        The sums grow like the root of their number, and fourfold with each bit. Each addition
+        rounds too. And the last digit that a carry reaches keeps a rest that grows likewise.
+        """
+        growth = math.sqrt(products) * (1 + 0.09 * self.length * products / 4**self.bits)
+        rounding = 1.15 * math.sqrt(1 + products / 160) if self.ring.floating else 1
+        fits_fields = math.log(growth * rounding, 4) <= self.spare_bits
+        return fits_fields and self.bits + math.log2(growth) <= most_bits_for_carry(self.length)
 
     @property
     def small_bits(self) -> int:

@@ -22,6 +22,10 @@ _MOST_BITS_AT_4M = 49.1
 _FEW_WORDS = 16 * 1024
 
 
+def most_bits_for_carry(length: int) -> float:
+    return _MOST_BITS_AT_4M - math.log2(length / _4M) / 2
+
+
 @dataclass(frozen=True)
 class Ring:
     fields: tuple[Field, ...]  # floating point first, if there is any
@@ -69,7 +73,7 @@ class Ring:
         bits = self.floating.bits_at_4m + finite_bits / 2 - 0.275 * octaves
         if length < _FEW_WORDS:
             bits -= 0.2
-        return min(bits, _MOST_BITS_AT_4M - octaves / 2)
+        return min(bits, most_bits_for_carry(length))
 
     def worst_case_bits(self, length: int) -> float:
         """With no more bits than this, no digits at all take a sum past 0.45 of the modulus.

@@ -77,6 +77,11 @@ def twists(plan: Plan, field: Field, points: NDArray[np.int64]) -> Points:
     return field.roots(2 * plan.length, -points)
 
 
+def half_roots(field: Field, points: int, frequencies: NDArray[np.int64]) -> Points:
+    """Give y, with y^2 = w^m, for each frequency m. Along a new first axis, give 1 / y too."""
+    return field.roots(2 * points, np.stack([frequencies, -frequencies]))
+
+
 def twisted_frequencies(
     plan: Plan, frequencies: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], int]:

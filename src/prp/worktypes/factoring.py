@@ -1,5 +1,6 @@
 """P-1 as a kind of work: its work lines and its result. search.py runs the stages."""
 
+import json
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import Literal, Self
 
 from prp.algorithms.bounds import require_bounds, usual_bits
 from prp.errors import InputError
-from prp.files.outcome import write_outcome
+from prp.files.outcome import Outcome, read_outcome, write_outcome
 from prp.files.results import Fields, number_fields
 from prp.files.stage2cost import read_stage_2_squarings
 from prp.files.workline import LineParts
@@ -53,6 +54,7 @@ class FactorResult(Summary):
     cross_checks: int = 0
     last_cross_check: str | None = None
     number: str = ""
+    d: int | None = None  # the step of stage 2
 
     @property
     def new_factors(self) -> list[str]:
@@ -73,7 +75,7 @@ class FactorResult(Summary):
     def result_fields(self) -> Fields:
         number = number_fields(parse_number(self.number))
         fields: Fields = {"status": self.status, **number, "worktype": "P-1"}
-        optional = {"b1": self.b1, "b2": self.b2, "factors": self.factors}
+        optional = {"b1": self.b1, "b2": self.b2, "d": self.d, "factors": self.factors}
         return fields | {key: value for key, value in optional.items() if value}
 
 
@@ -177,7 +179,33 @@ class Factoring(Task):
             "saved": self.tests_saved,
         }
 
+    def _is_answered_by(self, earlier: Outcome[FactorResult], settings: Settings) -> bool:
+        """Tell whether a finished run has done all that this task asks for."""
+        result, (b1, b2) = earlier.summary, self._given_bounds(settings)
+        its_task = {}
+        with suppress(ValueError, TypeError):
+            its_task = dict(json.loads(earlier.task))
+        if (tuple(result.known_factors), its_task.get("b2_start")) != (self.factors, self.b2_start):
+            return False
+        reaches_b2 = b2 <= (result.b2 or result.b1) or (result.status == "F" and not result.b2)
+        return b1 in (0, result.b1) and reaches_b2 and bool(earlier.task == self.key or (b1 and b2))
+
+    def _repeat(
+        self, earlier: Outcome[FactorResult], assignment: Assignment, driver: Driver
+    ) -> FactorResult:
+        """Only a new assignment ID calls for a second result line, since PrimeNet waits for it."""
+        aid = assignment.line.aid if assignment.line else None
+        is_new = aid is not None and aid not in (earlier.result_line or "")
+        if not is_new:
+            log.info("This P-1 has been done, and its result is not added again.")
+        self._write_outcome(assignment, driver, earlier.summary, reported=not is_new)
+        return earlier.summary
+
     def run(self, assignment: Assignment, driver: Driver) -> FactorResult:
+        driver.folder.reuse_ended_stages()
+        earlier = read_outcome(driver.folder.ended_path, FactorResult)
+        if earlier and self._is_answered_by(earlier, driver.settings):
+            return self._repeat(earlier, assignment, driver)
         search = Search(assignment, driver, self.b2_start)
         status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
         with suppress(Stopped):
@@ -198,6 +226,7 @@ class Factoring(Task):
             factors=search.factors,
             b1=search.b1,
             b2=search.b2 if search.stage == 2 else None,
+            d=search.d if search.stage == 2 else None,
             chance=search.chance,
             stage=search.stage,
             iterations=search.iterations,
@@ -208,10 +237,13 @@ class Factoring(Task):
             self._write_outcome(assignment, driver, summary)
         return summary
 
-    def _write_outcome(self, assignment: Assignment, driver: Driver, summary: FactorResult) -> None:
+    def _write_outcome(
+        self, assignment: Assignment, driver: Driver, summary: FactorResult, reported: bool = False
+    ) -> None:
         log.info("%s: status %s %s", self, summary.status, " ".join(summary.factors))
         has_run = summary.status != "skipped"
-        fields = assignment.result_fields(summary.result_fields(), driver) if has_run else {}
+        needs_line = has_run and not reported
+        fields = assignment.result_fields(summary.result_fields(), driver) if needs_line else {}
         outcome = assignment.outcome(summary, fields)
         outcome.keep = has_run
         outcome.test_follows = not summary.factors

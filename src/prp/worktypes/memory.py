@@ -10,15 +10,15 @@ import psutil
 
 from prp.algorithms.stage2 import SPARE_BUFFERS
 from prp.backends import Backend
-from prp.engine import Engine
 from prp.system.cache import cache_folder
 from prp.system.stopping import Stop
 from prp.units import format_size
 
-_MOST_BUFFERS = 2000
+MOST_BUFFERS = 2000
 _DRIVER_BYTES = 600 * 2**20  # what a GPU's driver takes for each process
 # What stage 2 needs besides its baby steps, counted in buffers: one for the engine's matrix, five
 # for the giant and baby steps in progress, and five for nine registers of half the size.
+# A polynomial needs no more: a table of roots, and what its direct evaluation holds.
 _WORKING_SET = 1 + 5 + 5 + SPARE_BUFFERS
 # The shares of memory that stage 2 takes by default. The user may have other plans for the rest.
 _DEVICE_SHARE, _HOST_SHARE = 0.8, 0.5
@@ -27,7 +27,8 @@ _LARGEST_HOST_SHARE = 0.9  # of the free memory, whatever --memory allows
 log = logging.getLogger(__name__)
 
 
-def _usable_bytes(backend: Backend, allowance: int | None) -> int:
+def usable_bytes(backend: Backend, allowance: int | None) -> int:
+    """`allowance` is --memory."""
     device = backend.device
     if allowance is None:
         limits, device_share, host_share = [], _DEVICE_SHARE, _HOST_SHARE
@@ -40,17 +41,21 @@ def _usable_bytes(backend: Backend, allowance: int | None) -> int:
     return min(limits)
 
 
-def allowed_buffers(backend: Backend, engine: Engine, allowance: int | None) -> int:
-    """Give how many baby steps fit in memory. `allowance` is --memory, in bytes."""
-    usable = _usable_bytes(backend, allowance)
-    fixed = _WORKING_SET * engine.prepared_bytes
-    if backend.device and backend.device.is_gpu:
-        fixed += _DRIVER_BYTES
-    buffers = (usable - fixed) // engine.prepared_bytes
-    if buffers < 1:
-        need, have = format_size(fixed + engine.prepared_bytes), format_size(usable)
+def _fixed_bytes(backend: Backend, spectrum_bytes: int) -> int:
+    is_gpu = backend.device and backend.device.is_gpu
+    return _WORKING_SET * spectrum_bytes + (_DRIVER_BYTES if is_gpu else 0)
+
+
+def buffers_in(backend: Backend, usable: int, spectrum_bytes: int) -> int:
+    """Give how many baby steps, or coefficients and terms, fit. That may be less than one."""
+    return (usable - _fixed_bytes(backend, spectrum_bytes)) // spectrum_bytes
+
+
+def warn_if_short(backend: Backend, usable: int, spectrum_bytes: int) -> None:
+    if buffers_in(backend, usable, spectrum_bytes) < 1:
+        need = format_size(_fixed_bytes(backend, spectrum_bytes) + spectrum_bytes)
+        have = format_size(usable)
         log.warning("Stage 2 needs %s at the least, and has %s. It will be slow.", need, have)
-    return max(1, min(buffers, _MOST_BUFFERS))
 
 
 @contextmanager

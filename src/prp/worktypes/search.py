@@ -1,7 +1,7 @@
 """One run of P-1: choose the bounds, run both stages, and take a GCD after each."""
 
 import logging
-import re
+import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,24 +10,24 @@ from functools import partial
 import gmpy2
 
 from prp.algorithms import bounds
-from prp.algorithms.base import State
+from prp.algorithms.extension import Extension
 from prp.algorithms.factors import new_factors
-from prp.algorithms.pairing import Costs, Pairing, choose_pairing
-from prp.algorithms.stage1 import Stage1, exponent_bits
-from prp.algorithms.stage2 import Stage2
-from prp.diagnostics import startup
-from prp.engine import Engine
+from prp.algorithms.stage1 import Stage1, exponent_bits, exponent_length
 from prp.errors import DeviceError
+from prp.files.coverage import read_coverage
+from prp.files.history import CHECKED
 from prp.files.stage2cost import write_stage_2_squarings
 from prp.modulus import Modulus, factor_product
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
-from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.system.helper import Helper
 from prp.system.stopping import Stopped
-from prp.units import format_duration, format_size
+from prp.units import format_duration
 from prp.worktypes import memory
+from prp.worktypes.keptwork import KeptWork
+from prp.worktypes.secondstage import SecondStage
+from prp.worktypes.stage2choice import Stage2Chooser
 from prp.worktypes.task import Assignment
 
 INLINE_GCD_BITS = 1_000_000  # a GCD this small takes less than starting a helper
@@ -68,60 +68,53 @@ class Search:
     def __init__(self, assignment: Assignment, driver: Driver, b2_start: int) -> None:
         self._assignment, self._driver, self._b2_start = assignment, driver, b2_start
         self._modulus, self._settings = assignment.task.modulus, driver.settings
-        self._costs: Costs  # these two are measured by `choose_bounds`
-        self._buffers: int
+        self._chooser: Stage2Chooser  # it times the engine, and so waits for `choose_bounds`
         self.b1 = self.b2 = 0
+        self.d: int | None = None
         self.chance = 0.0
         self.stage = 1
         self.iterations = self.resumed_from = 0
         self.factors: list[str] = []
-        driver.folder.reuse_ended_stages()
+        self._kept = KeptWork(driver.folder)
 
     def choose_bounds(self, *, b1: int, b2: int, bits: float, tests_saved: float) -> bool:
         """Choose whichever bound is 0. Give False if it is better to go straight to the test."""
         p, driver = self._modulus.exponent, self._driver
-        self._costs = driver.time_engine(startup.costs)
-        self._buffers = memory.allowed_buffers(
-            driver.backend, driver.engine(), self._settings.memory
-        )
+        self._chooser = chooser = Stage2Chooser(driver)
 
         def squarings(b1: int, b2: int) -> float:
-            return self._seconds(b1, b2) / self._costs.squaring
+            """Whether a search is worth its cost must not change as it goes on."""
+            stage_2 = self._stage_2_seconds(max(b1, self._b2_start), b2) / chooser.costs.squaring
+            return b1 * bounds.BITS_PER_B1 + stage_2
 
-        b1 = b1 or self._saved_b1()
+        given = b1 or self._kept.largest_b1, b2
         line = self._assignment.line
-        may_skip = bool(line and line.then) and not (b1 or b2)
-        b1, b2, pays = bounds.best_bounds(p, bits, tests_saved, squarings, b1, b2)
+        may_skip = bool(line and line.then) and not any(given)
+        b1, b2, pays = bounds.best_bounds(p, bits, tests_saved, squarings, *given)
+        if chooser.time_polynomial(max(b1, self._b2_start), b2):
+            b1, b2, pays = bounds.best_bounds(p, bits, tests_saved, squarings, *given)
         if may_skip and not pays:
             return False
         self.b1, self.b2 = b1, max(b1, b2)
         self.chance = bounds.chance(p, bits, b1, b2)
-        stage_2_seconds = self._stage_2_seconds(max(b1, self._b2_start), b2)
-        write_stage_2_squarings(driver.folder.path, round(stage_2_seconds / self._costs.squaring))
-        seconds = self._seconds(b1, b2) * 100 / self._settings.throttle
+        self._announce(bits)
+        return True
+
+    def _announce(self, bits: float) -> None:
+        """The time leaves out the work that is kept."""
+        squaring, low = self._chooser.costs.squaring, max(self.b1, self._b2_start)
+        stage_2 = self._stage_2_seconds(self._kept.stage_2_reached(self.b1, low, self.b2), self.b2)
+        write_stage_2_squarings(self._driver.folder.path, round(stage_2 / squaring))
+        route = self._settings.stop.watch(partial(self._kept.route_to, self.b1), "reading stage 1")
+        seconds = (route.squarings * squaring + stage_2) * 100 / self._settings.throttle
         log.info(
             f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "
             f"{format_duration(seconds)}. If there is no factor below 2^{bits:g}, "
             f"it has a {self.chance:.2%} chance of one."
         )
-        return True
-
-    def _saved_b1(self) -> int:
-        """Give the largest B1 for which stage 1 has a checkpoint, or 0."""
-        folder = self._driver.folder
-        names = [re.fullmatch(r"stage1-([0-9]+)", path.name) for path in folder.path.iterdir()]
-        begun = [int(name[1]) for name in names if name]
-        return max((b1 for b1 in begun if folder.stage_history("stage1", b1).reached()), default=0)
-
-    def _seconds(self, b1: int, b2: int) -> float:
-        """Estimate the time of both stages."""
-        stage_1 = b1 * bounds.BITS_PER_B1 * self._costs.squaring
-        return stage_1 + self._stage_2_seconds(max(b1, self._b2_start), b2)
 
     def _stage_2_seconds(self, low: int, b2: int) -> float:
-        if b2 <= low:
-            return 0
-        return choose_pairing(low, b2, self._buffers, self._costs).seconds(low, b2, self._costs)
+        return self._chooser.best(low, b2).seconds if b2 > low else 0
 
     def run(self) -> None:
         """Stage 2 starts while stage 1's GCD is running, and is dropped if that finds a factor."""
@@ -162,57 +155,51 @@ class Search:
         return computation.checked.residue
 
     def _stage_1(self) -> int:
+        modulus, folder = self._modulus, self._driver.folder
+        from_b1 = self._kept.route_to(self.b1).from_b1
         bits = self._settings.stop.watch(
-            partial(exponent_bits, self._modulus, self.b1), "computing stage 1's exponent"
+            partial(exponent_bits, modulus, self.b1, from_b1), "computing stage 1's exponent"
         )
+        history = own_history = folder.stage_history("stage1", self.b1)
+        algorithm, start = Stage1, Stage1.start(modulus)
+        if from_b1:
+            log.info("Stage 1 goes on from the kept one with B1 = %d.", from_b1)
+            history = folder.stage_history("stage1", self.b1, from_b1)
+            h = self._kept.stage_1_result(from_b1) or 0
+            algorithm, start = Extension, Extension.start_from(modulus, h)
         computation = resume(
-            partial(Stage1, bits=bits),
-            self._driver.folder.stage_history("stage1", self.b1),
+            partial(algorithm, bits=bits),
+            history,
             self._settings,
-            start=Stage1.start(self._modulus),
+            start=start,
             total=len(bits),
             stage="stage 1",
         )
-        return self._finish_stage(computation, 1)
+        h = self._finish_stage(computation, 1)
+        if from_b1:  # it is kept like any other finished stage 1
+            end = exponent_length(modulus, self.b1)
+            own_history.save(CHECKED, replace(computation.checked, iteration=end, origin=None), 0)
+            own_history.discard_before(end)
+            shutil.rmtree(history.folder, ignore_errors=True)
+        return h
 
     def _stage_2(self, h: int, low: int, needless: Callable[[], bool]) -> int:
         """Cover the primes in (low, B2]. Raise Stopped as soon as `needless()` is true."""
-        driver, stop = self._driver, self._settings.stop.or_when(needless)
-        settings = replace(self._settings, stop=stop)
-
-        def pairing_from(bound: int, buffers: int) -> Pairing:
-            return choose_pairing(bound, self.b2, buffers, self._costs)
-
-        def open_stage(engine: Engine, state: State) -> Stage2:
-            stage = Stage2(
-                engine,
-                state,
-                h=h,
-                b2=self.b2,
-                buffers=self._buffers,
-                choose_pairing=pairing_from,
-                raise_if_stopped=partial(stop_or_pause, settings),
-            )
-            step, buffers = stage.pairing.step, stage.pairing.buffers
-            size = format_size(buffers * engine.prepared_bytes)
-            log.info("Stage 2 has D = %d, and %d buffers in %s.", step, buffers, size)
-            return stage
-
-        computation = resume(
-            open_stage,
-            driver.folder.stage_history("stage2", self.b1, low),
-            settings,
-            start=Stage2.start(self._modulus, low, self.b2),
-            total=self.b2,
-            stage="stage 2",
+        driver = self._driver
+        stage = SecondStage(
+            driver, self._chooser, h=h, b1=self.b1, low=low, b2=self.b2, needless=needless
         )
-        squarings = self._stage_2_seconds(low, self.b2) / self._costs.squaring
-        computation.squarings_per_iteration = squarings / (self.b2 - low)
-        with memory.taking_turns(driver.backend, stop):
+        with memory.taking_turns(driver.backend, stage.computation.settings.stop):
             try:
-                return self._finish_stage(computation, 2)
+                if not stage.computation.done:
+                    driver.lengthen(stage.transform)
+                product = self._finish_stage(stage.computation, 2)
             finally:
+                stage.release()
                 driver.release()
+        if coverage := read_coverage(stage.computation.history.folder, self.b2):
+            self.b2, self.d = coverage.covered, coverage.d
+        return product
 
     def _start_gcd(self, multiple: int, b2: int, cleanup: ExitStack) -> _Gcd:
         known = factor_product(self._assignment.task.factors)

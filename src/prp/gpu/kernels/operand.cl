@@ -1,9 +1,10 @@
 // What the product pass can do with the matrix.
-typedef enum { SQUARE, PREPARE, MULTIPLY } Product;
+typedef enum { SQUARE, PREPARE, MULTIPLY, EXCHANGE, RESTORE } Product;
 
-// The spectrum that PREPARE writes. MULTIPLY reads it, and may subtract another from it.
+// The spectrum that PREPARE writes, and the others read. MULTIPLY may subtract the other one from
+// it, and EXCHANGE writes the other one.
 typedef struct {
     global void *spectrum;
-    global const void *other;
+    global void *other;
     bool difference;
 } Operand;

@@ -73,17 +73,17 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
     const Stage last = last_stage();
     const uint line = get_group_id(0);
     Elem u[THREAD_POINTS];
-    move_line(points_in(matrix), u, false);
+    if (kind != RESTORE) move_line(points_in(matrix), u, false);
     UNROLL for (uint half_of_table = 0; half_of_table <= way(true); half_of_table++) {
         prefetch_bytes(tables->row_twiddles[half_of_table][line], last.items * sizeof(Twiddle));
         prefetch_bytes(tables->line_nudges[half_of_table][line], last.radix * sizeof(Twiddle));
     }
-    transform(plane, u, tables->row_twiddles[0][line]);
+    if (kind != RESTORE) transform(plane, u, tables->row_twiddles[0][line]);
     EACH_ROUND(last, round) {
         const uint item = item_of(round);
         Elem *points = u + round * last.size;
         const Twiddle root = last_twiddle(tables, item, 1, false);
-        run_last_stage(points, tables, item, root, false);
+        if (kind != RESTORE) run_last_stage(points, tables, item, root, false);
         UNROLL for (uint i = 0; i < last.radix; i++) {
             if (!in_turn()) continue;
             const uint saved = line * 2 * LINE_LENGTH + 2 * i * last.items + item;
@@ -94,8 +94,15 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
                 points_in(operand.spectrum)[saved + last.items] = b;
             } else if (kind == SQUARE) {
                 square_pair(&a, &b, root, eighths);
+            } else if (kind == RESTORE) {
+                a = points_in(operand.spectrum)[saved];
+                b = points_in(operand.spectrum)[saved + last.items];
             } else {
                 const Elem c = operand_at(operand, saved), d = operand_at(operand, saved + last.items);
+                if (kind == EXCHANGE) {
+                    points_in(operand.other)[saved] = a;
+                    points_in(operand.other)[saved + last.items] = b;
+                }
                 multiply_pair(&a, &b, c, d, root, eighths);
             }
             FINISH(a);

@@ -1,0 +1,110 @@
+"""Choose stage 2's method and its length, from the measured speed and the memory allowed."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+
+from prp.algorithms.pairing import Costs, Pairing, choose_pairing
+from prp.algorithms.polyplan import PolynomialPlan, choose_polynomial
+from prp.diagnostics import startup
+from prp.errors import ComputeError, DeviceError
+from prp.running.driver import Driver
+from prp.transform.plan import Plan
+from prp.worktypes import memory
+
+_LONGEST = 1.6  # times the task's own length; no polynomial is worth more
+_HIGHEST_DEGREE = 512
+_HOPEFUL_SUMMAND = 0.005  # in multiplications: it is timed only if a polynomial could win at this
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: Pairing | PolynomialPlan
+    transform: Plan
+    seconds: float
+
+
+def highest_degree(transform: Plan) -> int:
+    """Give the highest degree of a polynomial whose sums the transform has room for, or 0."""
+    if not transform.length:  # big integers
+        return _HIGHEST_DEGREE
+    fitting = (n for n in range(1, _HIGHEST_DEGREE + 1) if transform.holds_sums_of(2 * n + 1))
+    return max(fitting, default=0)
+
+
+class Stage2Chooser:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self.costs = driver.time_engine(startup.costs)
+        self.costs = replace(self.costs, summand=_HOPEFUL_SUMMAND * self.costs.pair)
+        self._has_timed_summand = False
+        self._own = driver.ladder.rung.plan
+        self._usable_bytes = memory.usable_bytes(driver.backend, driver.settings.memory)
+        self._spectrum_bytes = driver.engine().prepared_bytes
+        memory.warn_if_short(driver.backend, self._usable_bytes, self._spectrum_bytes)
+        self.most_buffers = memory.MOST_BUFFERS  # this is lowered if an allocation fails
+        self._degrees = {one: highest_degree(one) for one in self._transforms()}
+
+    def _transforms(self) -> list[Plan]:
+        """A polynomial adds up many products, so it may need a longer transform than a test."""
+        transforms = [self._own]
+        if self._own.length and self._driver.settings.options.length is None:
+            while (
+                longer := transforms[-1].longer()
+            ) and longer.length <= _LONGEST * self._own.length:
+                transforms.append(longer)
+        return transforms
+
+    def _scale(self, transform: Plan) -> float:
+        return transform.length / self._own.length if self._own.length else 1
+
+    def _buffers(self, spectrum_bytes: float) -> int:
+        fitting = memory.buffers_in(self._driver.backend, self._usable_bytes, int(spectrum_bytes))
+        return max(1, min(fitting, self.most_buffers))
+
+    def _choices(self, low: int, high: int, transform: Plan, buffers: int) -> list[Choice]:
+        costs = Costs(*(seconds * self._scale(transform) for seconds in vars(self.costs).values()))
+        degree = self._degrees.get(transform, 0)
+        methods = (
+            choose_pairing(low, high, buffers, costs),
+            choose_polynomial(low, high, buffers, degree, costs),
+        )
+        return [Choice(one, transform, one.seconds(low, high, costs)) for one in methods if one]
+
+    def best(self, low: int, high: int) -> Choice:
+        """Choose for the primes in (low, high], at any length."""
+        choices = [
+            choice
+            for one in self._degrees
+            for choice in self._choices(
+                low, high, one, self._buffers(self._spectrum_bytes * self._scale(one))
+            )
+        ]
+        return min(choices, key=lambda choice: choice.seconds)
+
+    def best_as_opened(self, low: int, high: int, transform: Plan) -> Pairing | PolynomialPlan:
+        """Choose for the driver's engine. After errors, that is longer than was planned."""
+        choices = self._choices(
+            low, high, transform, self._buffers(self._driver.engine().prepared_bytes)
+        )
+        return min(choices, key=lambda choice: choice.seconds).method
+
+    def give_up_polynomials(self) -> None:
+        self._degrees = {self._own: 0}
+
+    def time_polynomial(self, low: int, high: int) -> bool:
+        """Measure what a polynomial costs, if one may win. Give whether that is news."""
+        if self._has_timed_summand or high <= low:
+            return False
+        if isinstance(self.best(low, high).method, Pairing):
+            return False
+        self._has_timed_summand = True
+        try:
+            summand = self._driver.time_engine(partial(startup.seconds_per_summand, self.costs))
+            self.costs = replace(self.costs, summand=summand)
+        except (ComputeError, DeviceError, MemoryError) as error:
+            log.warning("Stage 2 does without a polynomial. %s", str(error).partition("\n")[0])
+            self.give_up_polynomials()
+        return True

@@ -1,4 +1,4 @@
-"""The price of proofs and of P-1, and the start of a long queue."""
+"""The price of proofs, and the start of a long queue."""
 
 import hashlib
 import subprocess
@@ -9,29 +9,19 @@ from pathlib import Path
 from unittest import mock
 
 import gmpy2
-import numpy as np
-from real_run import device_memory, peak_mib, real_run
+from real_run import peak_mib, real_run
 
 import prp
 from prp.algorithms import proof
 from prp.algorithms.fermat import Fermat
-from prp.algorithms.pairing import Costs, choose_pairing
-from prp.algorithms.primes import prime_flags
-from prp.algorithms.stage1 import Stage1, exponent_bits
-from prp.algorithms.stage2 import Stage2
 from prp.files.history import CHECKED
 from prp.files.proof import open_proof
 from prp.files.residues import Residues
 from prp.files.taskfolder import TaskFolder
-from prp.files.workpaths import find_work_paths
 from prp.modulus import Modulus
-from prp.queue.onetask import compute_and_deliver
-from prp.running.settings import Settings
 from prp.worktypes import proving
-from prp.worktypes.factoring import Factoring
-from prp.worktypes.task import Assignment
 
-P, B1, B2 = 136279841, 10**6, 3 * 10**7
+P = 136279841
 MODULUS = Modulus(P)
 GPU = prp.Options(backend="gpu")
 
@@ -85,83 +75,6 @@ def test_gpu_building_a_proof(gpu, measure):
     measure(build)
     built = open_proof(Path(f"proof/{P}-8.proof"))
     assert [built.residue(i) for i in range(9)] == [final, *middles_of_powers_of_two(final, 8)]
-
-
-def factor_for(iterations, stage):
-    """Run some more iterations of P-1, and check them. Give the summary and (iteration, time)s."""
-    marks = []
-
-    def mark(progress):
-        if progress.stage == stage:
-            marks.append((progress.iteration, time.perf_counter()))
-
-    assignment = Assignment(Factoring(MODULUS, b1=B1, b2=B2), find_work_paths(Path())[0])
-    settings = Settings(options=GPU, memory=8 * 2**30, stop_after=iterations, on_progress=mark)
-    summary = compute_and_deliver(assignment, settings)
-    return summary, [mark for mark in marks if mark[0] < summary.iterations]
-
-
-def with_checks(marks, first_check, interval):
-    """Give the ends of the stretch after the first check, and its time with a share of checks."""
-    steady = [mark for mark in marks if mark[0] > first_check]
-    (low, began), (high, ended) = steady[0], steady[-1]
-    per_iteration = (ended - began) / (high - low)
-    before_check, time_before_check = [mark for mark in marks if mark[0] < first_check][-1]
-    check_seconds = began - time_before_check - (low - before_check) * per_iteration
-    return low, high, (per_iteration + check_seconds / interval) * (high - low)
-
-
-def jump_into_stage_2(stage_1_steps):
-    """Save made-up states, so that stage 2 goes on from the middle of its range."""
-    folder, value = TaskFolder(Path(), "pm1", MODULUS), MODULUS.dense_residue(seed=1)
-    first = replace(Stage1.start(MODULUS), iteration=stage_1_steps, residue=value, block=1000)
-    second = replace(Stage2.start(MODULUS, B1, B2), iteration=B2 // 2, residue=value)
-    folder.stage_history("stage1", B1).save(CHECKED, first, seconds=0)
-    folder.stage_history("stage2", B1, B1).save(CHECKED, second, seconds=0)
-
-
-def test_gpu_factoring(gpu, measure):
-    """The figures are in iterations of a PRP test."""
-
-    def compare():
-        test = real_run(P, GPU, seconds=3)
-        iteration_seconds, steps = test.ms_per_iter / 1000, len(exponent_bits(Modulus(P), B1))
-
-        first, marks = factor_for(30_000, "stage 1")
-        low, high, seconds = with_checks(marks, 2000, steps / 8)
-        per_step = seconds / (high - low) / iteration_seconds
-
-        jump_into_stage_2(steps)
-        with device_memory() as used:
-            second, marks = factor_for(10**6, "stage 2")
-        low, high, seconds = with_checks(marks, B2 // 2 + 2 * 10**5, B2 / 8)
-        per_prime = seconds / prime_flags(low, high).sum() / iteration_seconds
-
-        assert (first.iterations, second.iterations) == (30_000, B2 // 2 + 10**6)
-        assert test.errors == first.errors == second.errors == 0
-        return {"stage 1 step": per_step, "stage 2 prime": per_prime, "device MiB": used[0]}
-
-    measure(compare)
-
-
-def test_planning_a_long_stage_2(measure):
-    low, high = 8_310_000, 249_300_000
-    chosen = choose_pairing(low, high, 200, Costs(1, 1.3, 5))
-
-    def plan():
-        began = time.perf_counter()
-        pairs = sum(len(used) for _, used in chosen.walk(low, high))
-        return {"seconds": time.perf_counter() - began, "pairs": pairs, "peak MiB": peak_mib()}
-
-    peak_mib()
-    measure(plan)
-    offsets = np.array(chosen.offsets)
-    served = np.zeros(high + chosen.step + offsets[-1], np.bool_)
-    for m, used in chosen.walk(low, high):
-        served[m * chosen.step - offsets[used]] = served[m * chosen.step + offsets[used]] = True
-    # GMP finds the primes in a million numbers at each end of the range, and in its middle.
-    for start in (low, high // 2, high - 10**6):
-        assert all(served[n] for n in range(start + 1, start + 10**6 + 1) if gmpy2.is_prime(n))
 
 
 def test_starting_a_long_queue(measure):

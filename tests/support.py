@@ -31,6 +31,20 @@ PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kerne
 AID = "0123456789ABCDEF0123456789ABCDEF"  # an assignment ID
 BIGINT = Options(backend="bigint")
 FIXTURES = Path(__file__).parent / "fixtures"
+# Exponents with a factor, found by trial division, and the smallest B1 and B2 that find it.
+SMALLEST_BOUNDS = [
+    (10223, 1846703167, 17, 23),
+    (23993, 4585110287, 47, 107),
+    (26479, 5511656809, 49, 59),
+    (67867, 4984831151, 25, 113),
+    (85193, 16206264391, 17, 373),
+    (88609, 70654512767, 421, 947),
+    (165701, 73683589279, 13, 5701),
+    (187091, 42778357151, 25, 269),
+    (188579, 43327911041, 64, 359),
+    (195161, 70555775687, 11, 16433),
+    (238157, 10701822953, 41, 137),
+]
 
 
 def hex64(value):
@@ -172,6 +186,13 @@ def run_queue(*arguments):
 def replaying_at_most(iterations):
     """Make a small test like a large one, which cannot be replayed to vouch for a savefile."""
     return mock.patch("prp.worktypes.vouching.affordable_replay", return_value=iterations)
+
+
+def stage_2_by(method):
+    """Have P-1 use this method, wherever it fits."""
+    if method == "pairing":
+        return mock.patch("prp.worktypes.stage2choice.choose_polynomial", return_value=None)
+    return mock.patch("prp.algorithms.pairing.Pairing.seconds", return_value=1e6)
 
 
 def killed_at_step(nth, *arguments):

@@ -1,4 +1,4 @@
-"""The public names, as release 0.1.0 had them. A later one may only add optional arguments."""
+"""The public names, as first released. A later release may only add optional arguments."""
 
 import dataclasses
 import inspect
@@ -29,6 +29,12 @@ RELEASED = {
     "test": "p options=None * ll=False iters=None shift=None cross_check=False factors=() "
     "proof=None folder='.' on_progress=None",
 }
+ADDED_SINCE = {
+    "Modulus": "number options=None",
+    "status": "folder='.'",
+    "verify": "path options=None * factors=()",
+}
+PINNED = RELEASED | ADDED_SINCE
 ERRORS = {
     "PrpError": [Exception],
     "DeviceError": [prp.PrpError],
@@ -38,14 +44,14 @@ ERRORS = {
 
 
 def test_every_public_name_is_pinned_here():
-    assert set(prp.__all__) == {*RELEASED, *ERRORS, "__version__"}
+    assert set(prp.__all__) == {*PINNED, *ERRORS, "__version__"}
 
 
-@pytest.mark.parametrize("name", RELEASED)
+@pytest.mark.parametrize("name", PINNED)
 def test_the_released_arguments_still_work(name):
     parameters = inspect.signature(getattr(prp, name)).parameters.values()
     now = {str(one.replace(annotation=one.empty)): one for one in parameters}
-    by_position, _, by_name = (part.split() for part in RELEASED[name].partition("*"))
+    by_position, _, by_name = (part.split() for part in PINNED[name].partition("*"))
     positional = [text for text, one in now.items() if one.kind == one.POSITIONAL_OR_KEYWORD]
     assert positional[: len(by_position)] == by_position
     assert set(by_name) <= now.keys()

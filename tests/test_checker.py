@@ -26,7 +26,7 @@ from prp.transform.rings import M31M61
 
 P = 44497  # each work-group has several strips, so every path of the carry runs
 CPU, GPU = prp.Options(backend="cpu"), prp.Options(backend="gpu")
-SQUARINGS_IN_THE_OPERATIONS = 1 + 2 + 3 + 3 + 2 + 3 + 1
+SQUARINGS_IN_THE_OPERATIONS = 1 + 2 + 3 + 3 + 2 + 3 + 1 + 2
 # Each has an edit, and the operation, stage and iteration at which it must be found.
 FAULTS = {
     "a wrong twiddle": (
@@ -48,8 +48,8 @@ FAULTS = {
     "a dropped carry round the end": (
         (
             "carry.cl",
-            "return carries[span > 0 ?",
-            "return span + row == 0 ? 0 : carries[span > 0 ?",
+            "carry = carries[span > 0 ?",
+            "carry = span + chain == 0 ? 0 : carries[span > 0 ?",
         ),
         ("square", "carry", 1),
     ),
@@ -137,7 +137,7 @@ def emptying(kernel):
 
 
 def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
-    shapes, new_spectrum = GpuFamily.shapes, GpuEngine._new_spectrum
+    shapes, new_spectrum, bank = GpuFamily.shapes, GpuEngine._new_spectrum, GpuEngine.bank
 
     def open_with_a_middle_stage(family, plan, safe):
         return family.open_variant(plan, next(s for s in shapes(family, plan) if s.middle_stages))
@@ -146,12 +146,20 @@ def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
         """Memory that an earlier check has freed may still hold the right answer."""
         return engine._store(np.zeros(new_spectrum(engine).size, np.uint8))
 
+    def blank_bank(engine, count):
+        slots = bank(engine, count)
+        for slot in slots:
+            engine._write(slot.spectrum, np.zeros(slot.spectrum.size, np.uint8))
+        return slots
+
+    monkeypatch.setattr(GpuEngine, "bank", blank_bank)
     monkeypatch.setattr(GpuFamily, "open_default", open_with_a_middle_stage)
     monkeypatch.setattr(GpuEngine, "_new_spectrum", blank_spectrum)
     options = replace(GPU, length=512)
-    builds = choose_backend(Modulus(COMPOSITE * 2 + 1), options).open().builds
-    kernels = {name for build in builds for name in build.program.kernel_names.split(";")}
-    assert len(kernels) >= 7 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
+    engine = choose_backend(Modulus(COMPOSITE * 2 + 1), options).open()
+    engine.bank(1)  # this builds the last program
+    kernels = {name for build in engine.builds for name in build.program.kernel_names.split(";")}
+    assert len(kernels) >= 12 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
     for kernel in kernels:
         with emptying(kernel):
             ran = run_cli("check", COMPOSITE * 2 + 1, "--length", 512, "--iters", 2, "--json")

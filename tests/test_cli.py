@@ -157,7 +157,7 @@ def test_help():
 
 
 def test_the_api_refuses_what_the_command_line_does():
-    for p in (9941.0, "9941", 9945, -7, 10**5000):
+    for p in (9941.0, "9941.0", 9945, -7, 10**5000):
         with pytest.raises(prp.InputError):
             prp.test(p)
     assert all(hasattr(prp, name) for name in prp.__all__)

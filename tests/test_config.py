@@ -174,9 +174,9 @@ def test_escape_codes_are_spelled_out(config):
 def test_prime95s_settings_are_the_defaults():
     Path("prime.txt").write_text("V5UserID=me\nComputerID=old\n[Worker #1]\nV5UserID=no\n")
     Path("local.txt").write_text("ComputerID=box\nMemory=900 during 7:30-23:30 else 700\n")
-    with mock.patch.object(memory, "allowed_buffers", return_value=9) as allowed:
+    with mock.patch.object(memory, "usable_bytes", return_value=2**20) as allowed:
         assert run_cli("factor", 127, "--b1", 10).status == 0
-    assert allowed.call_args.args[2] == 700 * 2**20
+    assert allowed.call_args.args[1] == 700 * 2**20
     finish_with("-user mine")
     names = [(line["user"], line["computer"]) for line in result_lines()]
     assert names == [("me", "box"), ("mine", "box")]

@@ -225,12 +225,14 @@ def test_a_length_that_only_the_cpu_has_is_refused_elsewhere():
 
 
 def test_a_build_error_shows_device_driver_and_log(device):
-    with editing_kernels("carry.cl", "kernel void settle(", "kernel no_such_type settle("):
+    with editing_kernels("settle.cl", "kernel void settle(", "kernel no_such_type settle("):
         ran = run_cli("test", P, "--backend", "gpu", "--dump", "dump")
         with pretending(replace(device, is_gpu=True)):
             auto = run_cli("test", P, "--json")
     assert ran.status == 3 and "Traceback" not in ran.err
-    assert all(fact in ran.err for fact in (device.name, device.driver, "no_such_type", "carry.cl"))
+    assert all(
+        fact in ran.err for fact in (device.name, device.driver, "no_such_type", "settle.cl")
+    )
     assert {path.suffix for path in Path("dump").iterdir()} == {".cl", ".log"}
     assert (auto.outcome["backend"], auto.outcome["res64"]) == ("cpu", final_res64(P))
 

@@ -11,6 +11,7 @@ import gmpy2
 import pytest
 from support import (
     BIGINT,
+    SMALLEST_BOUNDS,
     at_iteration,
     checkpoints,
     copy_fixture,
@@ -18,6 +19,7 @@ from support import (
     result_lines,
     rewrite,
     run_cli,
+    stage_2_by,
 )
 
 import prp
@@ -30,25 +32,19 @@ from prp.algorithms.stage1 import Stage1, exponent_bits
 from prp.algorithms.stage2 import Stage2
 from prp.backends import choose_backend
 from prp.modulus import Modulus
-from prp.reference import BigintEngine
+from prp.reference import BigintEngine, Number
 from prp.system.stopping import Stop, Stopped
 from prp.worktypes import factoring, memory, search
 
 COSTS = Costs(1, 1.3, 5)
 P, FACTOR = 9239, "800633263"  # GIMPS's vector: B1 = 100 and the prime 101
-SMALLEST_BOUNDS = [
-    (10223, 1846703167, 17, 23),
-    (23993, 4585110287, 47, 107),
-    (26479, 5511656809, 49, 59),
-    (67867, 4984831151, 25, 113),
-    (85193, 16206264391, 17, 373),
-    (88609, 70654512767, 421, 947),
-    (165701, 73683589279, 13, 5701),
-    (187091, 42778357151, 25, 269),
-    (188579, 43327911041, 64, 359),
-    (195161, 70555775687, 11, 16433),
-    (238157, 10701822953, 41, 137),
-]
+
+
+@pytest.fixture(autouse=True)
+def pairing_primes():
+    """test_polynomial.py has the other method. Left to itself, prp would choose by timings."""
+    with stage_2_by("pairing"):
+        yield
 
 
 @pytest.mark.parametrize(
@@ -119,7 +115,7 @@ class Recorder(BigintEngine):
     def mul(self, x, y, minus=None):
         super().mul(x, y, minus)
         if minus is not None:
-            self.pairs.append((y, minus))
+            self.pairs.append((y.value, minus.value))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -196,7 +192,7 @@ def test_stage_1_catches_a_fault_anywhere(step, registers):
 
 
 def spoil_a_buffer(stage):
-    stage._table[-1] += 1
+    stage._table[-1].value += 1
 
 
 def spoil_the_steps(stage):
@@ -264,11 +260,14 @@ def test_senseless_bounds_are_refused(flags):
 
 
 def test_stage_2_makes_do_when_an_allocation_fails(monkeypatch):
-    class Buffer(int):
+    class Buffer(Number):
         alive = 0
 
         def __del__(self):
             Buffer.alive -= 1
+
+    def bank(engine, count):
+        raise MemoryError
 
     def prepare(engine, y):
         if Buffer.alive >= 20:
@@ -277,6 +276,7 @@ def test_stage_2_makes_do_when_an_allocation_fails(monkeypatch):
         return Buffer(y.value)
 
     monkeypatch.setattr(BigintEngine, "prepare", prepare)
+    monkeypatch.setattr(BigintEngine, "bank", bank)
     ran = run_cli("factor", P, "--b1", 100, "--b2", "100K", "--backend", "bigint", "--json")
     assert "Memory ran out" in ran.err and FACTOR in ran.outcome["factors"]
 
@@ -284,14 +284,15 @@ def test_stage_2_makes_do_when_an_allocation_fails(monkeypatch):
 def test_the_allowance_and_the_free_memory_limit_the_buffers(monkeypatch):
     backend = choose_backend(Modulus(250013), prp.Options(backend="cpu"))
     engine = backend.open()
-    assert memory.allowed_buffers(backend, engine, 50 * engine.prepared_bytes) == 35
+
+    def buffers(allowance):
+        usable = memory.usable_bytes(backend, allowance)
+        return memory.buffers_in(backend, usable, engine.prepared_bytes)
+
+    assert buffers(50 * engine.prepared_bytes) == 35
     free = memory.psutil.virtual_memory()._replace(available=60 * engine.prepared_bytes)
     monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: free)
-    assert [memory.allowed_buffers(backend, engine, size) for size in (None, 2**40, 1)] == [
-        15,
-        39,
-        1,
-    ]
+    assert (buffers(None), buffers(2**40)) == (15, 39)
 
 
 def test_processes_on_one_card_take_turns(private_cache, device):

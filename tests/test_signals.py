@@ -162,7 +162,7 @@ def test_a_helper_process_does_not_outlive_a_killed_parent():
 
 def test_a_helper_process_keeps_the_traceback_of_an_error():
     explained, unexpected = Helper(partial(parse_factors, "x")), Helper(partial(parse_factors, 7))
-    with pytest.raises(prp.InputError, match="not an exponent") as raised:
+    with pytest.raises(prp.InputError, match="not a list of factors") as raised:
         explained.result()
     assert "in parse_factors" in raised.value.__notes__[0]
     with pytest.raises(prp.DeviceError, match=r"(?s)status 1.*in parse_factors.*AttributeError"):

@@ -76,7 +76,7 @@ def test_line_forms(form, task, aid):
         ("Pplus1=1,2,9973,-1,50000,5000000,1", "kind Pplus1"),
         ("PRP=1234,2,9973,1", "not a Mersenne"),
         ("PRP=1,3,9973,-1", "not a Mersenne"),
-        ("PRP=1,2,9973,1", "not a Mersenne"),
+        ("PRP=1,2,9973,3", "not a Mersenne"),
         ("PRP=1,2,9975,-1", "divisible by 3"),
         ("PRP=1,2,9973.5,-1", "whole number"),
         ("PRP=1,2,4294967311,-1", "out of range"),

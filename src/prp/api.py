@@ -1,4 +1,4 @@
-"""prp from Python. docs/commands.md has an example."""
+"""prp from Python. docs/python.md has an example."""
 
 import signal
 import tempfile

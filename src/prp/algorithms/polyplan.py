@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from prp.algorithms.pairing import Costs, totient
 
@@ -58,7 +58,7 @@ class PolynomialPlan:
         return pairs * costs.pair + (count + n) * (n + 1) * costs.summand
 
 
-@cache
+@lru_cache(maxsize=64)
 def _fitting_plans(largest_prime: int, buffers: int, highest_degree: int) -> list[PolynomialPlan]:
     plans = []
     for step in _STEPS:

@@ -38,7 +38,7 @@ def points(p: int, power: int) -> list[int]:
 def highest_power(p: int) -> int:
     """Give the highest power whose points all lie before p. Only a tiny p limits it."""
     fits = [power for power in range(MAX_POWER + 1) if sum(spans(p, power)[1:]) < p]
-    return max(fits) if p > 3 else 0  # the residues of 2^2 - 1 and 2^3 + 1 are zero
+    return max(fits) if p > 2 else 0  # every residue of M2 is zero
 
 
 def residue_size(modulus: Modulus) -> int:

@@ -60,6 +60,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self._benches = [Workbench(plan, variant, columns, words) for _ in range(variant.threads)]
         self._spans = tasks.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
+        self._plain_extra = tasks.locate_extras([PLAIN], plan, shape)
         self._alone_until = 0.0
         self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], list[Program]]] = {}
         self._convolver = Convolver(list(self._rows.values()), self._helpers, variant.threads)
@@ -88,7 +89,9 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         phases, products = self._routines[key]
         addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
         digits = x.array.reshape(len(x.array), -1)
-        located = tasks.locate_extras(extras, self.plan, self.variant.shape)
+        located = self._plain_extra  # most short runs have no other, and locating one is slow
+        if list(extras) != [PLAIN]:
+            located = tasks.locate_extras(extras, self.plan, self.variant.shape)
         programs = products[0].table, products[-1].table
         self._share_out(tasks.Job(phases, located, *programs, digits, addresses, self._spans))
         self._pass_on_strain(passes, x, spectra)

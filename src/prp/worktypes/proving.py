@@ -40,6 +40,8 @@ def wanted_power(modulus: Modulus, settings: Settings, recorded: int | None) -> 
 
     Each further power halves the verifier's work, and doubles the disk and the time to build.
     """
+    if modulus.is_power_of_three:  # its residues are zero
+        return 0
     p = modulus.exponent
     power = recorded if settings.proof is None else settings.proof
     allowance = settings.proof_disk

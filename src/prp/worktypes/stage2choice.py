@@ -1,5 +1,6 @@
 """Choose stage 2's method and its length, from the measured speed and the memory allowed."""
 
+import bisect
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,12 +27,16 @@ class Choice:
     seconds: float
 
 
+def _quickest(*choices: Choice | None) -> Choice:
+    return min(filter(None, choices), key=lambda choice: choice.seconds)
+
+
 def highest_degree(transform: Plan) -> int:
     """Give the highest degree of a polynomial whose sums the transform has room for, or 0."""
     if not transform.length:  # big integers
         return _HIGHEST_DEGREE
-    fitting = (n for n in range(1, _HIGHEST_DEGREE + 1) if transform.holds_sums_of(2 * n + 1))
-    return max(fitting, default=0)
+    degrees = range(1, _HIGHEST_DEGREE + 1)
+    return bisect.bisect(degrees, False, key=lambda n: not transform.holds_sums_of(2 * n + 1))
 
 
 class Stage2Chooser:
@@ -64,35 +69,35 @@ class Stage2Chooser:
         fitting = memory.buffers_in(self._driver.backend, self._usable_bytes, int(spectrum_bytes))
         return max(1, min(fitting, self.most_buffers))
 
-    def _choices(self, low: int, high: int, transform: Plan, buffers: int) -> list[Choice]:
-        costs = Costs(*(seconds * self._scale(transform) for seconds in vars(self.costs).values()))
-        degree = self._degrees.get(transform, 0)
-        methods = (
-            choose_pairing(low, high, buffers, costs),
-            choose_polynomial(low, high, buffers, degree, costs),
-        )
-        return [Choice(one, transform, one.seconds(low, high, costs)) for one in methods if one]
+    def _pairing(self, low: int, high: int, spectrum_bytes: int) -> Choice:
+        pairing = choose_pairing(low, high, self._buffers(spectrum_bytes), self.costs)
+        return Choice(pairing, self._own, pairing.seconds(low, high, self.costs))
+
+    def _polynomial(
+        self, low: int, high: int, transform: Plan, spectrum_bytes: float
+    ) -> Choice | None:
+        buffers, degree = self._buffers(spectrum_bytes), self._degrees.get(transform, 0)
+        plan = choose_polynomial(low, high, buffers, degree, self.costs)
+        if plan is None:
+            return None
+        return Choice(plan, transform, plan.seconds(low, high, self.costs) * self._scale(transform))
 
     def best(self, low: int, high: int) -> Choice:
         """Choose for the primes in (low, high], at any length."""
-        choices = [
-            choice
-            for one in self._degrees
-            for choice in self._choices(
-                low, high, one, self._buffers(self._spectrum_bytes * self._scale(one))
-            )
-        ]
-        return min(choices, key=lambda choice: choice.seconds)
+        size = self._spectrum_bytes
+        polynomials = (
+            self._polynomial(low, high, one, size * self._scale(one)) for one in self._degrees
+        )
+        return _quickest(self._pairing(low, high, size), *polynomials)
 
     def best_as_opened(self, low: int, high: int, transform: Plan) -> Pairing | PolynomialPlan:
         """Choose for the driver's engine. After errors, that is longer than was planned."""
-        choices = self._choices(
-            low, high, transform, self._buffers(self._driver.engine().prepared_bytes)
-        )
-        return min(choices, key=lambda choice: choice.seconds).method
+        size = self._driver.engine().prepared_bytes
+        polynomial = self._polynomial(low, high, transform, size)
+        return _quickest(self._pairing(low, high, size), polynomial).method
 
     def give_up_polynomials(self) -> None:
-        self._degrees = {self._own: 0}
+        self._degrees = {}
 
     def time_polynomial(self, low: int, high: int) -> bool:
         """Measure what a polynomial costs, if one may win. Give whether that is news."""

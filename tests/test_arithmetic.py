@@ -1,0 +1,108 @@
+"""`prp.Modulus`, and the other functions for scripts, against Python's integers."""
+
+import operator
+import random
+import re
+from pathlib import Path
+
+import pytest
+from support import BIGINT, COMPOSITE, final_res64, write_work
+
+import prp
+
+
+def random_step(rng, values, modulus):
+    """Give a new residue and the integer that it should be."""
+    (x, a), (y, b), small = rng.choice(values), rng.choice(values), rng.randrange(70)
+    binary = rng.choice([operator.add, operator.sub, operator.mul])
+    return rng.choice(
+        [
+            lambda: (binary(x, y), binary(a, b)),
+            lambda: (binary(x, x), binary(a, a)),
+            lambda: (binary(x, small - 9), binary(a, small - 9)),
+            lambda: (binary(b, x), binary(b, a)),
+            lambda: (-x, -a),
+            lambda: (x**small, pow(a, small, modulus)),
+            lambda: (x.squared(small % 5), pow(a, 2 ** (small % 5), modulus)),
+        ]
+    )()
+
+
+@pytest.mark.parametrize(
+    ("backend", "ring"),
+    [*((name, "auto") for name in ("bigint", "oracle", "cpu", "gpu")), ("cpu", "m31m61")],
+)
+@pytest.mark.parametrize("c", [-1, 1])
+def test_random_expressions(backend, ring, c):
+    rng, modulus = random.Random(c), 2**COMPOSITE + c
+    m = prp.Modulus(f"2^{COMPOSITE}{c:+}", prp.Options(backend=backend, ring=ring))
+    starts = [3, -1, modulus + 5, *(rng.getrandbits(COMPOSITE + 9) for _ in range(5))]
+    values = [(m(start), start % modulus) for start in starts]
+    for _ in range(150):
+        x, a = random_step(rng, values, modulus)
+        values.append((x, a % modulus))
+    # Nothing was read until now, and no later step has changed an earlier value.
+    assert [int(x) for x, _ in values] == [a for _, a in values] and int(m) == modulus
+    for (x, a), (y, b) in zip(values, rng.sample(values, 20), strict=False):
+        assert (x == y, x == b, x == a - modulus, bool(x)) == (a == b, a == b, True, a != 0)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_a_long_chain_of_additions_stays_in_range(backend):
+    m = prp.Modulus(COMPOSITE, prp.Options(backend=backend))
+    x = m(3).squared(20)
+    for _ in range(100):
+        x += x
+    assert x * x == pow(3, 2**21, int(m)) << 200
+
+
+@pytest.mark.parametrize("backend", ["oracle", "cpu", "gpu"])
+def test_a_round_off_error_raises_and_spares_other_values(monkeypatch, backend):
+    """At this length, which is far too short, the square of a large digit cannot be rounded."""
+    monkeypatch.setattr("prp.transform.rings.Ring.max_bits", lambda *_: 30)
+    monkeypatch.setattr("prp.diagnostics.startup.check_known_answer", lambda engine: None)
+    m = prp.Modulus(29 * 256, prp.Options(backend=backend))
+    spoiled, sound = m(1) + m(2**27).squared(), m(3).squared()
+    for use in (int, bool, sound.__eq__):
+        with pytest.raises(prp.PrpError, match="Round-off"):
+            use(spoiled)
+    assert sound == 9
+
+
+@pytest.mark.quick
+def test_misuse_is_refused():
+    x, y = prp.Modulus("M61")(3), prp.Modulus("W61")(3)
+    for misuse in (lambda: x * y, lambda: x**-1, lambda: x.squared(-1), lambda: prp.Modulus("W4")):
+        with pytest.raises(prp.InputError):
+            misuse()
+    with pytest.raises(TypeError):
+        x + 0.5
+    assert x != y and x != "3" and len({x, x + 0}) == 1
+
+
+@pytest.mark.quick
+def test_without_a_folder_nothing_is_left(tmp_path_factory, monkeypatch):
+    scratch = tmp_path_factory.mktemp("scratch")
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    result = prp.test(f"M{COMPOSITE}", BIGINT, folder=None)
+    assert (result.is_prime, result.res64) == (False, final_res64(COMPOSITE))
+    assert not list(Path().iterdir()) and not list(scratch.iterdir())
+    with pytest.raises(prp.InputError, match="needs a folder"):
+        prp.test(COMPOSITE, proof=2, folder=None)
+
+
+@pytest.mark.quick
+def test_status():
+    write_work("PRP=1,2,9973,-1", "Fermat,Test=12")
+    prp.test(9973, BIGINT, iters=40)
+    found = [(one.number, one.state, one.iteration) for one in prp.status(".")]
+    assert found == [("M9973", "stopped", 40), ("F12", "waiting", 0)]
+    with pytest.raises(prp.InputError):
+        prp.status("missing")
+
+
+def test_the_worked_example(capsys):
+    manual = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8")
+    code, output = re.search(r"```python\n([^`]*)```\n\n```text\n([^`]*)```", manual).groups()
+    exec(code, {})
+    assert capsys.readouterr().out == output

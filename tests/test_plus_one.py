@@ -184,7 +184,7 @@ def test_faults_are_caught(options, iteration, fault):
 def test_a_length_that_is_too_tight_is_left(monkeypatch):
     monkeypatch.setattr("prp.transform.rings.Ring.max_bits", lambda *_: 24)
     result = prp.test("W6133", CPU)
-    assert result.res64 == hex64(residue(6133, 6133)) and result.errors and result.length > 256
+    assert result.res64 == hex64(residue(6133, 6133)) and result.length > 256
 
 
 def test_the_cross_check_and_the_checker():

@@ -41,6 +41,10 @@ P, FACTOR, B1, B2 = 10223, "1846703167", 17, 6000  # this needs the prime 23, an
 CPU = prp.Options(backend="cpu")
 
 
+def name_of(parameter):
+    return getattr(parameter, "name", str(parameter))
+
+
 def number_with_a_factor_for_each(primes):
     """Give N and H, where for each prime q some factor of N divides H^q - 1 but not H - 1."""
     number, h, factors = 2**89 - 1, 3, {}
@@ -112,7 +116,7 @@ def test_a_wagstaff_number_needs_no_inverse_of_3():
 
 
 @pytest.mark.parametrize(
-    ("ring", "c", "threads"), [(FP64, -1, 1), (FP64, 1, 2), (FP32M31M61, -1, 3)], ids=str
+    ("ring", "c", "threads"), [(FP64, -1, 1), (FP64, 1, 2), (FP32M31M61, -1, 3)], ids=name_of
 )
 def test_the_cpu_engine(ring, c, threads):
     plan = Plan(Modulus(max_exponent(384, ring) - 1000, c), 384, ring)
@@ -121,7 +125,9 @@ def test_the_cpu_engine(ring, c, threads):
 
 
 @pytest.mark.parametrize(
-    ("ring", "columns", "middle"), [(FP64, (15, 2), (2, 1)), (FP32M61, (10, 2), (1, 0))], ids=str
+    ("ring", "columns", "middle"),
+    [(FP64, (15, 2), (2, 1)), (FP32M61, (10, 2), (1, 0))],
+    ids=name_of,
 )
 def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):
     rows = Lines((4, 2), paired=True)

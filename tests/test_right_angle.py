@@ -54,7 +54,7 @@ def test_every_pass_on_the_cpu(ring):
 @pytest.mark.parametrize(
     ("ring", "columns", "settings", "n"),
     [
-        (FP64, Lines((13, 4, 8), piece_bytes=4), {"spans": 3, "carry": "relay"}, None),
+        (FP64, Lines((13, 4), piece_bytes=4), {"spans": 3, "carry": "relay"}, None),
         (M31, Lines((9, 4, 4), spare_threads=True), {"spans": 2}, 3 * 2304 + 2),
         (FP32M61, Lines((8, 2)), {"spans": 2}, None),
     ],

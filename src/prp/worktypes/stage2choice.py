@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
-from prp.algorithms.pairing import Costs, Pairing, choose_pairing
+from prp.algorithms.pairing import Pairing, choose_pairing
 from prp.algorithms.polyplan import PolynomialPlan, choose_polynomial
 from prp.diagnostics import startup
 from prp.errors import ComputeError, DeviceError
@@ -42,9 +42,11 @@ def highest_degree(transform: Plan) -> int:
 class Stage2Chooser:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self.costs = driver.time_engine(startup.costs)
-        self.costs = replace(self.costs, summand=_HOPEFUL_SUMMAND * self.costs.pair)
-        self._has_timed_summand = False
+        costs = driver.time_engine(startup.costs)
+        # For big integers and the oracle, each summand of a polynomial is a whole product.
+        self._knows_summand = not driver.backend.has_variants
+        share = 1 if self._knows_summand else _HOPEFUL_SUMMAND
+        self.costs = replace(costs, summand=share * costs.pair)
         self._own = driver.ladder.rung.plan
         self._usable_bytes = memory.usable_bytes(driver.backend, driver.settings.memory)
         self._spectrum_bytes = driver.engine().prepared_bytes
@@ -101,11 +103,11 @@ class Stage2Chooser:
 
     def time_polynomial(self, low: int, high: int) -> bool:
         """Measure what a polynomial costs, if one may win. Give whether that is news."""
-        if self._has_timed_summand or high <= low:
+        if self._knows_summand or high <= low:
             return False
         if isinstance(self.best(low, high).method, Pairing):
             return False
-        self._has_timed_summand = True
+        self._knows_summand = True
         try:
             summand = self._driver.time_engine(partial(startup.seconds_per_summand, self.costs))
             self.costs = replace(self.costs, summand=summand)

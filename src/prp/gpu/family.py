@@ -55,7 +55,7 @@ class GpuFamily:
             return points * per_point("portable")
 
     def shapes(self, plan: Plan) -> list[Variant]:
-        return fitting_variants(plan.length, plan.ring, self._limits)
+        return fitting_variants(plan.length, plan.ring, self._limits, plan.right_angle)
 
     def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
         return other_settings(shape)
@@ -76,7 +76,7 @@ class GpuFamily:
         limits, dialect_failed = self._limits, False
         if safe:
             limits = replace(limits, threads=min(limits.threads, 256), dialect="portable")
-        while variants := fitting_variants(plan.length, plan.ring, limits):
+        while variants := fitting_variants(plan.length, plan.ring, limits, plan.right_angle):
             variant = replace(variants[0], carry="split") if safe else variants[0]
             try:
                 engine = self.open_variant(plan, variant)

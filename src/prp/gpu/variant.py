@@ -215,14 +215,15 @@ def _even_spans(variant: Variant, limits: Limits) -> int:
     return -(-variant.strips // strips_per_span)
 
 
-def _default_carry(ring: Ring, limits: Limits) -> Carry:
+def _default_carry(ring: Ring, limits: Limits, right_angle: bool) -> Carry:
     """The relay saves a launch, but makes the code longer and needs a fence between work-groups."""
-    return "stitch" if len(ring.fields) == 3 or limits.dialect != "nvidia" else "relay"
+    is_long_already = len(ring.fields) == 3 or right_angle
+    return "stitch" if is_long_already or limits.dialect != "nvidia" else "relay"
 
 
-def fitting_variants(length: int, ring: Ring, limits: Limits) -> list[Variant]:
+def fitting_variants(length: int, ring: Ring, limits: Limits, right_angle: bool = False) -> list[Variant]:
     """List a variant for each shape that fits the device, the likely fastest first."""
-    carry = _default_carry(ring, limits)
+    carry = _default_carry(ring, limits, right_angle)
     return [
         replace(shape, spans=_even_spans(shape, limits), carry=carry, dialect=limits.dialect)
         for shape in sorted(_shapes(length, ring, limits), key=partial(_cost, ring, limits))

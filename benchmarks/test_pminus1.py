@@ -78,7 +78,7 @@ def run_search(memory, method, replacement, **bounds):
         return prp.factor(P, GPU, bits=77, memory=memory, **bounds)
 
 
-@pytest.mark.parametrize(("memory", "b2"), [("8G", 7_000_000), ("24G", 25_000_000), ("70G", 10**8)])
+@pytest.mark.parametrize(("memory", "b2"), [("8G", 5_000_000), ("24G", 15_000_000), ("70G", 10**8)])
 def test_gpu_stage_2(gpu, measure, memory, b2):
     """Time a whole stage 2 with its set-up and checks, after a made-up stage 1.
 

@@ -19,6 +19,7 @@ from unittest import mock
 
 import gmpy2
 import numpy as np
+import pytest
 
 from prp import Options, cli
 from prp.algorithms.fermat import Fermat
@@ -45,6 +46,11 @@ SMALLEST_BOUNDS = [
     (195161, 70555775687, 11, 16433),
     (238157, 10701822953, 41, 137),
 ]
+
+
+def in_the_sweep(*arguments):
+    """A case that only `pytest -m sweep` runs, since its kernels take long to compile."""
+    return pytest.param(*arguments, marks=pytest.mark.sweep)
 
 
 def hex64(value):

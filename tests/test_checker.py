@@ -136,6 +136,7 @@ def emptying(kernel):
     return mock.patch.object(program, "build", build_edited)
 
 
+@pytest.mark.sweep
 def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
     shapes, new_spectrum, bank = GpuFamily.shapes, GpuEngine._new_spectrum, GpuEngine.bank
 

@@ -11,7 +11,13 @@ from unittest import mock
 
 import numba
 import pytest
-from support import PRIME, Buffers, assert_arithmetic, assert_cpu_arithmetic_at_the_edges
+from support import (
+    PRIME,
+    Buffers,
+    assert_arithmetic,
+    assert_cpu_arithmetic_at_the_edges,
+    in_the_sweep,
+)
 
 import prp
 from prp.backends import choose_backend
@@ -35,7 +41,7 @@ def test_cpu_at_the_edges_of_each_length(length):
     assert_cpu_arithmetic_at_the_edges(length)
 
 
-@pytest.mark.parametrize("length", [256, 11 << 7, 15 << 10])
+@pytest.mark.parametrize("length", [256, 11 << 7, in_the_sweep(15 << 10)])
 def test_every_cpu_variant(length):
     """Vectors wider than the processor's are slow, but they work."""
     family, plan = CpuFamily(None), Plan(Modulus(max_exponent(length)), length)
@@ -81,7 +87,7 @@ def claim(board, thread, phase, units):
     return team.claim(team.Turn(board, thread, phase, units))[0]
 
 
-@pytest.mark.parametrize("length", [13 << 15, 1 << 20])
+@pytest.mark.parametrize("length", [13 << 15, in_the_sweep(1 << 20)])
 def test_cpu_at_large_lengths(length):
     assert_arithmetic(
         CpuFamily(None).open_default(Plan(Modulus(max_exponent(length)), length), False)
@@ -115,7 +121,7 @@ def test_cpu_with_exponents_that_share_a_factor_with_the_length():
         )
 
 
-@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", in_the_sweep("")])
 def test_narrower_vectors(features):
     if features and widest_lanes() < 4:
         features = ""  # this processor has only the narrowest
@@ -167,6 +173,8 @@ EXACT_VARIANTS = [
     (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
+# Every run tries these: the relay, the split carry, middle stages and an exact ring's row order.
+ALWAYS_TESTED = (GPU_VARIANTS[6], GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[2][1])
 
 
 def parts(variant):
@@ -196,7 +204,11 @@ def test_the_tested_variants_hold_every_part_that_the_tuner_can_choose():
                         assert lines.threads * lines.registers <= 65536
 
 
-@pytest.mark.parametrize(("ring", "variant"), TESTED, ids=lambda it: getattr(it, "name", str(it)))
+@pytest.mark.parametrize(
+    ("ring", "variant"),
+    [case if case[1] in ALWAYS_TESTED else in_the_sweep(*case) for case in TESTED],
+    ids=lambda it: getattr(it, "name", str(it)),
+)
 def test_gpu_variant_at_its_highest_exponent(device, ring, variant):
     length = 2 * variant.height * variant.width
     variant = replace(variant, dialect=device.limits.dialect)

@@ -35,6 +35,8 @@ from prp.modulus import Modulus
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan, max_exponent
 from prp.transform.rings import FP32M31M61, FP32M61, FP64
+from prp.worktypes import memory
+from prp.worktypes.secondstage import SecondStage
 from prp.worktypes.stage2choice import highest_degree
 
 P, FACTOR, B1, B2 = 10223, "1846703167", 17, 6000  # this needs the prime 23, and nothing else comes
@@ -296,6 +298,23 @@ def test_the_method_depends_on_the_memory(memory, expected):
     flags = ("--b1", 241, "--b2", "1G", "--stop-after", 400, "--backend", "cpu")
     ran = run_cli("factor", 21701, *flags, "--memory", memory)
     assert ("a polynomial" in ran.err) == expected
+
+
+@pytest.mark.sweep
+def test_the_working_set_is_within_what_is_set_aside_for_it(monkeypatch):
+    """All of an OpenCL engine's memory but the bank comes from its pool, which keeps its peak."""
+    release, peaks = SecondStage.release, []
+
+    def measuring(stage):
+        engine = stage._driver.engine()
+        peaks.append((stage._driver.backend, engine._pool.managed_bytes, engine.prepared_bytes))
+        release(stage)
+
+    monkeypatch.setattr(SecondStage, "release", measuring)
+    with stage_2_by("polynomial"):
+        prp.factor(216091, prp.Options(backend="gpu"), b1=100, b2=3000)
+    backend, peak, spectrum_bytes = peaks[0]
+    assert peak > 5 * spectrum_bytes and memory.buffers_in(backend, peak, spectrum_bytes) < 0
 
 
 def test_a_given_length_is_kept():

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from support import assert_arithmetic, edge_exponents
+from support import assert_arithmetic, edge_exponents, in_the_sweep
 
 import prp
 from prp.backends import choose_backend
@@ -54,8 +54,8 @@ def test_every_pass_on_the_cpu(ring):
 @pytest.mark.parametrize(
     ("ring", "columns", "settings", "n"),
     [
-        (FP64, Lines((13, 4), piece_bytes=4), {"spans": 3, "carry": "relay"}, None),
-        (M31, Lines((9, 4, 4), spare_threads=True), {"spans": 2}, 3 * 2304 + 2),
+        in_the_sweep(FP64, Lines((13, 4), piece_bytes=4), {"spans": 3, "carry": "relay"}, None),
+        in_the_sweep(M31, Lines((9, 4, 4), spare_threads=True), {"spans": 2}, 3 * 2304 + 2),
         (FP32M61, Lines((8, 2)), {"spans": 2}, None),
     ],
     ids=["relay", "long carries", "hybrid"],

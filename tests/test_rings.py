@@ -16,6 +16,7 @@ from support import (
     edge_exponents,
     editing_kernels,
     final_res64,
+    in_the_sweep,
     pretending,
     proof_holds,
     run_cli,
@@ -45,8 +46,11 @@ exact = pytest.mark.parametrize("ring", EXACT, ids=lambda ring: ring.name)
 
 
 @others
-def test_cpu_at_the_edges_of_small_lengths(ring):
-    for length in [n for n in lengths(ring) if n <= 768 or n == 18432]:
+@pytest.mark.parametrize(
+    "sizes", [range(385), in_the_sweep([*range(385, 769), 18432])], ids=["short", "longer"]
+)
+def test_cpu_at_the_edges_of_small_lengths(ring, sizes):
+    for length in [n for n in lengths(ring) if n in sizes]:
         for p in edge_exponents(length, ring):
             family, plan = CpuFamily(1 + p % 3), Plan(Modulus(p), length, ring)
             assert_arithmetic(family.open_default(plan, safe=p % 5 == 0), seed=p)
@@ -55,9 +59,9 @@ def test_cpu_at_the_edges_of_small_lengths(ring):
 @pytest.mark.parametrize(
     ("ring", "highest"),
     [
-        *itertools.product([FP32, M31, M61, FP32M31M61], [False, True]),
-        (M31M61, False),
-        (FP32M61, False),
+        *((ring, True) for ring in (FP32, M61, FP32M31M61)),
+        in_the_sweep(M31, True),
+        *(in_the_sweep(ring, False) for ring in (FP32, M31, M61, M31M61, FP32M61, FP32M31M61)),
     ],
     ids=lambda it: getattr(it, "name", None),
 )

@@ -64,7 +64,7 @@ class Engine(Protocol):
         """For each bit: x <- x^2 3^bit."""
 
     def prepare(self, y: Reg, into: Prepared | None = None) -> Prepared:
-        """Transform y once, for any number of multiplications. `into` is a slot to put it in."""
+        """Transform y once, for any number of multiplications. `into` is one to overwrite."""
 
     def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
         """x <- x (y - minus)."""

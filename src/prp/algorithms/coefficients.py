@@ -55,17 +55,14 @@ def build_polynomial(
 
 
 def evaluate_directly(
-    engine: Engine, h: Reg, offsets: list[int], x: Reg, between: Callable[[], None]
+    engine: Engine, h: Reg, offsets: list[int], x: Prepared, one: Reg, between: Callable[[], None]
 ) -> Reg:
     """Give x^n F(x), from the factors alone and by ordinary products."""
-    product = engine.load(1)
-    one, prepared_x = engine.prepare(product), engine.prepare(x)
+    product, prepared_one, operand = engine.copy(one), engine.prepare(one), engine.prepare(one)
     for root in odd_powers(engine, h, offsets):
         between()
-        prepared_root = engine.prepare(root)
-        other = engine.copy(root)
-        engine.mul(other, prepared_x)
-        root_times_x = engine.prepare(other)
-        engine.mul(product, prepared_x, minus=prepared_root)
-        engine.mul(product, root_times_x, minus=one)
+        engine.mul(product, x, minus=engine.prepare(root, into=operand))
+        root = engine.copy(root)
+        engine.mul(root, x)
+        engine.mul(product, engine.prepare(root, into=operand), minus=prepared_one)
     return product

@@ -59,6 +59,7 @@ class PolynomialStage2:
         self._engine, self._loaded, self._plan = engine, state, plan
         self._between, self._free = raise_if_stopped, engine.bank(plan.buffers)
         self._h, self._x = engine.load(h), engine.load(state.residue)
+        self._one = engine.load(1)  # a copy is far quicker than a load
         self.iteration = self.covered = state.iteration
         # The next value to be multiplied in is that of `_m`.
         self._m, self._last_m = (
@@ -73,12 +74,12 @@ class PolynomialStage2:
 
     def _set_up(self) -> _Terms:
         engine, n, between = self._engine, self._plan.degree, self._between
-        self._r = power(engine, self._h, self._plan.step // 2)
+        r = power(engine, self._h, self._plan.step // 2)
         coefficients = build_polynomial(engine, self._h, self._plan.offsets, self._free, between)
         self._coefficients, self._window = coefficients, self._free
         # From k + 1 down to k, the factor r^(n^2 - k^2) grows by r^(2k + 1).
-        _Terms(engine, self._r, 0, between).fill_with_ratios(self._window[:n])
-        factor = engine.load(1)
+        _Terms(engine, r, 0, between).fill_with_ratios(self._window[:n])
+        factor = engine.copy(self._one)
         for k in reversed(range(n)):
             between()
             engine.mul(factor, self._window[k])
@@ -87,8 +88,8 @@ class PolynomialStage2:
             engine.prepare(scaled, into=coefficients[k])
         # The first value needs the terms from m - n on. Those below zero mirror those above.
         negative = max(0, n - self._m)
-        _Terms(engine, self._r, 1, between).fill(self._window[:negative][::-1])
-        terms = _Terms(engine, self._r, self._m - n + negative, between)
+        _Terms(engine, r, 1, between).fill(self._window[:negative][::-1])
+        terms = _Terms(engine, r, self._m - n + negative, between)
         terms.fill(self._window[negative : 2 * n])
         return terms
 
@@ -118,10 +119,11 @@ class PolynomialStage2:
     def _check_value(self, m: int, value: Prepared) -> None:
         """Compare with a direct evaluation. That gives r^(2 m n) F, which lacks r^((m - n)^2)."""
         engine, plan = self._engine, self._plan
-        point = power(engine, self._r, 2 * m)
-        expected = evaluate_directly(engine, self._h, plan.offsets, point, self._between)
+        x = engine.prepare(power(engine, self._h, m * plan.step))
+        expected = evaluate_directly(engine, self._h, plan.offsets, x, self._one, self._between)
+        del x  # its memory is needed next
         times(engine, expected, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
-        gap = engine.load(1)
+        gap = engine.copy(self._one)
         engine.mul(gap, value)
         engine.add(gap, expected, -1)
         if engine.read(gap):

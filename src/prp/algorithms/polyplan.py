@@ -8,15 +8,17 @@ from prp.algorithms.pairing import Costs, totient
 
 # The choices for D. Many small prime factors leave few offsets coprime to it.
 _STEPS = (6, 12, 18, *range(30, 1050, 30), *range(1050, 4621, 210))
-_FEWEST_VALUES, _MOST_VALUES = 8, 256  # in a round; more would gain next to nothing
-# A direct evaluation costs about as much as `degree` values do. This keeps it to a few percent.
-_BATCH_PER_DEGREE, _SMALLEST_BATCH = 48, 2048
+_FEWEST_VALUES, _MOST_VALUES = 8, 128  # in a round; more would gain next to nothing
+# A direct evaluation costs about as much as `degree` values do, and then a residue must be read.
+# These keep that to a few percent.
+_BATCH_PER_DEGREE, _SMALLEST_BATCH = 48, 8192
 
 # Costs, in multiplications by a difference.
 _PER_VALUE = 4.9  # two exchanges for a term; untangling, a carry and a multiplication for a value
-_PER_SPECTRUM_READ = 0.12
+_PER_SPECTRUM_READ = 0.19
 _DIRECT_PER_DEGREE, _SET_UP_PER_DEGREE = 9, 30
 _POWERS = 600  # of H, at the start and in the checks
+_FULL_ROUND = 64  # with fewer values than this, some of a GPU's threads are idle in the sums
 _CHECKS = 9  # that even a short stage gets
 
 
@@ -55,7 +57,8 @@ class PolynomialPlan:
         checks = _CHECKS + count / self.batch
         pairs = count * (_PER_VALUE + _PER_SPECTRUM_READ * reads) + _POWERS
         pairs += n * (_SET_UP_PER_DEGREE + checks * _DIRECT_PER_DEGREE)
-        return pairs * costs.pair + (count + n) * (n + 1) * costs.summand
+        summands = (count * max(1, _FULL_ROUND / self.values) + n) * (n + 1)
+        return pairs * costs.pair + summands * costs.summand
 
 
 @lru_cache(maxsize=64)
@@ -66,7 +69,8 @@ def _fitting_plans(largest_prime: int, buffers: int, highest_degree: int) -> lis
         if any(step % q == 0 for q in (3, 5, 7, 11, 13, 17, 19, 23, 29, 31) if q > largest_prime):
             continue
         degree = totient(step) // 2
-        values = min(_MOST_VALUES, buffers - 3 * degree - 1)
+        room = min(_MOST_VALUES, buffers - 3 * degree - 1)
+        values = room - room % _FEWEST_VALUES  # the engines work out that many at a time
         if degree <= highest_degree and values >= _FEWEST_VALUES:
             plans.append(PolynomialPlan(step, values))
     return plans

@@ -89,9 +89,11 @@ class ListKernels:
         self, outputs: Sequence[Place], coefficients: Sequence[Place], terms: Sequence[Place]
     ) -> None:
         threads, places = self._most_threads(self._convolve), [*coefficients, *terms, *outputs]
-        # Each thread of a tile's point takes one run of outputs, as far as there are threads.
-        runs = min(-(-len(outputs) // self._run), max(1, threads // _NARROWEST_TILE))
+        # Each of a point's threads takes one run of outputs. It takes `run` of them to fetch ahead.
+        wanted = max(self._run, -(-len(outputs) // self._run))
+        runs = min(wanted, max(1, threads // _NARROWEST_TILE))
         width = 1 << (threads // runs).bit_length() - 1
+        threads = runs * width
         lists = (*self._list(places), cl.LocalMemory(8 * len(places)))
         sizes = len(coefficients) - 1, len(outputs)
         piece = -(-_PRODUCTS_PER_LAUNCH // (len(coefficients) * len(outputs) * width)) * width

@@ -19,7 +19,6 @@ from prp.transform.rings import Ring
 
 STRAIN_SLOTS = 256  # see strain.cl
 _BITS_FOR_QUICK_TWIDDLES = 0.1  # that a word must have to spare; see `apply_twiddles`
-_FETCH_AHEAD = 8  # coefficients, in convolve.cl
 
 Constants = dict[str, object]
 
@@ -208,7 +207,7 @@ def run_length(ring: Ring) -> int:
 def bank_source(plan: Plan, variant: Variant) -> Source:
     """This program reads the tables of the product program."""
     text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl"])
-    constants: Constants = {"RUN": run_length(plan.ring), "FETCH_AHEAD": _FETCH_AHEAD}
+    constants: Constants = {"RUN": run_length(plan.ring)}
     return Source("bank", _defines(constants) + text + _files("bank.cl"), variant.rows.registers)
 
 

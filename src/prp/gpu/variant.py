@@ -221,7 +221,9 @@ def _default_carry(ring: Ring, limits: Limits, right_angle: bool) -> Carry:
     return "stitch" if is_long_already or limits.dialect != "nvidia" else "relay"
 
 
-def fitting_variants(length: int, ring: Ring, limits: Limits, right_angle: bool = False) -> list[Variant]:
+def fitting_variants(
+    length: int, ring: Ring, limits: Limits, right_angle: bool = False
+) -> list[Variant]:
     """List a variant for each shape that fits the device, the likely fastest first."""
     carry = _default_carry(ring, limits, right_angle)
     return [

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import filelock
+import numpy as np
 import psutil
 
 from prp.algorithms.stage2 import SPARE_BUFFERS
@@ -16,10 +17,9 @@ from prp.units import format_size
 
 MOST_BUFFERS = 2000
 _DRIVER_BYTES = 600 * 2**20  # what a GPU's driver takes for each process
-# What stage 2 needs besides its baby steps, counted in buffers: one for the engine's matrix, five
-# for the giant and baby steps in progress, and five for nine registers of half the size.
-# A polynomial needs no more: a table of roots, and what its direct evaluation holds.
-_WORKING_SET = 1 + 5 + 5 + SPARE_BUFFERS
+# What stage 2 needs besides its baby steps: the engine's matrix, five buffers for the giant and
+# baby steps in progress, and some registers. A polynomial needs no more besides its bank.
+_WORKING_BUFFERS, _WORKING_REGISTERS = 1 + 5 + SPARE_BUFFERS, 10
 # The shares of memory that stage 2 takes by default. The user may have other plans for the rest.
 _DEVICE_SHARE, _HOST_SHARE = 0.8, 0.5
 _LARGEST_HOST_SHARE = 0.9  # of the free memory, whatever --memory allows
@@ -43,7 +43,10 @@ def usable_bytes(backend: Backend, allowance: int | None) -> int:
 
 def _fixed_bytes(backend: Backend, spectrum_bytes: int) -> int:
     is_gpu = backend.device and backend.device.is_gpu
-    return _WORKING_SET * spectrum_bytes + (_DRIVER_BYTES if is_gpu else 0)
+    ring = backend.plan.ring
+    register_bytes = spectrum_bytes * 2 * np.dtype(ring.digit_type).itemsize // ring.point_bytes
+    working_set = _WORKING_BUFFERS * spectrum_bytes + _WORKING_REGISTERS * register_bytes
+    return working_set + (_DRIVER_BYTES if is_gpu else 0)
 
 
 def buffers_in(backend: Backend, usable: int, spectrum_bytes: int) -> int:

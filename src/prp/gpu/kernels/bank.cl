@@ -25,7 +25,7 @@ kernel void untangle(BANK_BUFFERS, global const ulong *places, uint count,
     EACH_FIELD(UNTANGLE_IN)
 }
 
-#define CONVOLVE_IN(field) convolve_points_##field(&lists, first_point, end_point, width);
+#define CONVOLVE_IN(field) touched ^= convolve_points_##field(&lists, first_point, end_point, width);
 
 // `places` lists the coefficients, the terms and the outputs. `room` has a word for each.
 kernel void convolve(BANK_BUFFERS, global const ulong *places, local ulong *room, uint degree,
@@ -43,5 +43,8 @@ kernel void convolve(BANK_BUFFERS, global const ulong *places, local ulong *room
         for (uint i = 0; i < outputs; i++) strain_in(slots[inputs + i])[at] = worst;
     }
     const Lists lists = {slots, slots + degree + 1, slots + inputs, degree, outputs};
+    uint touched = 0;
     EACH_FIELD(CONVOLVE_IN)
+    sync_group();
+    if (touched == 1) atomic_inc((local uint *)room);  // a use that does no harm
 }

@@ -20,59 +20,68 @@ INLINE void untangle_slots(const Bank *bank, global const ulong *places, uint co
     }
 }
 
-// Work out RUN neighbouring outputs at one point. From one coefficient to the next, each output
-// takes over two terms from its neighbours, so only two are read for all of them.
-INLINE void sum_run(Elem *sums, const Lists *lists, uint first, uint at, bool fetches_down,
-                    bool fetches_up) {
-    const uint degree = lists->degree, middle = first + degree, last = lists->outputs + 2 * degree - 1;
-    Elem up[RUN], down[RUN];
-    const Elem constant_term = points_of(lists->coefficient_slots[0])[at];
-    UNROLL for (uint i = 0; i < RUN; i++) {
-        up[i] = down[i] = points_of(lists->term_slots[min(middle + i, last)])[at];
-        sums[i] = mul(up[i], constant_term);
-    }
-    for (uint done = 0; done < degree; done += RUN) {
-        UNROLL for (uint step = 1; step <= RUN; step++) {
-            const uint k = done + step, ahead = min(k + FETCH_AHEAD, degree);
-            if (k > degree) continue;
-            if (fetches_down) {
-                prefetch_line(points_of(lists->coefficient_slots[ahead]) + at);
-                prefetch_line(points_of(lists->term_slots[middle - ahead]) + at);
-            }
-            if (fetches_up) {
-                prefetch_line(points_of(lists->term_slots[min(middle + RUN - 1 + ahead, last)]) + at);
-            }
-            // The two windows are rings, so that no point has to move between registers.
-            up[step - 1] = points_of(lists->term_slots[min(middle + RUN - 1 + k, last)])[at];
-            down[RUN - step] = points_of(lists->term_slots[middle - k])[at];
-            const Elem coefficient = points_of(lists->coefficient_slots[k])[at];
-            UNROLL for (uint i = 0; i < RUN; i++) {
-                const Elem both = add(up[(i + step) % RUN], down[(i + RUN - step) % RUN]);
-                sums[i] = mul_add(reduced(both), coefficient, sums[i]);
-            }
+// The last run of outputs may be short. What is read for the missing ones does not matter.
+INLINE global Elem *term_at(const Lists *lists, uint index, uint at) {
+    return points_of(lists->term_slots[min(index, lists->outputs + 2 * lists->degree - 1)]) + at;
+}
+
+// Add in the next RUN coefficients after `done`, for the run of outputs whose first has this middle
+// term. From one coefficient to the next, each output takes over two terms from its neighbours. So
+// only two are read for all, into `up` and `down`, which are rings.
+INLINE void add_products(Elem *sums, Elem *up, Elem *down, const Lists *lists, uint middle,
+                         uint done, uint at) {
+    UNROLL for (uint step = 1; step <= RUN; step++) {
+        const uint k = done + step;
+        if (k > lists->degree) continue;
+        up[step - 1] = *term_at(lists, middle + RUN - 1 + k, at);
+        down[RUN - step] = points_of(lists->term_slots[middle - k])[at];
+        const Elem coefficient = points_of(lists->coefficient_slots[k])[at];
+        UNROLL for (uint i = 0; i < RUN; i++) {
+            const Elem both = add(up[(i + step) % RUN], down[(i + RUN - step) % RUN]);
+            sums[i] = mul_add(reduced(both), coefficient, sums[i]);
         }
     }
 }
 
-// A work-group takes `width` neighbouring points at a time, and its threads share out the outputs.
-// They read much the same terms, so most reads hit the cache.
-INLINE void convolve_points(const Lists *lists, uint first_point, uint end_point, uint width) {
+// Read a word of all that coefficient k adds to the needs of outputs `first` to `last`. That brings
+// it into the nearest cache, which a prefetch does not.
+INLINE uint3 touch(const Lists *lists, uint first, uint last, uint k, uint at) {
+    return (uint3)(*(global uint *)(points_of(lists->coefficient_slots[k]) + at),
+                   *(global uint *)term_at(lists, first + lists->degree - k, at),
+                   *(global uint *)term_at(lists, last + lists->degree + k, at));
+}
+
+// A work-group takes `width` neighbouring points at a time, and each of a point's threads takes RUN
+// outputs. They keep in step and read much the same terms, so most reads hit the cache.
+// The result means nothing, but it keeps the compiler from dropping the reads of `touch`.
+INLINE uint convolve_points(const Lists *lists, uint first_point, uint end_point, uint width) {
     const uint runs = get_local_size(0) / width, run = get_local_id(0) / width;
     const uint stride = get_num_groups(0) * width;
+    uint all_touched = 0;
     for (uint tile = first_point + get_group_id(0) * width; tile < end_point; tile += stride) {
-        const uint at = tile + get_local_id(0) % width;
-        for (uint done = 0; done < lists->outputs; done += runs * RUN) {
-            const uint first = done + run * RUN;
-            const bool has_work = first < lists->outputs && at < end_point;
-            const bool is_top = run == runs - 1 || first + RUN >= lists->outputs;
-            Elem sums[RUN];
-            if (has_work) sum_run(sums, lists, first, at, run == 0, is_top);
-            barrier(CLK_GLOBAL_MEM_FENCE);  // an output may replace a term
+        const uint own_point = tile + get_local_id(0) % width, at = min(own_point, end_point - 1);
+        for (uint start = 0; start < lists->outputs; start += runs * RUN) {
+            const uint first = start + run * RUN, middle = first + lists->degree;
+            const uint last = min(start + runs * RUN, lists->outputs) - 1;
+            Elem sums[RUN], up[RUN], down[RUN];
             UNROLL for (uint i = 0; i < RUN; i++) {
-                if (has_work && first + i < lists->outputs) {
+                up[i] = down[i] = *term_at(lists, middle + i, at);
+                sums[i] = mul(up[i], points_of(lists->coefficient_slots[0])[at]);
+            }
+            for (uint done = 0; done < lists->degree; done += RUN) {
+                const uint ahead = done + RUN + 1 + run;
+                uint3 touched = 0;
+                if (run < RUN && ahead <= lists->degree) touched = touch(lists, start, last, ahead, at);
+                if (first <= last) add_products(sums, up, down, lists, middle, done, at);
+                all_touched ^= touched.x ^ touched.y ^ touched.z;
+                barrier(CLK_GLOBAL_MEM_FENCE);  // also, an output may replace a term
+            }
+            UNROLL for (uint i = 0; i < RUN; i++) {
+                if (first + i <= last && own_point == at) {
                     points_of(lists->output_slots[first + i])[at] = sums[i];
                 }
             }
         }
     }
+    return all_touched;
 }

@@ -27,7 +27,7 @@ def main(folder, library=DEBIAN_LIBRARY):
         "OCLGRIND_LOCAL_MEM_SIZE": str(16 * 1024),
         "OCLGRIND_COMPUTE_UNITS": "1",
     }
-    from support import assert_arithmetic
+    from support import assert_arithmetic, assert_polynomial_arithmetic
 
     from prp.backends import list_devices
     from prp.gpu.family import GpuFamily
@@ -39,10 +39,10 @@ def main(folder, library=DEBIAN_LIBRARY):
     assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
     family = GpuFamily(device, None)
 
-    def run(length, choose, p=None, ring=FP64, c=-1):
+    def run(length, choose, p=None, ring=FP64, c=-1, check=assert_arithmetic):
         plan = Plan(Modulus(p or max_exponent(length, ring), c), length, ring)
         variant = choose(family.shapes(plan))
-        assert_arithmetic(family.open_variant(plan, variant))
+        check(family.open_variant(plan, variant))
         report = log.read_text()
         print(f"{variant}: {report[:2000] or 'clean'}", flush=True)
         assert not report
@@ -53,6 +53,9 @@ def main(folder, library=DEBIAN_LIBRARY):
         )
         return replace(shapes[0], columns=columns, rows=rows)
 
+    for ring in FP64, RINGS["fp32m61"]:
+        p = max_exponent(256, ring) - 600
+        run(256, lambda shapes: shapes[0], p, ring, check=assert_polynomial_arithmetic)
     for first_radix in range(8, 16):
         run(first_radix << 7, lambda shapes: shapes[0])
     for ring in list(RINGS.values())[1:]:

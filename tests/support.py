@@ -49,7 +49,7 @@ SMALLEST_BOUNDS = [
 
 
 def in_the_sweep(*arguments):
-    """A case that only `pytest -m sweep` runs, since its kernels take long to compile."""
+    """A case that only `pytest -m sweep` runs, since it takes long."""
     return pytest.param(*arguments, marks=pytest.mark.sweep)
 
 

@@ -40,7 +40,7 @@ from prp.queue.cluster.worker import Survey
 from prp.queue.worklist import Queue
 from prp.system.stopping import Stop
 
-LONG = 60013  # seconds of work on big integers, so that a kill lands in the middle
+LONG = 44501  # seconds of work on big integers, so that a kill lands in the middle
 
 
 @pytest.fixture

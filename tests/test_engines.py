@@ -173,8 +173,8 @@ EXACT_VARIANTS = [
     (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
-# Every run tries these: the relay, the split carry, middle stages and an exact ring's row order.
-ALWAYS_TESTED = (GPU_VARIANTS[6], GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[2][1])
+# Every run tries these: the relay, middle stages and an exact ring's row order.
+ALWAYS_TESTED = (GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[2][1])
 
 
 def parts(variant):

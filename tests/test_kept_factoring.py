@@ -134,6 +134,12 @@ def test_only_a_new_assignment_id_gets_a_line_of_its_own():
     assert [line.get("aid") for line in result_lines()] == [None, AID]
 
 
+def test_another_results_file_gets_the_line_too():
+    for name in ("other.txt", "results.txt"):
+        run_cli("factor", P, "--b1", 100, "--b2", 1000, "--backend", "bigint", "--results", name)
+    assert [line["b2"] for line in result_lines()] == [1000]
+
+
 def test_a_stage_2_that_ended_before_its_gcd_reports_what_it_covered():
     copy_fixture("coverage-1")
     result = prp.factor(10223, BIGINT, b1=17, b2=500)

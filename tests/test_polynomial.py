@@ -14,6 +14,7 @@ from support import (
     SMALLEST_BOUNDS,
     assert_polynomial_arithmetic,
     at_iteration,
+    in_the_sweep,
     result_lines,
     run_cli,
     stage_2_by,
@@ -128,7 +129,7 @@ def test_the_cpu_engine(ring, c, threads):
 
 @pytest.mark.parametrize(
     ("ring", "columns", "middle"),
-    [(FP64, (15, 2), (2, 1)), (FP32M61, (10, 2), (1, 0))],
+    [(FP64, (15, 2), (2, 1)), in_the_sweep(FP32M61, (10, 2), (1, 0))],
     ids=name_of,
 )
 def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):

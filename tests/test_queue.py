@@ -22,6 +22,7 @@ from support import (
     copy_fixture,
     final_res64,
     flip,
+    in_the_sweep,
     killed_at_step,
     proof_holds,
     result_lines,
@@ -67,7 +68,7 @@ def test_with_no_work_the_file_is_named():
     assert ran.status == 0 and str(Path("worktodo.txt").absolute()) in ran.err
 
 
-@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize("copies", [1, in_the_sweep(2)])
 @pytest.mark.posix_only(reason="each kill is of a forked copy of the test's process")
 def test_a_kill_at_each_step_gives_exactly_one_result(copies):
     Path("start").mkdir()

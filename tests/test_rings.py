@@ -59,8 +59,8 @@ def test_cpu_at_the_edges_of_small_lengths(ring, sizes):
 @pytest.mark.parametrize(
     ("ring", "highest"),
     [
-        *((ring, True) for ring in (FP32, M61, FP32M31M61)),
-        in_the_sweep(M31, True),
+        (FP32, True),
+        *(in_the_sweep(ring, True) for ring in (M31, M61, FP32M31M61)),
         *(in_the_sweep(ring, False) for ring in (FP32, M31, M61, M31M61, FP32M61, FP32M31M61)),
     ],
     ids=lambda it: getattr(it, "name", None),

@@ -16,6 +16,7 @@ from support import (
     prp_residue,
     result_lines,
     run_cli,
+    stage_2_by,
 )
 
 pytestmark = pytest.mark.quick
@@ -49,14 +50,24 @@ def test_an_ll_test_goes_on():
 
 
 def test_stage_1_goes_on():
-    assert finish("stage1")["factors"] == ["800633263"]
+    with stage_2_by("pairing"):
+        assert finish("stage1")["factors"] == ["800633263"]
     assert "Resuming M9239 stage 1 from iteration 70." in Path("prp.log").read_text()
 
 
 def test_stage_2_goes_on():
     """The factor needs the prime 107, so only the saved product can reveal it."""
-    outcome = finish("stage2")
+    with stage_2_by("pairing"):
+        outcome = finish("stage2")
     assert (outcome["resumed_from"], outcome["factors"]) == (137, ["4585110287"])
+
+
+def test_stage_2_goes_on_with_a_polynomial():
+    copy_fixture("release-0.1.0/stage2")
+    with stage_2_by("polynomial"):
+        ran = run_cli("run", "--backend", "bigint", "--json")
+    assert "a polynomial" in ran.err and ran.outcome["b2"] >= 5000
+    assert (ran.outcome["resumed_from"], ran.outcome["factors"]) == (137, ["4585110287"])
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def seconds_per_iteration(engine: Engine) -> float:
 def costs(engine: Engine) -> Costs:
     """Time what P-1 is made of."""
     x = engine.load(engine.modulus.divide(1, _DIVISOR))  # GMP would be quick with a short number
-    steps, other = Squares(engine, x, 1, 1), engine.prepare(x)
+    steps, other = Squares(engine, x, 2, 1), engine.prepare(x)  # equal ones would make x zero
 
     def pairs(count: int) -> None:
         for _ in range(count):

@@ -193,9 +193,10 @@ class Factoring(Task):
     def _repeat(
         self, earlier: Outcome[FactorResult], assignment: Assignment, driver: Driver
     ) -> FactorResult:
-        """Only a new assignment ID calls for a second result line, since PrimeNet waits for it."""
-        aid = assignment.line.aid if assignment.line else None
-        is_new = aid is not None and aid not in (earlier.result_line or "")
+        """Give a second result line only to another results file, or for a new assignment ID."""
+        paths, aid = assignment.paths, assignment.line.aid if assignment.line else None
+        has_new_aid = aid is not None and aid not in (earlier.result_line or "")
+        is_new = has_new_aid or earlier.results != paths.relative(paths.results_file)
         if not is_new:
             log.info("This P-1 has been done, and its result is not added again.")
         self._write_outcome(assignment, driver, earlier.summary, reported=not is_new)

@@ -93,8 +93,8 @@ def mixed_queue(folder):
 
 
 def comparable(folder):
-    """LL's shift is random."""
-    lines = (line | {"timestamp": "", "shift-count": 0} for line in result_lines(folder))
+    """LL's shift is random, and stage 2 chooses its D from measured times."""
+    lines = (line | {"timestamp": "", "shift-count": 0, "d": 0} for line in result_lines(folder))
     proofs = {made.name: made.read_bytes() for made in Path(folder, "proof").iterdir()}
     return sorted(map(json.dumps, lines)), proofs
 

@@ -133,7 +133,7 @@ def test_cpu(in_turns, pytestconfig, p, threads):
 @pytest.mark.parametrize(
     ("backend", "ring", "p"),
     [
-        *(("cpu", "fp64", p) for p in (986191, 4031399, 15135397, 77936863)),
+        *(("cpu", "fp64", p) for p in (141079, 986191, 4031399, 15135397, 77936863)),
         *(("gpu", "fp64", p) for p in (4031399, 15135397, 77936863, 136279841)),
         *(("gpu", "no-fp64", p) for p in (15135397, 77936863, 96000011, 136279841)),
     ],

@@ -7,6 +7,7 @@ In the right-angle transform a point's two words lie far apart, so each has a ca
 """
 
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from prp.cpu import sums
@@ -20,6 +21,14 @@ from prp.transform.rings import Ring
 
 # Each point's carry is one long chain of operations, so the processor needs several at a time.
 _INTERLEAVED_POINTS = 4
+
+
+class Source(StrEnum):
+    """Where the digits of a strip come from."""
+
+    SUMS = auto()  # in the lines, which are rounded and carried
+    ABSORBING = auto()  # stored digits, which keep all of the carries that are added
+    RIPPLING = auto()  # stored digits, which take their share of the carries and pass on the rest
 
 
 class Work(NamedTuple):
@@ -135,6 +144,15 @@ class _Point:
         first, rest = sums.take_digit(self.ring, first + self.carry[0], self.width(0))
         return [first, second + rest]
 
+    def rippled(self) -> list[Vec]:
+        """Add each carry to the stored digits, and pass on what they cannot hold."""
+        digits = self.absorbed()
+        for own, word in enumerate(range(2 - self.carries_per_point, 2)):  # those that kept a rest
+            digits[word], self.carry[own] = sums.take_digit(
+                self.ring, digits[word], self.width(word)
+            )
+        return digits
+
     def store(self, *digits: Vec) -> None:
         for word, digit in enumerate(digits):
             self.digits[word] = digit.to(self.ring.digit_type)
@@ -165,9 +183,9 @@ def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share 
 
 @codelet
 def convert(
-    call: Call, ring: Ring, from_digits: bool, to_digits: bool, *, work: Work, radix: Index
+    call: Call, ring: Ring, source: Source, to_digits: bool, *, work: Work, radix: Index
 ) -> None:
-    """Take a strip from digits or from sums in the lines, to digits or to weighted points."""
+    """Take a strip from a `Source` to digits, or to weighted points in the lines."""
     first = _Point.first(call, ring, work)
     for j in call.loop(work.butterflies):
         for i in call.loop(radix):
@@ -176,26 +194,13 @@ def convert(
                 PointArray(field, line).after(i * pitch + j)
                 for field, line, pitch in zip(ring.fields, work.lines, work.pitches, strict=True)
             ]
-            digits = (
-                point.absorbed()
-                if from_digits
-                else point.carried(point.rounded([at[0] for at in places]))
-            )
+            if source == Source.SUMS:
+                digits = point.carried(point.rounded([at[0] for at in places]))
+            else:
+                digits = point.absorbed() if source == Source.ABSORBING else point.rippled()
             if to_digits:
                 point.store(*digits)
             else:
                 for at, u in zip(places, point.weighted(*digits), strict=True):
                     at[0] = u
     first.strain.save()
-
-
-@codelet
-def ripple(call: Call, ring: Ring, *, work: Work) -> None:
-    """Take the carries through a strip of digits, and on to the next."""
-    first = _Point.first(call, ring, work)
-    for row in call.loop(work.height):
-        point = first.after(row)
-        digits = point.absorbed()
-        for own, word in enumerate(range(2 - point.carries_per_point, 2)):  # those that kept a rest
-            digits[word], point.carry[own] = sums.take_digit(ring, digits[word], point.width(word))
-        point.store(*digits)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prp.cpu import carry
+from prp.cpu.carry import Source
 from prp.cpu.codelets import Constant, Program, Step
 from prp.cpu.columns import Columns
 from prp.cpu.points import aligned_zeros
@@ -31,6 +32,7 @@ class StripPrograms(NamedTuple):
     from_digits: Any  # into the lines, adding carries that the digits can absorb
     absorb: Any  # add such carries, and stay in digits
     ripple: Any  # add any carries, and take them on
+    ripple_to_lines: Any  # the same, and on into the lines. Only a seam of two strips needs it
 
 
 class Workbench:
@@ -54,11 +56,8 @@ class Workbench:
         self.tables = StripPrograms(*(program.table for program in self._programs))
 
     def _steps(self) -> StripPrograms:
-        lanes, forth, back = (
-            self._variant.shape.lanes,
-            self._first_stages(False),
-            self._first_stages(True),
-        )
+        forth, back = self._first_stages(False), self._first_stages(True)
+        has_wide_seam = self._work.carries_per_point.value > 1
         moves, fused_carry = self._moves_and_fused_carry()
         return StripPrograms(
             fetch=self._fetching(1),
@@ -66,21 +65,22 @@ class Workbench:
             load=[step for loads, step in moves if loads],
             store_previous=[step for loads, step in moves if not loads],
             store_previous_and_load=[step for _, step in moves],
-            carry=fused_carry or [*back, self._convert(from_digits=False, to_digits=False), *forth],
-            to_digits=[*back, self._convert(from_digits=False, to_digits=True)],
-            from_digits=[self._convert(from_digits=True, to_digits=False), *forth],
-            absorb=[self._convert(from_digits=True, to_digits=True)],
-            ripple=[carry.ripple(lanes, self._ring, work=self._work)],
+            carry=fused_carry or [*back, self._convert(Source.SUMS, to_digits=False), *forth],
+            to_digits=[*back, self._convert(Source.SUMS, to_digits=True)],
+            from_digits=[self._convert(Source.ABSORBING, to_digits=False), *forth],
+            absorb=[self._convert(Source.ABSORBING, to_digits=True)],
+            ripple=[self._convert(Source.RIPPLING, to_digits=True)],
+            ripple_to_lines=[self._convert(Source.RIPPLING, to_digits=False), *forth]
+            if has_wide_seam
+            else [],
         )
 
     def _first_stages(self, back: bool) -> list[Step]:
         return [columns.first_stage(line, back) for columns, line in self._lines.items()]
 
-    def _convert(self, from_digits: bool, to_digits: bool) -> Step:
+    def _convert(self, source: Source, to_digits: bool) -> Step:
         lanes, radix = self._variant.shape.lanes, self._variant.shape.column_radices[0]
-        return carry.convert(
-            lanes, self._ring, from_digits, to_digits, work=self._work, radix=radix
-        )
+        return carry.convert(lanes, self._ring, source, to_digits, work=self._work, radix=radix)
 
     def _fetching(self, group: int) -> list[Step]:
         fields = self._lines if self._variant.prefetch else ()

@@ -209,9 +209,9 @@ def _collect_carries(spans: Spans, span: int, phases_before: int) -> Any:
 
 
 @kernel
-def _columns(strip: int, carries: int, job: Job, own: StripPrograms) -> None:
+def _columns(strip: int, to_lines: Any, carries: int, job: Job, own: StripPrograms) -> None:
     run(own.fetch, strip, 0, (0, 0, 0))
-    run(own.from_digits, strip, 0, (_address(job.digits), carries, 1))
+    run(to_lines, strip, 0, (_address(job.digits), carries, 1))
     run(own.store_previous, strip + 1, 0, (0, 0, 0))
 
 
@@ -223,9 +223,8 @@ def _finish_span(phase: int, span: int, phases_before: int, job: Job, own: Strip
     if phase == Phase.STITCH.value:
         last = first + spans.seam - 1
         for strip in range(first, last):
-            run(own.ripple, strip, 0, operands)
-            _columns(strip, _address(spans.no_carries), job, own)
-        _columns(last, carries, job, own)
+            _columns(strip, own.ripple_to_lines, carries, job, own)
+        _columns(last, own.from_digits, carries, job, own)
         return
     end = first + spans.group
     while not spans.starts[end // spans.group]:
@@ -252,7 +251,7 @@ def _run_units(
             run(program, unit, more, (job.spectra[0], job.spectra[1], 0))
         elif phase == Phase.COLUMNS.value:
             for strip in range(unit * spans.group, (unit + 1) * spans.group):
-                _columns(strip, _address(spans.no_carries), job, own)
+                _columns(strip, own.from_digits, _address(spans.no_carries), job, own)
         elif spans.starts[unit]:
             _finish_span(phase, unit, phases_before, job, own)
         done += 1

@@ -78,16 +78,13 @@ def run_search(memory, method, replacement, **bounds):
         return prp.factor(P, GPU, bits=77, memory=memory, **bounds)
 
 
-@pytest.mark.parametrize(("memory", "b2"), [("8G", 5_000_000), ("24G", 15_000_000), ("70G", 10**8)])
-def test_gpu_stage_2(gpu, measure, memory, b2):
-    """Time a whole stage 2 with its set-up and checks, after a made-up stage 1.
-
-    B2 is less than prp would choose, so that it takes about a minute.
-    """
+@pytest.mark.parametrize("memory", ["8G", "24G", "70G"])
+def test_gpu_stage_2(gpu, measure, memory):
+    """Time a whole stage 2 at the bounds that prp chooses, after a made-up stage 1."""
     figures, stage_2 = {}, Search._stage_2
 
     def note_bounds(search):
-        figures.update({"chosen B1": search.b1, "B2": search.b2, "chance": search.chance})
+        figures.update({"B1": search.b1, "B2": search.b2, "chance": search.chance})
 
     def timed(search, *arguments, **keywords):
         began = time.perf_counter()
@@ -96,15 +93,16 @@ def test_gpu_stage_2(gpu, measure, memory, b2):
 
     def compare():
         run_search(memory, "run", note_bounds)
+        b1, b2 = figures["B1"], figures["B2"]
         iteration_seconds = prp.bench(P, GPU, iters=5000).ms_per_iter / 1000
-        h, end = MODULUS.dense_residue(seed=1), exponent_length(MODULUS, B1)
+        h, end = MODULUS.dense_residue(seed=1), exponent_length(MODULUS, b1)
         state = replace(Stage1.start(MODULUS), iteration=end, residue=h, block=1000)
         folder = TaskFolder(Path(), "pm1", MODULUS)
-        folder.stage_history("stage1", B1).save(CHECKED, state, seconds=0)
+        folder.stage_history("stage1", b1).save(CHECKED, state, seconds=0)
         with device_memory() as used:
-            result = run_search(memory, "_stage_2", timed, b1=B1, b2=b2)
+            result = run_search(memory, "_stage_2", timed, b1=b1, b2=b2)
         assert (result.iterations, result.errors) == (b2, 0)
-        per_prime = figures["seconds"] / prime_flags(B1, b2).sum() / iteration_seconds
+        per_prime = figures["seconds"] / prime_flags(b1, b2).sum() / iteration_seconds
         method = {"d": result.d, "length": result.length, "device MiB": used[0]}
         return figures | {"iterations a prime": per_prime} | method
 

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, Worker
 from support import (
     COMPOSITE,
     FIXTURES,
@@ -194,6 +194,16 @@ def test_a_failing_device_is_retired_and_the_other_does_its_tasks(monkeypatch):
         ran = run_queue("--scheduler", address)
     assert ran.status == 0 and ran.err.count("fallen off") == 3 and "is retired" in ran.err
     assert sorted(line["exponent"] for line in result_lines()) == PRIMES
+
+
+def test_dasks_profiler_never_samples_a_task(monkeypatch):
+    samples = []
+    failing(monkeypatch, lambda name, p: False)  # each task then lasts for ten of its samples
+    monkeypatch.setattr(Worker, "trigger_profile", lambda own: samples.extend(own.active_threads))
+    write_work("PRP=101", "PRP=103")
+    with threads_for_workers(1) as address:
+        assert run_queue("--scheduler", address).status == 0
+    assert len(result_lines()) == 2 and not samples
 
 
 def test_bad_tasks_are_set_aside_while_the_rest_go_on(monkeypatch):

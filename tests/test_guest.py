@@ -88,7 +88,7 @@ def test_only_long_work_on_the_command_line_lowers_every_thread_and_helper(monke
 def test_a_schedulers_worker_takes_the_priority_of_the_run(monkeypatch, wish):
     write_work("PRP=127")
     keeper = worker.Keeper(catches_signals=False)
-    keeper.setup(None)
+    keeper.setup(SimpleNamespace(periodic_callbacks={}))
     monkeypatch.setattr(worker, "get_worker", lambda: SimpleNamespace(plugins={"prp": keeper}))
     assignment = Assignment.from_line(parse_line("PRP=127"), find_work_paths(Path())[0])
     with mock.patch.object(worker, "lower_priority") as lowered:

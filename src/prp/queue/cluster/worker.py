@@ -38,6 +38,9 @@ class Keeper(WorkerPlugin):
     def setup(self, worker: Any) -> None:
         self.stop, self.computing = Stop(), threading.Lock()
         logging.getLogger("prp").setLevel(logging.INFO)
+        # Dask's profiler reads all stacks 100 times a second, and that can deadlock Python 3.11.
+        if profiler := worker.periodic_callbacks.pop("profile", None):
+            profiler.stop()
         if self._catches_signals:  # Ctrl-C reaches the coordinator's own workers too
             self._signals = self.stop.on_signals()
             self._signals.__enter__()

@@ -146,6 +146,8 @@ def test_fermat_primes_and_cofactors():
     assert [prp.test(f"F{m}", proof=4).status for m in range(7)] == list("PPPPPCC")
     assert prp.verify("proof/F4-4.proof").status == "P"
     assert "F4 is prime (P)" in run_cli("test", "F4").out
+    assert "F4, PRIME (P)" in run_cli("status", "F4").out
+    assert "F0, PROBABLE PRIME (P)" in run_cli("status", "F0").out
     assert prp.test("F8", factors=[1238926361552897]).is_prime
     assert not prp.test("F9", factors=[2424833]).is_prime
     assert prp.verify("proof/F5-4.proof", factors=[641]).status == "P"

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from prp.algorithms.verdict import has_pepin_test
 from prp.backends import Options
 from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, shared, take
@@ -52,11 +53,16 @@ def _describe_task(entry: Entry) -> str:
     return f"{text}. {entry.advice}" if entry.advice else text
 
 
+def _is_proved(recent: Recent) -> bool:
+    by_pepin = has_pepin_test(parse_number(recent.number)) and not recent.known_factors
+    return recent.worktype == "LL" or by_pepin
+
+
 def _describe_result(recent: Recent) -> str:
     verdict = _VERDICTS.get(recent.result, recent.result)
     if recent.factors:
         verdict = f"FACTOR FOUND: {', '.join(recent.factors)}"
-    elif recent.result == "P" and recent.worktype != "LL":
+    elif recent.result == "P" and not _is_proved(recent):
         verdict = f"PROBABLE {verdict}"
     parts = [verdict, f"res64 {recent.res64}"] if recent.res64 else [verdict]
     parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)

@@ -1,4 +1,4 @@
-"""What the offline compilers build: the untuned kernels of each ring, at two current exponents."""
+"""What the offline compilers build: each ring's untuned kernels, for 2^p ± 1 at two exponents."""
 
 from itertools import product
 
@@ -10,15 +10,16 @@ from prp.transform.rings import RINGS
 from prp.units import format_length
 
 PLANS = [
-    choose_plan(Modulus(p), ring=ring)
-    for ring, p in product(RINGS.values(), (77936863, 136279841))
+    choose_plan(Modulus(p, c), ring=ring)
+    for c, ring, p in product((-1, 1), RINGS.values(), (77936863, 136279841))
     if p <= largest_exponent(ring)
 ]
 
 
 def default_programs(plan, limits):
-    """Give a title, and the text of the carry program and of the product program."""
-    variant = fitting_variants(plan.length, plan.ring, limits)[0]
-    programs = source.carry_source(plan, variant), source.product_source(plan, variant)
+    """Give a title, and the texts of the programs for the carry, the product and the polynomial."""
+    variant = fitting_variants(plan.length, plan.ring, limits, plan.right_angle)[0]
+    carry, _ = source.carry_source(plan, variant)
+    rows, _ = source.product_source(plan, variant)
     title = f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
-    return title, [program.text for program, _ in programs]
+    return title, [carry.text, rows.text, source.bank_source(plan, variant).text]

@@ -165,7 +165,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         down, up = square[: variant.middle_stages], square[variant.middle_stages + 1 :]
         self.launches[Pass.EXCHANGE] = [*down, product("exchange", None, None, None, *buffers), *up]
         self.launches[Pass.RESTORE] = [product("restore", None, None, *buffers), *up]
-        sizes = {"points": 2 * self._pairs * variant.width, "run": source.run_length(plan.ring)}
+        run = source.run_length(plan.ring, variant.dialect)
+        sizes = {"points": 2 * self._pairs * variant.width, "run": run}
         return ListKernels(build.program, self.queue, self.device, self._allocate, **sizes)
 
     @cached_property

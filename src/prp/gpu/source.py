@@ -199,15 +199,15 @@ def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
     return Source("product", text + _files("product.cl"), variant.rows.registers), data
 
 
-def run_length(ring: Ring) -> int:
+def run_length(ring: Ring, dialect: Dialect) -> int:
     """Give the outputs that a thread of convolve.cl has room for in its registers."""
-    return 4 if ring.finite else 8
+    return 4 if ring.finite or dialect == "amd" else 8
 
 
 def bank_source(plan: Plan, variant: Variant) -> Source:
     """This program reads the tables of the product program."""
     text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl"])
-    constants: Constants = {"RUN": run_length(plan.ring)}
+    constants: Constants = {"RUN": run_length(plan.ring, variant.dialect)}
     return Source("bank", _defines(constants) + text + _files("bank.cl"), variant.rows.registers)
 
 

@@ -36,7 +36,8 @@ INLINE void trade_parts(Plane plane, Elem *u) {
 
 // Multiply by the twists, or undo that. `twisted_frequencies` in tables.py has the rest of them.
 INLINE void apply_twists(Elem *u, global const Tables *tables, uint strip, bool inverse) {
-    global const Twiddle *twists = afresh(tables->twists[way(inverse)][strip * LANES + own_lane()]);
+    const uint column = strip * LANES + own_lane();
+    global const Twiddle *twists = own_afresh(tables->twists[way(inverse)][column]);
     EACH_POINT(i) {
         if (!in_turn()) continue;
         u[i] = inverse ? untwiddled(u[i], twists[i]) : twiddled(u[i], twists[i], false);

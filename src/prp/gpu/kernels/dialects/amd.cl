@@ -25,6 +25,12 @@ INLINE global const void *afresh(global const void *at) {
     return at;
 }
 
+// `afresh` does not compile for a pointer that differs from thread to thread.
+INLINE global const void *own_afresh(global const void *at) {
+    FINISH(at);
+    return at;
+}
+
 INLINE bool apart(void) {
     __builtin_amdgcn_sched_barrier(0);
     return true;

@@ -49,6 +49,9 @@ INLINE global const void *afresh(global const void *at) {
     return at;
 }
 
+// The same, for a pointer that differs from thread to thread.
+INLINE global const void *own_afresh(global const void *at) { return afresh(at); }
+
 // This is true, but the compiler does not know it. So it cannot mix the code that this guards with
 // the code around it, which would spill registers.
 INLINE bool apart(void) {

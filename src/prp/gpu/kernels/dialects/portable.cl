@@ -5,4 +5,5 @@
 
 INLINE uint thread_id(void) { return get_local_id(0); }
 INLINE global const void *afresh(global const void *at) { return at; }
+INLINE global const void *own_afresh(global const void *at) { return at; }
 INLINE bool apart(void) { return true; }

@@ -7,7 +7,7 @@ from contextlib import chdir
 from prp import cli
 from prp.backends import list_devices
 
-EXPONENTS = (9973, 216091)
+NUMBERS = ("9973", "216091", "W10501")
 
 
 def main(platform):
@@ -15,9 +15,9 @@ def main(platform):
     print(device, flush=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         statuses = [
-            cli.run(["check", str(p), "--device", str(device.index), "--ring", ring])
+            cli.run(["check", number, "--device", str(device.index), "--ring", ring])
             for ring in device.rings
-            for p in EXPONENTS
+            for number in NUMBERS
         ]
     return max(statuses)
 

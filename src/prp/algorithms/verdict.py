@@ -34,6 +34,11 @@ def has_pepin_test(modulus: Modulus) -> bool:
     return modulus.is_fermat and modulus.exponent > 1
 
 
+def pass_proves_prime(modulus: Modulus, *, ll: bool, known_factors: list[str]) -> bool:
+    """Lucas-Lehmer and Pépin's test prove a prime. A cofactor can only be a probable prime."""
+    return ll or (has_pepin_test(modulus) and not known_factors)
+
+
 def last_iteration_for(modulus: Modulus, residue_type: int) -> int:
     ends_early = residue_type in (2, 4) or has_pepin_test(modulus)
     return modulus.exponent - 1 if ends_early else modulus.exponent

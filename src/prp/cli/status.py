@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from prp.algorithms.verdict import has_pepin_test
+from prp.algorithms.verdict import pass_proves_prime
 from prp.backends import Options
 from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, shared, take
@@ -53,16 +53,13 @@ def _describe_task(entry: Entry) -> str:
     return f"{text}. {entry.advice}" if entry.advice else text
 
 
-def _is_proved(recent: Recent) -> bool:
-    by_pepin = has_pepin_test(parse_number(recent.number)) and not recent.known_factors
-    return recent.worktype == "LL" or by_pepin
-
-
 def _describe_result(recent: Recent) -> str:
     verdict = _VERDICTS.get(recent.result, recent.result)
     if recent.factors:
         verdict = f"FACTOR FOUND: {', '.join(recent.factors)}"
-    elif recent.result == "P" and not _is_proved(recent):
+    elif recent.result == "P" and not pass_proves_prime(
+        parse_number(recent.number), ll=recent.worktype == "LL", known_factors=recent.known_factors
+    ):
         verdict = f"PROBABLE {verdict}"
     parts = [verdict, f"res64 {recent.res64}"] if recent.res64 else [verdict]
     parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)

@@ -16,6 +16,7 @@ from prp.algorithms.verdict import (
     fermat_verdict,
     has_pepin_test,
     last_iteration_for,
+    pass_proves_prime,
     variant_verdict,
 )
 from prp.errors import InputError
@@ -25,7 +26,7 @@ from prp.files.results import Fields, number_fields
 from prp.files.workline import LineParts
 from prp.files.workpaths import mirror_folders
 from prp.modulus import factor_product, res64
-from prp.names import fermat_number, require_mersenne
+from prp.names import fermat_number, parse_number, require_mersenne
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
 from prp.system.stopping import Stop, Stopped
@@ -77,7 +78,9 @@ class TestResult(Summary):
         return None if self.status == "stopped" else self.status == "P"
 
     def verdict(self) -> str:
-        is_proved = self.kind == "ll" or (self.pepin and not self.known_factors)
+        is_proved = pass_proves_prime(
+            parse_number(self.number), ll=self.kind == "ll", known_factors=self.known_factors
+        )
         found = {
             "P": "is prime (P)" if is_proved else "is a probable prime (P)",
             "C": "is composite (C)",

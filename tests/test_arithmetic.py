@@ -3,10 +3,12 @@
 import operator
 import random
 import re
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from support import BIGINT, COMPOSITE, final_res64, write_work
+from support import BIGINT, COMPOSITE, write_work
 
 import prp
 
@@ -81,14 +83,33 @@ def test_misuse_is_refused():
 
 
 @pytest.mark.quick
-def test_without_a_folder_nothing_is_left(tmp_path_factory, monkeypatch):
-    scratch = tmp_path_factory.mktemp("scratch")
+@pytest.mark.parametrize(
+    "run",
+    [
+        partial(prp.test, f"M{COMPOSITE}", BIGINT),
+        partial(prp.test, COMPOSITE, BIGINT, ll=True),
+        partial(prp.factor, 10223, BIGINT, b1=17, b2=23),
+    ],
+)
+def test_without_a_folder_nothing_is_written(run, tmp_path_factory, monkeypatch):
+    scratch, seen = tmp_path_factory.mktemp("scratch"), []
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
-    result = prp.test(f"M{COMPOSITE}", BIGINT, folder=None)
-    assert (result.is_prime, result.res64) == (False, final_res64(COMPOSITE))
-    assert not list(Path().iterdir()) and not list(scratch.iterdir())
+
+    def look(progress=None):
+        seen.append([*Path().iterdir(), *scratch.iterdir()])
+
+    with mock.patch("os.fsync") as sync:
+        result = run(folder=None, on_progress=look)
+    look()
+    assert len(seen) > 1 and not any(seen) and not sync.called
+    assert result == run(folder=".") and result.status in ("C", "F")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("option", [{"proof": 2}, {"cross_check": True}])
+def test_what_needs_a_folder_is_refused_without_one(option):
     with pytest.raises(prp.InputError, match="needs a folder"):
-        prp.test(COMPOSITE, proof=2, folder=None)
+        prp.test(COMPOSITE, folder=None, **option)
 
 
 @pytest.mark.quick

@@ -1,7 +1,6 @@
 """prp from Python. docs/python.md has an example."""
 
 import signal
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from prp.errors import InputError, PrpError
 from prp.files.workpaths import find_work_paths
 from prp.names import for_timing, parse_factors, parse_number
 from prp.queue.entry import Entry
-from prp.queue.onetask import compute_and_deliver
+from prp.queue.onetask import compute_and_deliver, compute_in_memory
 from prp.queue.status import read_status
 from prp.running.progress import Progress
 from prp.running.settings import Settings
@@ -46,20 +45,13 @@ def _stoppable(settings: Settings, message: str) -> Iterator[None]:
             signal.raise_signal(settings.stop.signal)
 
 
-def _run_in(folder: Path | str, task: Task, settings: Settings) -> Summary:
-    paths = find_work_paths(Path(folder), "gpuowl")[0]
-    return compute_and_deliver(Assignment(task, paths), settings)
-
-
 def _run(task: Task, folder: Path | str | None, settings: Settings) -> Summary:
-    if folder is not None:
-        with _stoppable(settings, f"The {task} was stopped. The same call goes on."):
-            return _run_in(folder, task, settings)
-    with (
-        _stoppable(settings, f"The {task} was stopped."),
-        tempfile.TemporaryDirectory(prefix="prp-") as scratch,
-    ):
-        return _run_in(scratch, task, settings)
+    if folder is None:
+        with _stoppable(settings, f"The {task} was stopped."):
+            return compute_in_memory(task, settings)
+    paths = find_work_paths(Path(folder), "gpuowl")[0]
+    with _stoppable(settings, f"The {task} was stopped. The same call goes on."):
+        return compute_and_deliver(Assignment(task, paths), settings)
 
 
 def test(
@@ -77,11 +69,13 @@ def test(
 ) -> TestResult:
     """Test 2^p - 1, or a number by its name, resuming from any checkpoint in `folder`.
 
-    With `folder=None`, the test leaves no file behind and makes no proof.
+    With `folder=None`, the test writes nothing, and so makes no proof.
     A signal first saves the work and then has its usual effect, such as KeyboardInterrupt.
     """
     if folder is None and proof:
         raise InputError("A proof needs a folder to stay in. Give one, or omit `proof`.")
+    if folder is None and cross_check:
+        raise InputError("A cross-check needs a folder for its report. Give one, or omit it.")
     test_type = LucasTest if ll else PrpTest
     task = test_type(parse_number(p), _decimal(factors))
     settings = Settings(

@@ -13,6 +13,7 @@ from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
 from prp.files.owllog import SignsOfLife
 from prp.files.skiprequest import skip_requested, withdraw_skip
+from prp.files.workpaths import find_work_paths
 from prp.queue.control import obeying_requests
 from prp.queue.delivery import deliver_waiting, prepare_for_results
 from prp.queue.linewatch import LineWatch
@@ -20,11 +21,11 @@ from prp.running.driver import Driver
 from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.running.settings import Settings
-from prp.system.disk import make_folder, make_subfolder
+from prp.system.disk import NOWHERE, make_folder, make_subfolder
 from prp.system.stopping import Stopped
 from prp.units import require_count
 from prp.worktypes.summary import Summary
-from prp.worktypes.task import Assignment
+from prp.worktypes.task import Assignment, Task
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +99,13 @@ def keeping_a_log(folder: Path) -> Iterator[None]:
 def log_if_stopped(summary: Summary) -> None:
     if summary.status == "stopped":
         log.info("The work is saved. The same command goes on.")
+
+
+def compute_in_memory(task: Task, settings: Settings) -> Summary:
+    """Run a task without a work folder. After an error it goes back to a state that it has kept."""
+    assignment = Assignment(task, find_work_paths(NOWHERE)[0])
+    driver = Driver(_choose_backend(assignment, settings), settings, assignment.task_folder)
+    return task.run(assignment, driver)
 
 
 def compute_and_deliver(assignment: Assignment, settings: Settings) -> Summary:

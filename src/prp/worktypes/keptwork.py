@@ -22,7 +22,7 @@ class KeptWork:
         self._folder = folder
         # The iteration that each stage has reached, by its kind and its bounds.
         self._reached: dict[tuple[str | int, ...], int] = {}
-        for path in folder.path.iterdir():
+        for path in folder.path.glob("stage*"):
             if (
                 re.fullmatch(r"stage1(-[0-9]+){1,2}|stage2(-[0-9]+){2}", path.name)
                 and path.is_dir()

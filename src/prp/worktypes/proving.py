@@ -70,7 +70,8 @@ class Prover(Watcher):
         recorded = self._residues.recorded_power()
         self._set_power(wanted_power(self._modulus, computation.settings, recorded))
         self._fit_the_saved_residues()
-        self._fit_the_disk()
+        if self.power:
+            self._fit_the_disk()
         # A power of 0 is recorded too, wherever the next run would otherwise want a proof.
         matters = self.power or recorded or self._modulus.exponent >= PROVED_FROM
         if matters and self.power != recorded:

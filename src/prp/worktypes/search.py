@@ -14,7 +14,6 @@ from prp.algorithms.extension import Extension
 from prp.algorithms.factors import new_factors
 from prp.algorithms.stage1 import Stage1, exponent_bits, exponent_length
 from prp.errors import DeviceError
-from prp.files.coverage import read_coverage
 from prp.files.history import CHECKED
 from prp.files.stage2cost import write_stage_2_squarings
 from prp.modulus import Modulus, factor_product
@@ -197,8 +196,8 @@ class Search:
             finally:
                 stage.release()
                 driver.release()
-        if coverage := read_coverage(stage.computation.history.folder, self.b2):
-            self.b2, self.d = coverage.covered, coverage.d
+        if stage.coverage:
+            self.b2, self.d = stage.coverage.covered, stage.coverage.d
         return product
 
     def _start_gcd(self, multiple: int, b2: int, cleanup: ExitStack) -> _Gcd:

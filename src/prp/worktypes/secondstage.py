@@ -12,7 +12,7 @@ from prp.algorithms.polynomial import PolynomialStage2
 from prp.algorithms.polyplan import PolynomialPlan
 from prp.algorithms.stage2 import Stage2
 from prp.engine import Engine
-from prp.files.coverage import Coverage, write_coverage
+from prp.files.coverage import Coverage, read_coverage, write_coverage
 from prp.running.computation import Watcher, resume
 from prp.running.driver import Driver
 from prp.running.pausing import stop_or_pause
@@ -53,6 +53,8 @@ class SecondStage(Watcher):
             stage="stage 2",
         )
         self.computation.watchers.append(self)
+        # It is known once the stage has ended, in this run or an earlier one.
+        self.coverage = read_coverage(self.computation.history.folder, b2)
         reached = min(self.computation.latest.iteration, b2 - 1)
         choice = chooser.best(reached, b2)
         self.transform = choice.transform
@@ -121,4 +123,5 @@ class SecondStage(Watcher):
         if state.iteration == self._b2:
             stage = self._stage
             covered = stage.covered if isinstance(stage, PolynomialStage2) else self._b2
-            write_coverage(self.computation.history.folder, Coverage(self._b2, covered, self._step))
+            self.coverage = Coverage(self._b2, covered, self._step)
+            write_coverage(self.computation.history.folder, self.coverage)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -24,14 +24,21 @@ class Launch:
     group: tuple[int, int]
 
 
+class _Batch(NamedTuple):
+    end: cl.Event
+    launches: int
+    has_long_launch: bool
+
+
 class PatientQueue:
     """Keeps two batches of launches in flight, and sleeps: NVIDIA's blocking calls all spin."""
 
     def __init__(self, context: cl.Context) -> None:
         self.raw = cl.CommandQueue(context)
-        self._batch_size, self._launches = 1, 0
-        self._previous_batch: cl.Event | None = None
-        self._period, self._period_began = 0.0, time.perf_counter()
+        self._batch_size, self._seconds_per_launch = 1, 0.0
+        self._launches, self._has_long_launch = 0, False  # of the batch that is being filled
+        self._latest_batch: _Batch | None = None
+        self._woke = time.perf_counter()
 
     def launch(self, launches: Sequence[Launch], repeats: int = 1) -> None:
         table = np.array(
@@ -47,24 +54,35 @@ class PatientQueue:
             if self._launches + len(launches) > self._batch_size:
                 self._end_batch()
 
+    def launch_long(self, launch: Launch) -> None:
+        """Launch a kernel that may take as long as many batches.
+
+        Its time says nothing about theirs. If it counted, the naps after it would idle the device.
+        """
+        cl.enqueue_nd_range_kernel(self.raw, launch.kernel, launch.size, launch.group)
+        self._has_long_launch = True
+
     def _mark(self) -> cl.Event:
         marker = cl.enqueue_marker(self.raw)
         self.raw.flush()
         return marker
 
     def _end_batch(self) -> None:
-        previous, self._previous_batch = self._previous_batch, self._mark()
-        if previous is not None:
+        batch = _Batch(self._mark(), self._launches, self._has_long_launch)
+        earlier, self._latest_batch = self._latest_batch, batch
+        if earlier:
             # A whole batch waits behind that one, so oversleeping by a part of it is free.
-            _sleep_until(previous, 0.6 * self._period)
-            self._period = time.perf_counter() - self._period_began
-            fitting = int(self._launches * _BATCH_SECONDS / max(self._period, 1e-6))
-            self._batch_size = min(fitting, 2 * self._launches, _LARGEST_BATCH)
-        self._launches, self._period_began = 0, time.perf_counter()
+            _sleep_until(earlier.end, 0.6 * batch.launches * self._seconds_per_launch)
+        woke_before, self._woke = self._woke, time.perf_counter()
+        if earlier and not earlier.has_long_launch:
+            self._seconds_per_launch = max(self._woke - woke_before, 1e-6) / earlier.launches
+            fitting = int(_BATCH_SECONDS / self._seconds_per_launch)
+            self._batch_size = min(fitting, 2 * batch.launches, _LARGEST_BATCH)
+        self._launches, self._has_long_launch = 0, False
 
     def drain(self) -> None:
         _sleep_until(self._mark(), 0)
-        self._previous_batch, self._launches = None, 0
+        self._latest_batch, self._launches, self._has_long_launch = None, 0, False
 
 
 def _sleep_until(event: cl.Event, nap: float) -> None:

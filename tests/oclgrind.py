@@ -10,6 +10,7 @@ import os
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 DEBIAN_LIBRARY = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
@@ -54,8 +55,8 @@ def main(folder, library=DEBIAN_LIBRARY):
         return replace(shapes[0], columns=columns, rows=rows)
 
     for ring in FP64, RINGS["fp32m61"]:
-        p = max_exponent(256, ring) - 600
-        run(256, lambda shapes: shapes[0], p, ring, check=assert_polynomial_arithmetic)
+        check = partial(assert_polynomial_arithmetic, degree=19, outputs=43)
+        run(256, lambda shapes: shapes[0], max_exponent(256, ring) - 600, ring, check=check)
     for first_radix in range(8, 16):
         run(first_radix << 7, lambda shapes: shapes[0])
     for ring in list(RINGS.values())[1:]:

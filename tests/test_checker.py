@@ -160,7 +160,7 @@ def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
     engine = choose_backend(Modulus(COMPOSITE * 2 + 1), options).open()
     engine.bank(1)  # this builds the last program
     kernels = {name for build in engine.builds for name in build.program.kernel_names.split(";")}
-    assert len(kernels) >= 12 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
+    assert len(kernels) >= 11 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
     for kernel in kernels:
         with emptying(kernel):
             ran = run_cli("check", COMPOSITE * 2 + 1, "--length", 512, "--iters", 2, "--json")

@@ -139,7 +139,8 @@ def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):
     plan = Plan(Modulus(max_exponent(length, ring) - 2 * length), length, ring)
     engine = GpuEngine(plan, device, variant)
     monkeypatch.setattr(bank, "_PRODUCTS_PER_LAUNCH", 2**16)
-    for degree, outputs in (1, 1), (17, 3), (5, 300):  # the last needs several runs and launches
+    # The third's terms go right round local memory. The last takes several parts and launches.
+    for degree, outputs in (1, 1), (17, 3), (37, 19), (5, 300):
         assert_polynomial_arithmetic(engine, degree, outputs)
 
 

@@ -18,7 +18,6 @@ _PER_VALUE = 4.9  # two exchanges for a term; untangling, a carry and a multipli
 _PER_SPECTRUM_READ = 0.19
 _DIRECT_PER_DEGREE, _SET_UP_PER_DEGREE = 9, 30
 _POWERS = 600  # of H, at the start and in the checks
-_FULL_ROUND = 64  # with fewer values than this, some of a GPU's threads are idle in the sums
 _CHECKS = 9  # that even a short stage gets
 
 
@@ -57,7 +56,7 @@ class PolynomialPlan:
         checks = _CHECKS + count / self.batch
         pairs = count * (_PER_VALUE + _PER_SPECTRUM_READ * reads) + _POWERS
         pairs += n * (_SET_UP_PER_DEGREE + checks * _DIRECT_PER_DEGREE)
-        summands = (count * max(1, _FULL_ROUND / self.values) + n) * (n + 1)
+        summands = (count + n) * (n + 1)
         return pairs * costs.pair + summands * costs.summand
 
 

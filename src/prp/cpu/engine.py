@@ -117,7 +117,12 @@ class CpuEngine(TransformEngine[Stored, Stored]):
     def _untangle(
         self, slots: Sequence[Prepared[Stored]], back: bool, between: Callable[[], None]
     ) -> None:
-        self._convolver.untangle([slot.spectrum.array for slot in slots], back, between)
+        """Each slot keeps its form, so a term that serves in many rounds is untangled once."""
+        due = [slot for slot in dict.fromkeys(slots) if slot.untangled == back]
+        if due and not self.plan.right_angle:
+            self._convolver.untangle([slot.spectrum.array for slot in due], back, between)
+        for slot in due:
+            slot.untangled = not back
 
     def _sum_products(
         self,
@@ -129,10 +134,12 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         def arrays(slots: Sequence[Prepared[Stored]]) -> list[NDArray[Any]]:
             return [slot.spectrum.array for slot in slots]
 
+        self._untangle([*coefficients, *terms], False, between)
         self._convolver.convolve(arrays(outputs), arrays(coefficients), arrays(terms), between)
         strain = max(slot.spectrum.strain for slot in (*coefficients, *terms))
         for output in outputs:
-            output.spectrum.strain = strain
+            output.spectrum.strain, output.untangled = strain, True
+        self._untangle(outputs, True, between)
 
     def _share_out(self, job: tasks.Job) -> None:
         began, used = time.monotonic(), time.process_time()

@@ -1,5 +1,6 @@
-"""Many spectra in a few large buffers, and the launches that work on lists of them."""
+"""Many spectra in a few large buffers, and the launch that sums their products."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,8 +15,9 @@ from prp.gpu.queue import Launch, PatientQueue
 
 BUFFERS = 4  # as in slots.cl
 _ALIGNMENT = 4096  # of a slot, which is more than any driver asks of a sub-buffer
-_MOST_THREADS, _NARROWEST_TILE = 256, 8  # eight points fill a cache line
-_GROUPS_PER_UNIT = 16
+_MOST_THREADS = 256
+_PATCH_WIDTHS = (32, 16, 8)  # in points
+_POINT_BYTES = 16  # in the largest field
 # Windows resets a card on which one launch takes two seconds.
 _PRODUCTS_PER_LAUNCH = 2**33
 
@@ -43,8 +45,8 @@ def new_slots(
     ]
 
 
-class ListKernels:
-    """`untangle` and `convolve` of bank.cl. A thread of the latter works out `run` outputs."""
+class Convolver:
+    """Launches `convolve` of bank.cl. A thread of it works out `run` outputs at one point."""
 
     def __init__(
         self,
@@ -53,51 +55,54 @@ class ListKernels:
         device: Device,
         allocate: Callable[[int], cl.Buffer],
         *,
+        roots: cl.Buffer | None,
         points: int,
         run: int,
     ) -> None:
-        self._queue, self._device, self._allocate = queue, device, allocate
+        self._queue, self._allocate, self._roots = queue, allocate, roots
         self._points, self._run = points, run
-        self._untangle, self._convolve = (cl.Kernel(program, n) for n in ("untangle", "convolve"))
+        self._kernel = cl.Kernel(program, "convolve")
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        most: Any = self._kernel.get_work_group_info(query, device.handle)
+        self._most_threads = int(min(most, _MOST_THREADS, device.limits.threads))
+        self._most_local_bytes = device.limits.local_bytes
         # PyOpenCL waits for a copy when its event is dropped, so the latest are kept.
         self._copies: deque[cl.Event] = deque(maxlen=16)
 
-    def _most_threads(self, kernel: cl.Kernel) -> int:
-        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        most: Any = kernel.get_work_group_info(query, self._device.handle)
-        return int(min(most, _MOST_THREADS, self._device.limits.threads))
+    def _local_bytes(self, runs: int, width: int) -> int:
+        return (2 * runs + 1) * width * self._run * _POINT_BYTES
 
-    def _list(self, places: Sequence[Place]) -> tuple[cl.Buffer, ...]:
-        """Give the first arguments of either kernel."""
+    def _group_shape(self, outputs: int) -> tuple[int, int]:
+        """Give a work-group's threads for each point, and its points.
+
+        If it has no room for all the outputs at once, it takes them in a few equal parts.
+        """
+        choices = (-(-outputs // (self._run * parts)) for parts in range(1, outputs + 1))
+        return next(
+            (runs, width)
+            for runs, width in itertools.product(choices, _PATCH_WIDTHS)
+            if runs * width <= self._most_threads
+            and self._local_bytes(runs, width) < self._most_local_bytes
+        )
+
+    def _upload(self, places: Sequence[Place]) -> cl.Buffer:
         assert all(place.buffers is places[0].buffers for place in places)
         codes = np.array([place.code for place in places], np.uint64)
         buffer = self._allocate(8 << len(codes).bit_length())  # few sizes, for the pool's sake
         self._copies.append(cl.enqueue_copy(self._queue.raw, buffer, codes, is_blocking=False))
-        return (*places[0].buffers, buffer)
-
-    def _launch(self, kernel: cl.Kernel, groups: int, threads: int, *args: Any) -> None:
-        kernel.set_args(*(np.uint32(arg) if isinstance(arg, int) else arg for arg in args))
-        name = kernel.function_name
-        self._queue.launch([Launch(name, kernel, args, (groups * threads, 1), (threads, 1))])
-
-    def untangle(self, places: Sequence[Place], roots: cl.Buffer, back: bool) -> None:
-        threads = self._most_threads(self._untangle)
-        groups = -(-self._points // (2 * threads))
-        self._launch(self._untangle, groups, threads, *self._list(places), len(places), roots, back)
+        return buffer
 
     def convolve(
         self, outputs: Sequence[Place], coefficients: Sequence[Place], terms: Sequence[Place]
     ) -> None:
-        threads, places = self._most_threads(self._convolve), [*coefficients, *terms, *outputs]
-        # Each of a point's threads takes one run of outputs. It takes `run` of them to fetch ahead.
-        wanted = max(self._run, -(-len(outputs) // self._run))
-        runs = min(wanted, max(1, threads // _NARROWEST_TILE))
-        width = 1 << (threads // runs).bit_length() - 1
-        threads = runs * width
-        lists = (*self._list(places), cl.LocalMemory(8 * len(places)))
-        sizes = len(coefficients) - 1, len(outputs)
-        piece = -(-_PRODUCTS_PER_LAUNCH // (len(coefficients) * len(outputs) * width)) * width
-        for first in range(0, self._points, piece):
-            end = min(first + piece, self._points)
-            groups = min(-(-(end - first) // width), _GROUPS_PER_UNIT * self._device.limits.units)
-            self._launch(self._convolve, groups, threads, *lists, *sizes, first, end, width)
+        runs, width = self._group_shape(len(outputs))
+        threads, room = runs * width, cl.LocalMemory(self._local_bytes(runs, width))
+        places = self._upload([*coefficients, *terms, *outputs])
+        patches = -(-self._points // width)
+        at_once = -(-_PRODUCTS_PER_LAUNCH // (len(coefficients) * len(outputs) * width))
+        for first in range(0, patches, at_once):
+            sizes = np.array([len(coefficients) - 1, len(outputs), width, first], np.uint32)
+            args: tuple[Any, ...] = (*outputs[0].buffers, places, self._roots, room, *sizes)
+            self._kernel.set_args(*args)
+            size = min(at_once, patches - first) * threads, 1
+            self._queue.launch_long(Launch("convolve", self._kernel, args, size, (threads, 1)))

@@ -14,7 +14,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from prp.engine import EngineInfo
 from prp.errors import DeviceError
 from prp.gpu import layout, program, source
-from prp.gpu.bank import ListKernels, new_slots
+from prp.gpu.bank import Convolver, new_slots
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
@@ -154,7 +154,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         }
 
     @cached_property
-    def _list_kernels(self) -> ListKernels:
+    def _convolver(self) -> Convolver:
         """Build the program of the polynomial stage 2, and add its two passes."""
         plan, variant = self.plan, self.variant
         text = source.bank_source(plan, variant)
@@ -165,25 +165,21 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         down, up = square[: variant.middle_stages], square[variant.middle_stages + 1 :]
         self.launches[Pass.EXCHANGE] = [*down, product("exchange", None, None, None, *buffers), *up]
         self.launches[Pass.RESTORE] = [product("restore", None, None, *buffers), *up]
-        run = source.run_length(plan.ring, variant.dialect)
-        sizes = {"points": 2 * self._pairs * variant.width, "run": run}
-        return ListKernels(build.program, self.queue, self.device, self._allocate, **sizes)
-
-    @cached_property
-    def _half_roots(self) -> cl.Buffer:
-        return self._store(layout.half_roots(self.plan, self.variant))
+        return Convolver(
+            build.program,
+            self.queue,
+            self.device,
+            self._allocate,
+            roots=None if plan.right_angle else self._store(layout.half_roots(plan, variant)),
+            points=2 * self._pairs * variant.width,
+            run=source.run_length(plan.ring, variant.dialect),
+        )
 
     def bank(self, count: int) -> list[Prepared[cl.Buffer]]:
         with explaining_errors(self.device):
-            assert self._list_kernels
+            assert self._convolver
             slots = new_slots(self.queue, self.device, count, _STRAIN_BYTES + self.prepared_bytes)
         return [Prepared(buffer, place) for buffer, place in slots]
-
-    def _untangle(
-        self, slots: Sequence[Prepared[cl.Buffer]], back: bool, between: Callable[[], None]
-    ) -> None:
-        with explaining_errors(self.device):
-            self._list_kernels.untangle([slot.place for slot in slots], self._half_roots, back)
 
     def _sum_products(
         self,
@@ -194,7 +190,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     ) -> None:
         places = ([slot.place for slot in slots] for slots in (outputs, coefficients, terms))
         with explaining_errors(self.device):
-            self._list_kernels.convolve(*places)
+            self._convolver.convolve(*places)
 
     def run(
         self,

@@ -201,7 +201,8 @@ def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
 
 def run_length(ring: Ring, dialect: Dialect) -> int:
     """Give the outputs that a thread of convolve.cl has room for in its registers."""
-    return 4 if ring.finite or dialect == "amd" else 8
+    outputs = 4 if ring.finite else 8
+    return outputs // 2 if dialect == "amd" else outputs
 
 
 def bank_source(plan: Plan, variant: Variant) -> Source:

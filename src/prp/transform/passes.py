@@ -53,7 +53,7 @@ class Pass(IntEnum):
 class Prepared(Generic[Spectrum]):
     spectrum: Spectrum
     place: Any = None  # in a bank, where an engine needs to know that
-    untangled: bool = False  # see `TransformEngine.convolve`
+    untangled: bool = False  # `convolve` may leave its inputs so
 
 
 @dataclass(frozen=True)
@@ -152,22 +152,13 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         """
         assert len(terms) == len(outputs) + 2 * (len(coefficients) - 1)
         self._leave_matrix()
-        is_mixed = not self.plan.right_angle
-        fresh = [one for one in dict.fromkeys((*coefficients, *terms)) if not one.untangled]
-        if is_mixed and fresh:
-            self._untangle(fresh, False, between)
-        for one in fresh:
-            one.untangled = True
         self._sum_products(outputs, coefficients, terms, between)
-        if is_mixed:
-            self._untangle(list(dict.fromkeys(outputs)), True, between)
         if self._scratch is None:
             self._scratch = self.load(0)
         for output in dict.fromkeys(outputs):
             between()
             passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
             self.run(passes, self._scratch, [PLAIN], [output.spectrum])
-            output.untangled = False
 
     def _products(
         self, product: Pass, x: Register, extras: list[Extra], spectra: Sequence[Spectrum] = ()
@@ -230,11 +221,6 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     def bank(self, count: int) -> list[Prepared[Spectrum]]: ...
 
     @abstractmethod
-    def _untangle(
-        self, slots: Sequence[Prepared[Spectrum]], back: bool, between: Callable[[], None]
-    ) -> None: ...
-
-    @abstractmethod
     def _sum_products(
         self,
         outputs: Sequence[Prepared[Spectrum]],
@@ -242,7 +228,7 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         terms: Sequence[Prepared[Spectrum]],
         between: Callable[[], None],
     ) -> None:
-        """Do the sums of `convolve` point by point. The outputs inherit the inputs' strain."""
+        """Do the untangling and the sums of `convolve`. The outputs inherit the inputs' strain."""
 
     @abstractmethod
     def wait(self) -> None: ...

@@ -1,41 +1,86 @@
 // Sums of products of spectra in one field, for the polynomial stage 2. Each point of a spectrum is
 // worked on by itself. `TransformEngine.convolve` in passes.py explains the steps.
+//
+// A work-group takes a patch of a few neighbouring frequencies, and reads each input only once, into
+// local memory. slots.cl says how that is laid out, and how the threads share out the work.
 
-INLINE global Elem *points_of(Slot slot) { return points_in(contents_of(slot)); }
+INLINE global Elem *at_frequency(global const void *points, uint frequency) {
+    const uint items = last_stage().items;
+    return points_in(points) + frequency / items * 2 * items + frequency % items;
+}
 
-// Turn the two sides of each frequency into two values that multiply point by point, or back.
+// Turn the two sides of a frequency into two values that multiply point by point, or back.
 // `roots` is laid out like a spectrum. Side 0 has y, with y^2 = w^m, and side 1 has 1 / y.
-INLINE void untangle_slots(const Bank *bank, global const ulong *places, uint count,
-                           global const void *roots, bool back) {
-    const uint items = last_stage().items, own = get_global_id(0);
-    if (own >= SPECTRUM_POINTS / 2) return;
-    const uint at = own / items * 2 * items + own % items;
-    const Elem y = points_in(roots)[back ? at + items : at];
-    for (uint i = 0; i < count; i++) {
-        global Elem *a = points_of(slot_at(bank, places[i])) + at, *b = a + items;
-        const Elem sum = add(*a, *b), turned_gap = times_minus_i(mul(reduced(sub(*a, *b)), y));
-        // The way there doubles each factor of a product, and the way back doubles the result.
-        *a = reduced(back ? shifted_down(sub(sum, turned_gap), 3) : add(sum, turned_gap));
-        *b = reduced(back ? shifted_down(add(sum, turned_gap), 3) : sub(sum, turned_gap));
+INLINE void untangle(Elem *a, Elem *b, const Patch *patch, bool back) {
+    if (RIGHT_ANGLE) return;
+    const Elem y = at_frequency(patch->roots, patch->frequency)[back ? last_stage().items : 0];
+    const Elem sum = add(*a, *b), turned_gap = times_minus_i(mul(reduced(sub(*a, *b)), y));
+    // The way there doubles each factor of a product, and the way back doubles the result.
+    *a = reduced(back ? shifted_down(sub(sum, turned_gap), 3) : add(sum, turned_gap));
+    *b = reduced(back ? shifted_down(add(sum, turned_gap), 3) : sub(sum, turned_gap));
+}
+
+// Do this thread's part in copying a slot's patch into local memory.
+INLINE void fetch(local Elem *copy, Slot slot, const Patch *patch) {
+    global const Elem *sides = at_frequency(contents_of(slot), patch->frequency);
+    Elem a = sides[0], b = sides[last_stage().items];
+    untangle(&a, &b, patch, false);
+    copy[patch->side_a] = a;
+    copy[patch->side_b] = b;
+}
+
+INLINE void ask_for(Slot slot, const Patch *patch) {
+    global const Elem *sides = at_frequency(contents_of(slot), patch->frequency);
+    prefetch_line(sides);
+    prefetch_line(sides + last_stage().items);
+}
+
+INLINE void put_back(local const Elem *copy, Slot slot, const Patch *patch) {
+    global Elem *sides = at_frequency(contents_of(slot), patch->frequency);
+    Elem a = copy[patch->side_a], b = copy[patch->side_b];
+    untangle(&a, &b, patch, true);
+    sides[0] = a;
+    sides[last_stage().items] = b;
+}
+
+// Give the slot that coefficient k adds to a part of the room, for the outputs from `start` on.
+INLINE Slot slot_for(uint part, uint k, const Lists *lists, const Patch *patch, uint start) {
+    const uint middle = start + lists->degree;
+    const uint term = part == ABOVE ? middle + patch->outputs - 1 + k : middle - k;
+    return slot_at(lists, part == COEFFICIENTS ? k : term_entry(lists, term));
+}
+
+// Fetch the RUN coefficients after `done`, and the terms that they bring into reach at either end.
+// Those replace terms that no thread needs any more. Coefficients past the last are zero.
+INLINE void fetch_next(local Elem *room, const Lists *lists, const Patch *patch, uint start,
+                       uint done) {
+    const uint threads = get_local_size(0), width = patch->width, degree = lists->degree;
+    const uint top = done / RUN * width % threads, bottom = threads - width - top;
+    for (uint task = patch->crew; task < 3 * RUN; task += patch->crews) {
+        const uint part = task / RUN, step = task % RUN, k = done + 1 + step;
+        if (k + RUN <= degree) ask_for(slot_for(part, k + RUN, lists, patch, start), patch);
+        const uint term_place = step * threads + (part == ABOVE ? top : bottom);
+        const uint place = part == COEFFICIENTS ? step * width : term_place;
+        local Elem *copy = room + part * RUN * threads + place;
+        fetch(copy, slot_for(part, min(k, degree), lists, patch, start), patch);
+        if (part == COEFFICIENTS && k > degree) copy[patch->side_a] = copy[patch->side_b] = 0;
     }
 }
 
-// The last run of outputs may be short. What is read for the missing ones does not matter.
-INLINE global Elem *term_at(const Lists *lists, uint index, uint at) {
-    return points_of(lists->term_slots[min(index, lists->outputs + 2 * lists->degree - 1)]) + at;
-}
-
-// Add in the next RUN coefficients after `done`, for the run of outputs whose first has this middle
-// term. From one coefficient to the next, each output takes over two terms from its neighbours. So
-// only two are read for all, into `up` and `down`, which are rings.
-INLINE void add_products(Elem *sums, Elem *up, Elem *down, const Lists *lists, uint middle,
-                         uint done, uint at) {
+// From one coefficient to the next, each output takes over two terms from its neighbours. So a
+// thread reads only two for all its outputs, into `up` and `down`, which are rings.
+INLINE void add_products(Elem *sums, Elem *up, Elem *down, local const Elem *room, uint width,
+                         uint done) {
+    const uint threads = get_local_size(0), own = get_local_id(0);
+    const uint turn = (done / RUN + 1) * width % threads;
+    local const Elem *above = room + (own + turn) % threads;
+    local const Elem *below = room + BELOW * RUN * threads + (own + threads - turn) % threads;
+    local const Elem *coefficients = room + COEFFICIENTS * RUN * threads + own % width;
     UNROLL for (uint step = 1; step <= RUN; step++) {
-        const uint k = done + step;
-        if (k > lists->degree) continue;
-        up[step - 1] = *term_at(lists, middle + RUN - 1 + k, at);
-        down[RUN - step] = points_of(lists->term_slots[middle - k])[at];
-        const Elem coefficient = points_of(lists->coefficient_slots[k])[at];
+        if (!in_turn()) continue;
+        up[step - 1] = above[(step - 1) * threads];
+        down[RUN - step] = below[(step - 1) * threads];
+        const Elem coefficient = coefficients[(step - 1) * width];
         UNROLL for (uint i = 0; i < RUN; i++) {
             const Elem both = add(up[(i + step) % RUN], down[(i + RUN - step) % RUN]);
             sums[i] = mul_add(reduced(both), coefficient, sums[i]);
@@ -43,45 +88,38 @@ INLINE void add_products(Elem *sums, Elem *up, Elem *down, const Lists *lists, u
     }
 }
 
-// Read a word of all that coefficient k adds to the needs of outputs `first` to `last`. That brings
-// it into the nearest cache, which a prefetch does not.
-INLINE uint3 touch(const Lists *lists, uint first, uint last, uint k, uint at) {
-    return (uint3)(*(global uint *)(points_of(lists->coefficient_slots[k]) + at),
-                   *(global uint *)term_at(lists, first + lists->degree - k, at),
-                   *(global uint *)term_at(lists, last + lists->degree + k, at));
-}
-
-// A work-group takes `width` neighbouring points at a time, and each of a point's threads takes RUN
-// outputs. They keep in step and read much the same terms, so most reads hit the cache.
-// The result means nothing, but it keeps the compiler from dropping the reads of `touch`.
-INLINE uint convolve_points(const Lists *lists, uint first_point, uint end_point, uint width) {
-    const uint runs = get_local_size(0) / width, run = get_local_id(0) / width;
-    const uint stride = get_num_groups(0) * width;
-    uint all_touched = 0;
-    for (uint tile = first_point + get_group_id(0) * width; tile < end_point; tile += stride) {
-        const uint own_point = tile + get_local_id(0) % width, at = min(own_point, end_point - 1);
-        for (uint start = 0; start < lists->outputs; start += runs * RUN) {
-            const uint first = start + run * RUN, middle = first + lists->degree;
-            const uint last = min(start + runs * RUN, lists->outputs) - 1;
-            Elem sums[RUN], up[RUN], down[RUN];
-            UNROLL for (uint i = 0; i < RUN; i++) {
-                up[i] = down[i] = *term_at(lists, middle + i, at);
-                sums[i] = mul(up[i], points_of(lists->coefficient_slots[0])[at]);
-            }
-            for (uint done = 0; done < lists->degree; done += RUN) {
-                const uint ahead = done + RUN + 1 + run;
-                uint3 touched = 0;
-                if (run < RUN && ahead <= lists->degree) touched = touch(lists, start, last, ahead, at);
-                if (first <= last) add_products(sums, up, down, lists, middle, done, at);
-                all_touched ^= touched.x ^ touched.y ^ touched.z;
-                barrier(CLK_GLOBAL_MEM_FENCE);  // also, an output may replace a term
-            }
-            UNROLL for (uint i = 0; i < RUN; i++) {
-                if (first + i <= last && own_point == at) {
-                    points_of(lists->output_slots[first + i])[at] = sums[i];
-                }
-            }
-        }
+// Work out the patch's outputs from `start` on. There are twice as many crews as runs of outputs, so
+// RUN / 2 rounds bring in each output's middle term, and as many take out the sums.
+INLINE void convolve_patch(local Elem *room, const Lists *lists, const Patch *patch, uint start) {
+    const uint threads = get_local_size(0), own = get_local_id(0), width = patch->width;
+    local Elem *below = room + BELOW * RUN * threads;
+    local Elem *coefficients = room + COEFFICIENTS * RUN * threads;
+    sync_group();
+    UNROLL for (uint round = 0; round < RUN / 2; round++) {
+        const uint i = round * patch->crews + patch->crew;
+        const Slot middle = slot_at(lists, term_entry(lists, start + lists->degree + i));
+        fetch(room + i % RUN * threads + i / RUN * width, middle, patch);
     }
-    return all_touched;
+    if (patch->crew == 0) fetch(coefficients, slot_at(lists, 0), patch);
+    sync_group();
+    Elem sums[RUN], up[RUN], down[RUN];
+    UNROLL for (uint i = 0; i < RUN; i++) {
+        up[i] = down[i] = below[(RUN - 1 - i) * threads + own] = room[i * threads + own];
+        sums[i] = mul(up[i], coefficients[own % width]);
+    }
+    for (uint done = 0; done < lists->degree; done += RUN) {
+        sync_group();
+        fetch_next(room, lists, patch, start, done);
+        sync_group();
+        add_products(sums, up, down, room, width, done);
+    }
+    sync_group();
+    UNROLL for (uint i = 0; i < RUN; i++) room[i * threads + own] = sums[i];
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // an output may replace a term
+    UNROLL for (uint round = 0; round < RUN / 2; round++) {
+        const uint i = round * patch->crews + patch->crew;
+        if (start + i >= lists->outputs || patch->is_past_the_end) continue;
+        const Slot output = slot_at(lists, output_entry(lists, start + i));
+        put_back(room + i % RUN * threads + i / RUN * width, output, patch);
+    }
 }

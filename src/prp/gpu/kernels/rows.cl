@@ -68,6 +68,18 @@ INLINE Elem operand_at(Operand operand, uint at) {
     return reduced(sub(points_in(operand.spectrum)[at], operand.difference ? other : 0));
 }
 
+INLINE void prefetch_spectrum(global const void *spectrum) {
+    const uint points = 2 * LINE_LENGTH;
+    prefetch_bytes(points_in(spectrum) + get_group_id(0) * points, points * sizeof(Elem));
+}
+
+// An exchange may write the spectrum that it reads, so no read can start before an earlier write.
+// Where registers allow, it therefore reads the operand for several pairs of points at once.
+INLINE uint pairs_read_at_once(Product kind) {
+    if (CRAMPED || kind != EXCHANGE) return 1;
+    return last_stage().radix < 4 ? last_stage().radix : 4;
+}
+
 INLINE void product(Product kind, Plane plane, global void *matrix, Operand operand,
                     global const Tables *tables) {
     const Stage last = last_stage();
@@ -79,11 +91,14 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
         prefetch_bytes(tables->line_nudges[half_of_table][line], last.radix * sizeof(Twiddle));
     }
     if (kind != RESTORE) transform(plane, u, tables->row_twiddles[0][line]);
+    if (kind == MULTIPLY || kind == EXCHANGE) prefetch_spectrum(operand.spectrum);
+    if (operand.difference) prefetch_spectrum(operand.other);
     EACH_ROUND(last, round) {
         const uint item = item_of(round);
         Elem *points = u + round * last.size;
         const Twiddle root = last_twiddle(tables, item, 1, false);
         if (kind != RESTORE) run_last_stage(points, tables, item, root, false);
+        Elem factors[SCRATCH_POINTS(6)];
         UNROLL for (uint i = 0; i < last.radix; i++) {
             if (!in_turn()) continue;
             const uint saved = line * 2 * LINE_LENGTH + 2 * i * last.items + item;
@@ -98,12 +113,15 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
                 a = points_in(operand.spectrum)[saved];
                 b = points_in(operand.spectrum)[saved + last.items];
             } else {
-                const Elem c = operand_at(operand, saved), d = operand_at(operand, saved + last.items);
+                const uint pairs = pairs_read_at_once(kind), own = i % pairs;
+                UNROLL for (uint j = 0; j < 2 * pairs; j++) {
+                    if (own == 0) factors[j] = operand_at(operand, saved + j * last.items);
+                }
                 if (kind == EXCHANGE) {
                     points_in(operand.other)[saved] = a;
                     points_in(operand.other)[saved + last.items] = b;
                 }
-                multiply_pair(&a, &b, c, d, root, eighths);
+                multiply_pair(&a, &b, factors[2 * own], factors[2 * own + 1], root, eighths);
             }
             FINISH(a);
             FINISH(b);

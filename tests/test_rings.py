@@ -150,15 +150,19 @@ def test_a_device_without_double_precision(device):
 
 
 @others
-def test_no_other_ring_has_a_double_in_its_kernels(device, ring):
+@pytest.mark.parametrize("dialect", ["portable", "nvidia", "amd"])
+def test_no_other_ring_has_a_double_in_its_kernels(device, ring, dialect):
     plan = choose_plan(Modulus(6972593), None, ring)
-    variant = GpuFamily(device, None).shapes(plan)[0]
+    variant = replace(GpuFamily(device, None).shapes(plan)[0], dialect=dialect)
     sources = [
         source.carry_source(plan, variant)[0],
         source.product_source(plan, variant)[0],
+        source.bank_source(plan, variant),
         *(source.probe_source(field, variant.dialect) for field in ring.fields),
     ]
-    code = re.sub(r"//.*|#line.*|0x[0-9a-f.]+p-?\d+f", "", "\n".join(one.text for one in sources))
+    text = "\n".join(one.text for one in sources)
+    assert ".f64" not in text  # as NVIDIA's assembly spells it
+    code = re.sub(r'//.*|#line.*|".*?"|0x[0-9a-f.]+p-?\d+f', "", text)
     assert not re.search(
         r"double\d?\b|fp64|M_SQRT1_2\b|\d\.\d*(?![\d.]*(e-?\d+)?f)|\de-\d+\b", code
     )

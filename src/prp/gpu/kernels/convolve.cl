@@ -77,7 +77,6 @@ INLINE void add_products(Elem *sums, Elem *up, Elem *down, local const Elem *roo
     local const Elem *below = room + BELOW * RUN * threads + (own + threads - turn) % threads;
     local const Elem *coefficients = room + COEFFICIENTS * RUN * threads + own % width;
     UNROLL for (uint step = 1; step <= RUN; step++) {
-        if (!in_turn()) continue;
         up[step - 1] = above[(step - 1) * threads];
         down[RUN - step] = below[(step - 1) * threads];
         const Elem coefficient = coefficients[(step - 1) * width];

@@ -92,7 +92,6 @@ INLINE void product(Product kind, Plane plane, global void *matrix, Operand oper
     }
     if (kind != RESTORE) transform(plane, u, tables->row_twiddles[0][line]);
     if (kind == MULTIPLY || kind == EXCHANGE) prefetch_spectrum(operand.spectrum);
-    if (operand.difference) prefetch_spectrum(operand.other);
     EACH_ROUND(last, round) {
         const uint item = item_of(round);
         Elem *points = u + round * last.size;

@@ -1,6 +1,6 @@
-"""Work folders that release 0.1.0 left half done.
+"""Work folders that releases left half done.
 
-Beside each is expected.txt: the result line that the same release gave when it went on itself.
+Their expected.txt is the result line that the same release gave when it went on itself.
 """
 
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import (
+    BIGINT,
     COMPOSITE,
     copy_fixture,
     final_res64,
@@ -16,22 +17,25 @@ from support import (
     prp_residue,
     result_lines,
     run_cli,
+    run_queue,
     stage_2_by,
 )
+
+import prp
 
 pytestmark = pytest.mark.quick
 
 P = COMPOSITE
 
 
-def finish(fixture, command="run"):
+def finish(fixture, command="run", release="0.1.0"):
     """Give the outcome, having checked that there is one result line, and the release's own."""
-    copy_fixture(f"release-0.1.0/{fixture}")
+    copy_fixture(f"release-{release}/{fixture}")
     ran = run_cli(*command.split(), "--backend", "bigint", "--json")
     assert ran.status == 0 and "WARNING" not in ran.err
     (line,) = result_lines()
     expected = json.loads(Path("expected.txt").read_text())
-    may_differ = dict.fromkeys(["timestamp", "program", "fft-length", "d"])  # it gave no d
+    may_differ = dict.fromkeys(["timestamp", "program", "fft-length", "d"])  # 0.1.0 gave no d
     assert line | may_differ == expected | may_differ
     if command == "run":
         assert not Path("worktodo.txt").read_bytes()
@@ -88,3 +92,39 @@ def test_an_undelivered_result_is_delivered_and_not_computed_again(fixture, comm
     assert (outcome["cross_checks"], outcome["last_cross_check"]) == (0, None)
     if fixture == "line":
         assert proof_holds(f"proof/{P}-1.proof")
+
+
+def pepin_res64(m):
+    fermat_number = 2**2**m + 1
+    return hex64(pow(3, fermat_number // 2, fermat_number))
+
+
+def test_a_wagstaff_test_goes_on_with_its_proof():
+    outcome = finish("wagstaff", release="0.2.0")
+    assert (outcome["resumed_from"], outcome["res64"]) == (2500, hex64(pow(3, 2**P, 2**P + 1)))
+    assert prp.verify(f"proof/W{P}-2.proof", BIGINT).res64 == outcome["res64"]
+
+
+def test_a_fermat_test_goes_on():
+    outcome = finish("fermat", release="0.2.0")
+    assert (outcome["resumed_from"], outcome["pepin"]["res64"]) == (2500, pepin_res64(12))
+
+
+def test_an_undelivered_fermat_result_is_delivered_and_not_computed_again():
+    outcome = finish("undelivered-fermat", release="0.2.0")
+    assert (outcome["backend"], outcome["pepin"]["res64"]) == ("cpu", pepin_res64(10))
+
+
+def test_an_extension_of_stage_1_goes_on():
+    outcome = finish("extension", release="0.2.0")
+    assert (outcome["resumed_from"], outcome["factors"]) == (30, ["800633263"])
+
+
+@pytest.mark.parametrize("method", ["pairing", "polynomial"])
+def test_a_polynomial_stage_2_goes_on(method):
+    """The factor needs the prime 947, which the saved product has already covered."""
+    copy_fixture("release-0.2.0/polynomial")
+    with stage_2_by(method):
+        outcome = run_queue("--json").outcome
+    assert (outcome["resumed_from"], outcome["factors"]) == (1921, ["70654512767"])
+    assert outcome["b2"] >= 4000

@@ -62,9 +62,8 @@ class Convolver:
         self._queue, self._allocate, self._roots = queue, allocate, roots
         self._points, self._run = points, run
         self._kernel = cl.Kernel(program, "convolve")
-        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        most: Any = self._kernel.get_work_group_info(query, device.handle)
-        self._most_threads = int(min(most, _MOST_THREADS, device.limits.threads))
+        allowed = device.most_threads(self._kernel)
+        self._most_threads = min(allowed, _MOST_THREADS, device.limits.threads)
         self._most_local_bytes = device.limits.local_bytes
         # PyOpenCL waits for a copy when its event is dropped, so the latest are kept.
         self._copies: deque[cl.Event] = deque(maxlen=16)

@@ -66,6 +66,12 @@ class Device:
         known = "cl_nv_device_attribute_query" in self.handle.extensions.split()
         return int(self.handle.compute_capability_major_nv) if known else 0
 
+    def most_threads(self, kernel: cl.Kernel) -> int:
+        """Give the driver's limit on a work-group of this kernel."""
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        most: Any = kernel.get_work_group_info(query, self.handle)
+        return int(most)
+
     def __str__(self) -> str:
         return f"{self.name} ({self.platform}, driver {self.driver})"
 

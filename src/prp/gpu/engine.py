@@ -78,10 +78,8 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     ) -> Launch:
         """Set a kernel's arguments once. `run` fills in the leading ones that are None."""
         kernel = cl.Kernel(owner.build.program, name)
-        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        most: Any = kernel.get_work_group_info(query, self.device.handle)
         # NVIDIA reports 256 whatever the kernel; its cap on registers makes 512 fit.
-        if self.variant.dialect != "nvidia" and threads > most:
+        if self.variant.dialect != "nvidia" and threads > self.device.most_threads(kernel):
             raise GroupLimitError(self.device, name, threads)
         # With the types declared, setting all arguments is ten times quicker than setting one.
         types = {bool: np.uint32, int: np.uint32, np.int64: np.int64}

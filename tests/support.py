@@ -62,6 +62,10 @@ def prp_residue(p, iterations):
     return int(gmpy2.powmod(3, 2**iterations, 2**p - 1))
 
 
+def plus_one_residue(n, iterations):
+    return int(gmpy2.powmod(3, 2**iterations, 2**n + 1))
+
+
 @cache
 def ll_residue(p, iterations):
     s, modulus = gmpy2.mpz(4), 2**p - 1

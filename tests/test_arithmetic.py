@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from support import BIGINT, COMPOSITE, write_work
+from support import BIGINT, COMPOSITE, final_res64, write_work
 
 import prp
 
@@ -84,14 +84,20 @@ def test_misuse_is_refused():
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
-    "run",
+    ("run", "expected"),
     [
-        partial(prp.test, f"M{COMPOSITE}", BIGINT),
-        partial(prp.test, COMPOSITE, BIGINT, ll=True),
-        partial(prp.factor, 10223, BIGINT, b1=17, b2=23),
+        (
+            partial(prp.test, f"M{COMPOSITE}", BIGINT),
+            {"is_prime": False, "res64": final_res64(COMPOSITE)},
+        ),
+        (
+            partial(prp.test, COMPOSITE, BIGINT, ll=True),
+            {"is_prime": False, "res64": final_res64(COMPOSITE, ll=True)},
+        ),
+        (partial(prp.factor, 10223, BIGINT, b1=17, b2=23), {"factors": ["1846703167"]}),
     ],
 )
-def test_without_a_folder_nothing_is_written(run, tmp_path_factory, monkeypatch):
+def test_without_a_folder_nothing_is_written(run, expected, tmp_path_factory, monkeypatch):
     scratch, seen = tmp_path_factory.mktemp("scratch"), []
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
 
@@ -102,6 +108,7 @@ def test_without_a_folder_nothing_is_written(run, tmp_path_factory, monkeypatch)
         result = run(folder=None, on_progress=look)
     look()
     assert len(seen) > 1 and not any(seen) and not sync.called
+    assert {key: getattr(result, key) for key in expected} == expected
     assert result == run(folder=".") and result.status in ("C", "F")
 
 

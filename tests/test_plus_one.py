@@ -16,6 +16,7 @@ from support import (
     copy_fixture,
     flip,
     hex64,
+    plus_one_residue,
     result_lines,
     rewrite,
     run_cli,
@@ -37,10 +38,6 @@ WAGSTAFF_EXPONENTS = (
 )
 P = 4441  # W4441 is composite
 CPU, GPU = prp.Options(backend="cpu"), prp.Options(backend="gpu")
-
-
-def residue(n, iterations):
-    return int(gmpy2.powmod(3, 2**iterations, 2**n + 1))
 
 
 @pytest.mark.quick
@@ -99,11 +96,13 @@ def test_bad_input_gets_one_line(arguments, cure):
 def test_exactly_the_known_wagstaff_exponents_pass():
     """Whole tests are run for all that pass, and for a sample of the rest."""
     primes = [p for p in range(3, 3000) if gmpy2.is_prime(p)]
-    passing = [p for p in primes if fermat_verdict(Modulus(p, 1), residue(p, p), 3, lambda: 0)[0]]
+    passing = [
+        p for p in primes if fermat_verdict(Modulus(p, 1), plus_one_residue(p, p), 3, lambda: 0)[0]
+    ]
     assert tuple(passing) == WAGSTAFF_EXPONENTS
     for p in (*passing, *primes[::40]):
         result = prp.test(f"W{p}", CPU, folder=None)
-        assert (result.is_prime, result.res64) == (p in passing, hex64(residue(p, p)))
+        assert (result.is_prime, result.res64) == (p in passing, hex64(plus_one_residue(p, p)))
 
 
 @pytest.mark.parametrize("n", range(1, 25))
@@ -113,7 +112,7 @@ def test_small_numbers_and_cofactors(n):
     for factor in [d for d in range(1, min(value, 30)) if value % d == 0][:3]:
         result = prp.test(f"2^{n}+1", factors=[factor] if factor > 1 else [], folder=None)
         assert result.is_prime == gmpy2.is_prime(value // factor)
-        assert result.res64 == hex64(residue(n, n))
+        assert result.res64 == hex64(plus_one_residue(n, n))
 
 
 @pytest.mark.quick
@@ -161,8 +160,8 @@ def test_a_wagstaff_proof_and_a_forgery_that_only_3_reveals():
     assert (shown.valid, shown.status, shown.number) == (True, "P", "W2617")
 
     modulus = Modulus(2617, 1)
-    final = (residue(2617, 2617) + modulus.value // 3) % modulus.value
-    values = middles(BigintEngine(modulus), final, 2, lambda k: residue(2617, k))
+    final = (plus_one_residue(2617, 2617) + modulus.value // 3) % modulus.value
+    values = middles(BigintEngine(modulus), final, 2, lambda k: plus_one_residue(2617, k))
     write_proof(path, modulus, ["3"], 2, [final, *values])
     assert not prp.verify(path, CPU).valid
 
@@ -180,21 +179,25 @@ def test_a_wagstaff_proof_and_a_forgery_that_only_3_reveals():
 def test_faults_are_caught(options, iteration, fault):
     with at_iteration(iteration, fault):
         result = prp.test(f"W{P}", options, folder=None)
-    assert (result.res64, result.errors) == (hex64(residue(P, P)), 1)
+    assert (result.res64, result.errors) == (hex64(plus_one_residue(P, P)), 1)
 
 
 def test_a_length_that_is_too_tight_is_left(monkeypatch):
     monkeypatch.setattr("prp.transform.rings.Ring.max_bits", lambda *_: 24)
     result = prp.test("W6133", CPU)
-    assert result.res64 == hex64(residue(6133, 6133)) and result.length > 256
+    assert result.res64 == hex64(plus_one_residue(6133, 6133)) and result.length > 256
 
 
 def test_the_cross_check_and_the_checker():
     result = prp.test(f"W{P}", GPU, cross_check=True, shift=777)
-    assert (result.res64, result.cross_checks) == (hex64(residue(P, P)), 1)
+    assert (result.res64, result.cross_checks) == (hex64(plus_one_residue(P, P)), 1)
     checked = prp.check(f"W{P}", CPU, iters=30)
     assert (checked.match, checked.number) == (True, f"W{P}")
-    assert checked.res64 == prp.bench(f"2^{P}+1", CPU, iters=30).res64 == hex64(residue(P, 30))
+    assert (
+        checked.res64
+        == prp.bench(f"2^{P}+1", CPU, iters=30).res64
+        == hex64(plus_one_residue(P, 30))
+    )
 
 
 @pytest.mark.quick
@@ -207,14 +210,14 @@ def test_a_test_resumes_beside_that_of_the_mersenne_number():
     }
     result = prp.test(f"2^{P}+1", BIGINT, factors=[3])
     assert (result.number, result.resumed_from) == (f"W{P}", 1000)
-    assert result.res64 == hex64(residue(P, P)) and checkpoints()
+    assert result.res64 == hex64(plus_one_residue(P, P)) and checkpoints()
 
 
 @pytest.mark.quick
 def test_a_checkpoint_in_format_3_resumes():
     copy_fixture("checkpoint-3")
     result = prp.test("F10", BIGINT)
-    assert (result.resumed_from, result.res64) == (700, hex64(residue(1024, 1024)))
+    assert (result.resumed_from, result.res64) == (700, hex64(plus_one_residue(1024, 1024)))
 
 
 @pytest.mark.quick

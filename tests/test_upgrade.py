@@ -13,6 +13,7 @@ from support import (
     copy_fixture,
     final_res64,
     hex64,
+    plus_one_residue,
     proof_holds,
     prp_residue,
     result_lines,
@@ -95,13 +96,12 @@ def test_an_undelivered_result_is_delivered_and_not_computed_again(fixture, comm
 
 
 def pepin_res64(m):
-    fermat_number = 2**2**m + 1
-    return hex64(pow(3, fermat_number // 2, fermat_number))
+    return hex64(plus_one_residue(2**m, 2**m - 1))
 
 
 def test_a_wagstaff_test_goes_on_with_its_proof():
     outcome = finish("wagstaff", release="0.2.0")
-    assert (outcome["resumed_from"], outcome["res64"]) == (2500, hex64(pow(3, 2**P, 2**P + 1)))
+    assert (outcome["resumed_from"], outcome["res64"]) == (2500, hex64(plus_one_residue(P, P)))
     assert prp.verify(f"proof/W{P}-2.proof", BIGINT).res64 == outcome["res64"]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Protocol, TypeAlias
 
 from prp.modulus import Modulus
@@ -14,6 +15,16 @@ Prepared: TypeAlias = Any  # a residue that has been transformed, ready to multi
 # The strain on a convolution sum is its round-off or, in an exact ring, its size as a share of the
 # ring's modulus. Past 0.5 the sum comes out wrong, and its strain then looks like 1 - strain.
 STRAIN_LIMIT = 0.45
+
+
+class Tally(IntEnum):
+    """The totals that an engine with checksums reports for a carry. See transform/checksum.py."""
+
+    PRODUCT_OF_SUMS = 0  # the product sum of the convolution sums
+    CARRY_OF_SUMS = 1
+    PRODUCT_OF_DIGITS = 2  # that of the digits that they are carried into
+    CARRY_OF_DIGITS = 3
+    ROW_CARRIES = 4  # what the carry sum gains by the carries from one row into the next
 
 
 @dataclass(frozen=True)
@@ -45,12 +56,14 @@ class Engine(Protocol):
 
     def load(self, value: int) -> Reg: ...
 
-    def read(self, y: Reg) -> int:
-        """Give y, fully reduced.
+    def verify(self, y: Reg) -> None:
+        """Raise a ComputeError if any product that led to y was unsafe, or failed its checksum.
 
-        Raise RoundoffError if any product that led to y was unsafe. A register owns its round-off
-        and passes it on to whatever is computed from it. Other registers are not affected.
+        A register passes such a flaw on to whatever is computed from it. Others are not affected.
         """
+
+    def read(self, y: Reg) -> int:
+        """Verify y, and give it, fully reduced."""
 
     def copy(self, y: Reg) -> Reg: ...
 

@@ -49,6 +49,10 @@ class GerbiczError(ComputeError):
     kind = "gerbicz"
 
 
+class ChecksumError(ComputeError):
+    kind = "checksum"
+
+
 class JacobiError(ComputeError):
     kind = "jacobi"
 

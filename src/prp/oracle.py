@@ -14,7 +14,7 @@ fast engines. docs/algorithm.md walks through this file beside the kernels.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,18 +66,37 @@ def take_digit(value: int, width: int) -> tuple[int, int]:
 
 
 @njit
-def balance(sums: Ints, starts: Ints, wrap: int) -> Ints:
-    """Carry from each word into the next, until every word is a digit that fits its width."""
+def balance(sums: Ints, starts: Ints, wrap: int) -> tuple[Ints, int]:
+    """Carry from each word into the next, until every word is a digit that fits its width.
+
+    Give the digits, and the carry that left the top.
+    """
     digits, owed = np.empty_like(sums), 0
     for j in range(len(sums)):
         digits[j], owed = take_digit(sums[j] + owed, starts[j + 1] - starts[j])
     # 2^p = wrap, so what leaves the top enters at the bottom. It dies out within a few words.
-    j, owed = 0, wrap * owed
+    j, top, owed = 0, owed, wrap * owed
     while abs(owed) > 1:
         digits[j], owed = take_digit(digits[j] + owed, starts[j + 1] - starts[j])
         j += 1
     digits[j] += owed
-    return digits
+    return digits, top
+
+
+@njit
+def tally(words: Ints, starts: Ints, prime: int, root: int) -> tuple[int, int]:
+    """Give two sums modulo a prime: that of word j times 2^starts[j] root^j, and the plain value.
+
+    The root has root^length 2^p = wrap. So the first sum of a convolution is the product of those
+    of its operands. A carry does not change the second, except by what leaves the top.
+    """
+    product_sum, carry_sum, power_of_two, power_of_root = 0, 0, 1, 1
+    for j in range(len(words)):
+        term = words[j] % prime * power_of_two % prime
+        product_sum, carry_sum = product_sum + term * power_of_root % prime, carry_sum + term
+        power_of_two = (power_of_two << (starts[j + 1] - starts[j])) % prime
+        power_of_root = power_of_root * root % prime
+    return product_sum % prime, carry_sum % prime
 
 
 @njit
@@ -254,10 +273,21 @@ def squarest_height(points: int) -> int:
 
 
 class OracleEngine:
-    """The Engine protocol, with every operation written as the three passes."""
+    """The Engine protocol, with every operation written as the three passes.
 
-    def __init__(self, modulus: Modulus, length: int, height: int | None = None) -> None:
-        self.modulus, self._length = modulus, length
+    Given the prime and the root of a checksum, it also tallies each carry, for `CheckedEngine`.
+    """
+
+    def __init__(
+        self,
+        modulus: Modulus,
+        length: int,
+        height: int | None = None,
+        checksum: tuple[int, int] | None = None,
+    ) -> None:
+        self.modulus, self._length, self._checksum = modulus, length, checksum
+        self.row_words = length  # its carries run through the whole number in one row
+        self._tallies: list[Ints] = []
         self._height = height or squarest_height(length // 2)
         self._starts = word_starts(modulus.exponent, length)
         self._weights = word_weights(modulus.exponent, length)
@@ -273,16 +303,38 @@ class OracleEngine:
         value = self.modulus.reduce(value)
         words = cut_into_words(np.frombuffer(self.modulus.to_bytes(value), np.uint8), self._starts)
         words[0] -= value >> self.modulus.exponent  # only 2^p, which is -1, has that bit
-        return Register(self._balance(words), 0.0)
+        return Register(balance(words, self._starts, self.modulus.wrap)[0], 0.0)
 
-    def _balance(self, words: Ints) -> Ints:
-        return balance(words, self._starts, self.modulus.wrap)
+    def load_digits(self, digits: NDArray[Any]) -> Register:
+        return Register(digits.astype(np.int64), 0.0)
 
-    def read(self, y: Register) -> int:
+    def digits_of(self, y: Register) -> Ints:
+        return y.digits
+
+    def _carry(self, sums: Ints, factor: int = 1, addend: int = 0, word: int = 0) -> Ints:
+        """Scale the sums, add to one word, and give the digits."""
+        scaled = sums * factor
+        scaled[word] += addend
+        digits, top = balance(scaled, self._starts, self.modulus.wrap)
+        if self._checksum:
+            prime, root = self._checksum
+            totals = [tally(words, self._starts, prime, root) for words in (sums, digits)]
+            gain = top * (self.modulus.wrap - pow(2, self.modulus.exponent, prime)) % prime
+            self._tallies.append(np.array([[*totals[0], *totals[1], gain]]))
+        return digits
+
+    def take_tallies(self, finish: bool) -> list[Ints]:
+        taken, self._tallies = self._tallies, []
+        return taken
+
+    def verify(self, y: Register) -> None:
         if y.roundoff > STRAIN_LIMIT:
             size = f"reached {y.roundoff:.3f}" if y.roundoff <= 0.5 else "is out of range"
             raise RoundoffError(f"Round-off {size} at length {format_length(self._length)}")
         self.max_roundoff = max(self.max_roundoff, y.roundoff)
+
+    def read(self, y: Register) -> int:
+        self.verify(y)
         data, above = add_up_digits(y.digits, self._starts)
         low_bits = int.from_bytes(data.tobytes(), "little")
         return self.modulus.reduce(low_bits + self.modulus.wrap * above)
@@ -291,7 +343,7 @@ class OracleEngine:
         return Register(y.digits.copy(), y.roundoff)
 
     def add(self, x: Register, y: Register, factor: int = 1) -> None:
-        x.digits = self._balance(x.digits + factor * y.digits)
+        x.digits = self._carry(x.digits + factor * y.digits)
         x.roundoff = max(x.roundoff, y.roundoff)
 
     def columns(self, y: Register) -> Points:
@@ -327,11 +379,10 @@ class OracleEngine:
         matrix = self._product(own.spectrum, other.spectrum)
         # The third pass: round each sum, scale it, add to one word, and carry.
         sums, roundoff = rounded(self._convolution_sums(matrix))
-        sums *= factor
         turns, bit = divmod(shift, self.modulus.exponent)
         word = bit * self._length // self.modulus.exponent  # the one that holds this bit
-        sums[word] += plus * self.modulus.wrap**turns << (bit - int(self._starts[word]))
-        x.digits = self._balance(sums)
+        addend = plus * self.modulus.wrap**turns << (bit - int(self._starts[word]))
+        x.digits = self._carry(sums, factor, addend, word)
         x.roundoff = max(x.roundoff, other.roundoff, roundoff)
 
     def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
@@ -372,7 +423,7 @@ class OracleEngine:
                 both = terms[i + n - k].spectrum + terms[i + n + k].spectrum
                 matrix += self._product(coefficients[k].spectrum, both)
             sums, roundoff = rounded(self._convolution_sums(matrix))
-            self.prepare(Register(self._balance(sums), max(inherited, roundoff)), into=output)
+            self.prepare(Register(self._carry(sums), max(inherited, roundoff)), into=output)
 
     def wait(self) -> None:
         """Every operation has ended by the time that it returns."""

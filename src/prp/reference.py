@@ -24,6 +24,9 @@ class BigintEngine:
     def load(self, value: int) -> Number:
         return Number(self.modulus.reduce(gmpy2.mpz(value)))
 
+    def verify(self, y: Number) -> None:
+        """Big integers have no round-off."""
+
     def read(self, y: Number) -> int:
         return int(y.value)
 

@@ -11,6 +11,8 @@ from prp.engine import Engine, Reg
 from prp.errors import DeviceError, InputError
 from prp.files.tuning import read_winners, with_transform
 from prp.reference import BigintEngine
+from prp.transform.checked import CheckedEngine, TallyingEngine
+from prp.transform.checksum import Checksum
 from prp.transform.plan import Plan, choose_plan
 from prp.transform.rings import FP64, RINGS
 
@@ -39,9 +41,13 @@ class Family(Protocol):
     def settings(self, plan: Plan, shape: Any) -> list[Any]:
         """List other variants of the same shape."""
 
-    def open_variant(self, plan: Plan, variant: Any) -> "TransformEngine[Any, Any]": ...
+    def open_variant(
+        self, plan: Plan, variant: Any, checksum: Checksum | None = None
+    ) -> "TransformEngine[Any, Any]": ...
 
-    def open_default(self, plan: Plan, safe: bool) -> "TransformEngine[Any, Any]": ...
+    def open_default(
+        self, plan: Plan, safe: bool, checksum: Checksum | None = None
+    ) -> "TransformEngine[Any, Any]": ...
 
     def profile(self, engine: Any, x: Reg) -> tuple[list["Cost"], "Cost"]:
         """Give the cost of each step in a squaring of x, and that of a plain copy."""
@@ -58,6 +64,7 @@ class Backend:
     other_plans: tuple[Plan, ...] = ()  # that `prp tune` may find faster
     tuned: Any = None  # the variant that `prp tune` chose for the plan
     tuned_seconds: float | None = None
+    checksums: bool = False  # whether its engines check every product
 
     def __str__(self) -> str:
         return str(self.device or "the CPU")
@@ -77,19 +84,26 @@ class Backend:
         plan = plan or self.plan
         if self.name == "bigint":
             return BigintEngine(plan.modulus)
+        if not self.checksums:
+            return self._open_transform(plan, safe, None)
+        checksum = Checksum.near(plan)
+        return CheckedEngine(self._open_transform(checksum.plan, safe, checksum), checksum)
+
+    def _open_transform(self, plan: Plan, safe: bool, checksum: Checksum | None) -> TallyingEngine:
         if self.name == "oracle":
             from prp.oracle import OracleEngine
 
-            return OracleEngine(plan.modulus, plan.length)
+            numbers = (checksum.prime, checksum.root) if checksum else None
+            return OracleEngine(plan.modulus, plan.length, checksum=numbers)
         if self.tuned and plan == self.plan and not safe:
             try:
-                engine = self.family().open_variant(plan, self.tuned)
+                engine = self.family().open_variant(plan, self.tuned, checksum)
             except DeviceError as error:
                 log.warning("Leaving the tuned variant. %s", str(error).splitlines()[0])
             else:
                 log.info("%s: using the variant that `prp tune` chose.", plan.modulus)
                 return engine
-        return self.family().open_default(plan, safe)
+        return self.family().open_default(plan, safe, checksum)
 
     def family(self) -> Family:
         if self.device:

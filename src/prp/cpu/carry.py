@@ -16,6 +16,7 @@ from prp.cpu.columns import first_butterfly
 from prp.cpu.points import Point, PointArray
 from prp.cpu.prefetch import Share, fetcher
 from prp.cpu.simd import Array, Index, Vec
+from prp.cpu.tally import StripTally, TallyTables
 from prp.cpu.words import Words
 from prp.transform.rings import Ring
 
@@ -29,6 +30,7 @@ class Source(StrEnum):
     SUMS = auto()  # in the lines, which are rounded and carried
     ABSORBING = auto()  # stored digits, which keep all of the carries that are added
     RIPPLING = auto()  # stored digits, which take their share of the carries and pass on the rest
+    STORED = auto()  # stored digits, just as they are
 
 
 class Work(NamedTuple):
@@ -43,6 +45,7 @@ class Work(NamedTuple):
     pitches: Any  # between the points of a first butterfly, in each field
     worst: Any
     sum_bits: Any
+    tally: TallyTables | None
 
 
 @dataclass
@@ -57,6 +60,8 @@ class _Point:
     carries_per_point: int
     factor: Vec
     strain: sums.Strain
+    tally: StripTally | None
+    row: Index | int = 0
 
     @staticmethod
     def first(call: Call, ring: Ring, work: Work) -> "_Point":
@@ -76,6 +81,7 @@ class _Point:
             work.carries_per_point.value,
             call.in_every_lane(factor.value).to(sums.sum_type(ring)),
             sums.Strain(work.worst, work.sum_bits),
+            StripTally(call, ring, work.tally) if work.tally else None,
         )
 
     def after(self, rows: Index | int) -> "_Point":
@@ -86,7 +92,7 @@ class _Point:
         )
         digits = self.digits.after(rows * 2 * lanes)
         carry = self.carry.after(rows * self.carries_per_point * lanes)
-        return replace(self, tables=tables, digits=digits, carry=carry)
+        return replace(self, tables=tables, digits=digits, carry=carry, row=rows + self.row)
 
     def width(self, word: int) -> Array:
         widths: Array = self.tables.widths.after(self.tables.picks.index(2 * word + 1))
@@ -113,6 +119,8 @@ class _Point:
                 for u, weight in zip(points, weights, strict=True)
             }
             wholes.append(sums.join(self.ring, views, self.strain))
+        if self.tally:
+            self.tally.add_sums(self.row, self.tables.picks, wholes)
         return wholes
 
     def carried(self, wholes: list[sums.Whole]) -> list[Vec]:
@@ -129,6 +137,8 @@ class _Point:
         return digits
 
     def weighted(self, first: Vec, second: Vec) -> list[Point]:
+        if self.tally:
+            self.tally.add_digits(self.row, self.tables.picks, [first, second])
         return [
             Point(field, sums.weighted(field, first, *real), sums.weighted(field, second, *imag))
             for field, real, imag in zip(
@@ -136,9 +146,12 @@ class _Point:
             )
         ]
 
+    def stored(self) -> list[Vec]:
+        return [self.digits[word].to(sums.sum_type(self.ring)) for word in range(2)]
+
     def absorbed(self) -> list[Vec]:
         """Add each carry to the stored digits. The last that it reaches keeps all the rest."""
-        first, second = (self.digits[word].to(sums.sum_type(self.ring)) for word in range(2))
+        first, second = self.stored()
         if self.carries_per_point == 2:
             return [first + self.carry[0], second + self.carry[1]]
         first, rest = sums.take_digit(self.ring, first + self.carry[0], self.width(0))
@@ -156,6 +169,15 @@ class _Point:
     def store(self, *digits: Vec) -> None:
         for word, digit in enumerate(digits):
             self.digits[word] = digit.to(self.ring.digit_type)
+
+    def end_butterfly(self) -> None:
+        if self.tally:
+            self.tally.make_room()
+
+    def end_strip(self) -> None:
+        self.strain.save()
+        if self.tally:
+            self.tally.save()
 
 
 @codelet
@@ -178,7 +200,8 @@ def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share 
                 point.weighted(*both)[0] for point, both in zip(points, digits, strict=True)
             ]
         line.after(j).store(first_butterfly(call, weighted, work.twists, back=False), pitch)
-    first.strain.save()
+        first.end_butterfly()
+    first.end_strip()
 
 
 @codelet
@@ -196,6 +219,8 @@ def convert(
             ]
             if source == Source.SUMS:
                 digits = point.carried(point.rounded([at[0] for at in places]))
+            elif source == Source.STORED:
+                digits = point.stored()
             else:
                 digits = point.absorbed() if source == Source.ABSORBING else point.rippled()
             if to_digits:
@@ -203,4 +228,18 @@ def convert(
             else:
                 for at, u in zip(places, point.weighted(*digits), strict=True):
                     at[0] = u
-    first.strain.save()
+        first.end_butterfly()
+    first.end_strip()
+
+
+@codelet
+def tally_digits(call: Call, ring: Ring, *, work: Work, radix: Index) -> None:
+    """Digits are otherwise tallied as they are weighted. This is for those that stay stored."""
+    first = _Point.first(call, ring, work)
+    assert first.tally
+    for j in call.loop(work.butterflies):
+        for i in call.loop(radix):
+            point = first.after(j * radix + i)
+            first.tally.add_digits(point.row, point.tables.picks, point.stored())
+        first.end_butterfly()
+    first.tally.save()

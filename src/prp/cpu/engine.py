@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu import tasks, team
+from prp.cpu import tally, tasks, team
 from prp.cpu.codelets import Program
 from prp.cpu.columns import Columns
 from prp.cpu.convolution import Convolver
@@ -20,8 +20,9 @@ from prp.cpu.rows import Rows
 from prp.cpu.simd import CACHE_LINE
 from prp.cpu.variant import Variant
 from prp.cpu.words import word_tables
-from prp.engine import EngineInfo
-from prp.transform.digits import Digits, balanced
+from prp.engine import EngineInfo, Tally
+from prp.transform.checksum import Checksum
+from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
 from prp.transform.passes import PLAIN, Extra, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
@@ -30,7 +31,8 @@ from prp.transform.tables import RowOrder, row_order
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
-_COLUMN_PASSES = (Pass.COLUMNS, Pass.CARRY, Pass.FUSED)
+_CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
+_COLUMN_PASSES = _CARRYING_PASSES | {Pass.COLUMNS}
 
 
 @dataclass
@@ -42,11 +44,11 @@ class Stored:
 
 
 class CpuEngine(TransformEngine[Stored, Stored]):
-    def __init__(self, plan: Plan, variant: Variant) -> None:
+    def __init__(self, plan: Plan, variant: Variant, checksum: Checksum | None = None) -> None:
         info = EngineInfo(
             "cpu", llvm.get_host_cpu_name(), plan.ring.name, plan.length, str(variant)
         )
-        super().__init__(plan, info, variant.fused)
+        super().__init__(plan, info, variant.fused, variant.shape.width)
         self.variant, self.threads, shape = variant, variant.threads, variant.shape
         leaves = shape.height // shape.column_radices[-1]
         orders = {field: row_order(field, shape.height, leaves) for field in plan.ring.fields}
@@ -57,7 +59,12 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self.prepared_bytes = self._pairs * 2 * shape.width * plan.ring.point_bytes
         columns = [Columns(plan, rows) for rows in self._rows.values()]
         words = word_tables(plan, shape)
-        self._benches = [Workbench(plan, variant, columns, words) for _ in range(variant.threads)]
+        factors = tally.tally_tables(checksum, shape) if checksum else None
+        self._benches = [
+            Workbench(plan, variant, columns, words, factors) for _ in range(variant.threads)
+        ]
+        self._checksum = checksum
+        self._empty_log = tally.empty_log(checksum, shape, tasks.chain_order(plan, shape))
         self._spans = tasks.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._plain_extra = tasks.locate_extras([PLAIN], plan, shape)
@@ -83,7 +90,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         if key not in self._routines:
             kinds = [step for step in passes if step not in _COLUMN_PASSES] or [Pass.SQUARE]
             self._routines[key] = (
-                tasks.list_phases(key, self._spans, self._pairs),
+                tasks.list_phases(key, self._spans, self._pairs, bool(self._checksum)),
                 list(map(self._product_program, kinds)),
             )
         phases, products = self._routines[key]
@@ -93,7 +100,12 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         if list(extras) != [PLAIN]:
             located = tasks.locate_extras(extras, self.plan, self.variant.shape)
         programs = products[0].table, products[-1].table
-        self._share_out(tasks.Job(phases, located, *programs, digits, addresses, self._spans))
+        log = self._empty_log
+        if self._checksum and not _CARRYING_PASSES.isdisjoint(passes):
+            log = log._replace(entries=np.zeros((len(extras), self.threads, len(Tally)), np.int64))
+        self._share_out(tasks.Job(phases, located, *programs, digits, addresses, self._spans, log))
+        if len(log.entries):
+            self._tallies.append(log.entries.sum(axis=1))
         self._pass_on_strain(passes, x, spectra)
 
     def _pass_on_strain(self, passes: Sequence[Pass], x: Stored, spectra: Sequence[Stored]) -> None:
@@ -146,14 +158,17 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         helpers = self._benches[1:] if began >= self._alone_until else []
         board = team.new_board(1 + len(helpers))
         for number, bench in enumerate(helpers, 1):
-            self._helpers.submit(tasks.work, board, number, job, bench.tables)
-        tasks.work(board, 0, job, self._benches[0].tables)
+            self._helpers.submit(tasks.work, board, number, job, bench.tables, bench.totals)
+        tasks.work(board, 0, job, self._benches[0].tables, self._benches[0].totals)
         elapsed, used = time.monotonic() - began, time.process_time() - used
         if helpers and elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed:
             self._alone_until = began + _ALONE_RUNS * elapsed
 
     def wait(self) -> None:
         """`run` has already waited."""
+
+    def _collect_tallies(self) -> None:
+        """`run` has already collected them."""
 
     def matrix(self, field: Field) -> tuple[Points, RowOrder]:
         return self._rows[field].points(), self._rows[field].order
@@ -170,13 +185,13 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         parts_last = digits.reshape(sizes).transpose(3, 2, 0, 5, 1, 4)
         return np.moveaxis(parts_last, -1, 0) if self.plan.right_angle else parts_last
 
-    def _upload(self, digits: Digits) -> Stored:
+    def load_digits(self, digits: Digits) -> Stored:
         x = self._new_digits()
         view = self._in_word_order(x)
         view[...] = digits.reshape(view.shape)
         return Stored(x)
 
-    def _download(self, y: Stored) -> Digits:
+    def digits_of(self, y: Stored) -> Digits:
         return self._in_word_order(y.array).ravel()
 
     def _duplicate(self, y: Stored) -> Stored:
@@ -185,8 +200,10 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         return Stored(copy, y.strain)
 
     def _add_digits(self, x: Stored, y: Stored, factor: int) -> None:
-        total = balanced(self._download(x) + factor * self._download(y), self.plan)
-        x.array, x.strain = self._upload(total).array, max(x.strain, y.strain)
+        (np.add if factor > 0 else np.subtract)(x.array, y.array, out=x.array)
+        x.strain = max(x.strain, y.strain)
+        self._spans.carries[1] = 0  # what the first phase is owed
+        self.run([Pass.SETTLE], x)
 
     def _new_spectrum(self) -> Stored:
         return Stored(aligned_zeros((self.prepared_bytes,), np.uint8))

@@ -18,6 +18,7 @@ from prp.cpu.variant import (
 )
 from prp.system.cache import source_digest
 from prp.system.processors import cache_bytes, usable_cores, usable_cpus
+from prp.transform.checksum import Checksum
 from prp.transform.plan import Plan, nearby_plans
 
 _WORDS_PER_THREAD = 32 * 1024  # with fewer, threads mostly wait for each other
@@ -59,8 +60,10 @@ class CpuFamily:
             *(replace(shape, group=group) for group in groups),
         ]
 
-    def open_variant(self, plan: Plan, variant: Variant) -> CpuEngine:
-        return CpuEngine(plan, variant)
+    def open_variant(
+        self, plan: Plan, variant: Variant, checksum: Checksum | None = None
+    ) -> CpuEngine:
+        return CpuEngine(plan, variant, checksum)
 
-    def open_default(self, plan: Plan, safe: bool) -> CpuEngine:
-        return CpuEngine(plan, replace(self.shapes(plan)[0], fused=not safe))
+    def open_default(self, plan: Plan, safe: bool, checksum: Checksum | None = None) -> CpuEngine:
+        return CpuEngine(plan, replace(self.shapes(plan)[0], fused=not safe), checksum)

@@ -11,8 +11,10 @@ from prp.cpu.columns import Columns
 from prp.cpu.points import aligned_zeros
 from prp.cpu.prefetch import Schedule, all_at_once
 from prp.cpu.sums import read_strain
+from prp.cpu.tally import TallyTables
 from prp.cpu.variant import Variant, carries_per_point
 from prp.cpu.words import Words
+from prp.engine import Tally
 from prp.transform.plan import Plan
 from prp.transform.rings import FP64
 
@@ -29,17 +31,27 @@ class StripPrograms(NamedTuple):
     store_previous_and_load: Any  # both, block by block, so that each block is visited once
     carry: Any  # from the lines back into the lines
     to_digits: Any  # from the lines, with the carry
-    from_digits: Any  # into the lines, adding carries that the digits can absorb
+    from_digits: Any  # into the lines
+    absorb_to_lines: Any  # the same, adding carries that the digits can absorb
     absorb: Any  # add such carries, and stay in digits
     ripple: Any  # add any carries, and take them on
     ripple_to_lines: Any  # the same, and on into the lines. Only a seam of two strips needs it
+    tally: Any  # the stored digits
 
 
 class Workbench:
     """What belongs to one thread."""
 
-    def __init__(self, plan: Plan, variant: Variant, fields: list[Columns], words: Words) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        variant: Variant,
+        fields: list[Columns],
+        words: Words,
+        tally: TallyTables | None,
+    ) -> None:
         self._ring, self._variant, shape = plan.ring, variant, variant.shape
+        self.totals = aligned_zeros((len(Tally), shape.lanes), np.int64)
         self._lines = {columns: columns.new_line() for columns in fields}
         self._work = carry.Work(
             words=words,
@@ -51,6 +63,7 @@ class Workbench:
             pitches=tuple(columns.pitch for columns in fields),
             worst=aligned_zeros((shape.lanes,), np.float64),
             sum_bits=aligned_zeros((shape.lanes,), np.int64),
+            tally=tally._replace(totals=self.totals) if tally else None,
         )
         self._programs = [Program(steps) for steps in self._steps()]
         self.tables = StripPrograms(*(program.table for program in self._programs))
@@ -59,6 +72,13 @@ class Workbench:
         forth, back = self._first_stages(False), self._first_stages(True)
         has_wide_seam = self._work.carries_per_point.value > 1
         moves, fused_carry = self._moves_and_fused_carry()
+        absorb_to_lines = [self._convert(Source.ABSORBING, to_digits=False), *forth]
+        # Absorbing no carry may still change a digit's form, and with it the product sum.
+        from_digits, tally = absorb_to_lines, []
+        if self._work.tally:
+            from_digits = [self._convert(Source.STORED, to_digits=False), *forth]
+            lanes, radix = self._variant.shape.lanes, self._variant.shape.column_radices[0]
+            tally = [carry.tally_digits(lanes, self._ring, work=self._work, radix=radix)]
         return StripPrograms(
             fetch=self._fetching(1),
             fetch_part_of_group=self._fetching(self._variant.group),
@@ -67,12 +87,14 @@ class Workbench:
             store_previous_and_load=[step for _, step in moves],
             carry=fused_carry or [*back, self._convert(Source.SUMS, to_digits=False), *forth],
             to_digits=[*back, self._convert(Source.SUMS, to_digits=True)],
-            from_digits=[self._convert(Source.ABSORBING, to_digits=False), *forth],
+            from_digits=from_digits,
+            absorb_to_lines=absorb_to_lines,
             absorb=[self._convert(Source.ABSORBING, to_digits=True)],
             ripple=[self._convert(Source.RIPPLING, to_digits=True)],
             ripple_to_lines=[self._convert(Source.RIPPLING, to_digits=False), *forth]
             if has_wide_seam
             else [],
+            tally=tally,
         )
 
     def _first_stages(self, back: bool) -> list[Step]:
@@ -80,7 +102,9 @@ class Workbench:
 
     def _convert(self, source: Source, to_digits: bool) -> Step:
         lanes, radix = self._variant.shape.lanes, self._variant.shape.column_radices[0]
-        return carry.convert(lanes, self._ring, source, to_digits, work=self._work, radix=radix)
+        is_tallied = source == Source.SUMS or (source != Source.STORED and not to_digits)
+        work = self._work if is_tallied else self._work._replace(tally=None)
+        return carry.convert(lanes, self._ring, source, to_digits, work=work, radix=radix)
 
     def _fetching(self, group: int) -> list[Step]:
         fields = self._lines if self._variant.prefetch else ()

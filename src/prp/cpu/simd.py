@@ -147,6 +147,10 @@ class Vec:
         """Multiply numbers below 2^32, which processors do at a third of the price."""
         return (self & 0xFFFF_FFFF) * (other & 0xFFFF_FFFF)
 
+    def signed_short_product(self, other: "Vec | int") -> "Vec":
+        """Multiply the low 32 bits of each, as signed numbers. That is just as cheap."""
+        return (self << 32 >> 32) * (self._vec(other) << 32 >> 32)
+
     def dot(self, factor: "Vec", other: "Vec", other_factor: "Vec", plus: "Vec | None") -> "Vec":
         """Give self * factor + other * other_factor + plus."""
         rest = other * other_factor

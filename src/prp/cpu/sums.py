@@ -15,7 +15,7 @@ from prp.transform.fields import M31, M61, Field, Modular
 from prp.transform.rings import Ring
 
 # Adding this rounds any double below 2^51 to a whole number. A larger one changes its exponent.
-_ROUNDER = 1.5 * 2**52
+ROUNDER = 1.5 * 2**52
 # Sums in floating point are unweighted into this unit. There the rounder is 3, whose exponent has
 # just one bit, so an `or` of many rounded sums shows whether any had another exponent.
 UNIT = 2.0**-51
@@ -34,8 +34,8 @@ class Strain:
 
     def rounded(self, near: Vec) -> Vec:
         """Round to a multiple of UNIT. A sum that is too large can show no round-off at all."""
-        lifted = near + _ROUNDER * UNIT
-        whole = lifted - _ROUNDER * UNIT
+        lifted = near + ROUNDER * UNIT
+        whole = lifted - ROUNDER * UNIT
         self.note(near - whole)
         self._new_bits.append(lifted.bits())
         if len(self._new_bits) == 2:  # AVX-512 takes both words of a point in one step
@@ -107,7 +107,7 @@ def take_digit(ring: Ring, number: Vec, width: Array) -> tuple[Vec, Vec]:
         carry = (number + half_base) >> bits
         return number - (carry << bits), carry
     base, over_base = width[0], width[1]
-    carry = (number * over_base + _ROUNDER) - _ROUNDER
+    carry = (number * over_base + ROUNDER) - ROUNDER
     return number - carry * base, carry
 
 

@@ -18,6 +18,7 @@ from prp.cpu.codelets import run
 from prp.cpu.points import aligned_zeros
 from prp.cpu.programs import StripPrograms
 from prp.cpu.shape import Shape
+from prp.cpu.tally import Log, add_row_carries, move_to_log
 from prp.cpu.variant import carries_per_point
 from prp.cpu.words import carry_order
 from prp.system.jit import entry, kernel
@@ -34,6 +35,7 @@ class Phase(IntEnum):
     SETTLE = 5  # take them as far into the span as they reach
     STITCH = 6  # add them to the span's first strip, which then joins the matrix
     SECOND_PRODUCT = 7
+    TALLY = 8  # the digits that SETTLE has left
 
 
 class Spans(NamedTuple):
@@ -59,16 +61,23 @@ class Job(NamedTuple):
     digits: Any  # [strip, row and word and lane]
     spectra: Any  # two addresses
     spans: Spans
+    log: Log
 
 
 _SIGN_BIT = -(2**63)  # of a double
 
 
+def chain_order(plan: Plan, shape: Shape) -> NDArray[np.int64]:
+    """The chains are stored in `carry_order`. In the number, all real parts come first."""
+    return np.add.outer(
+        carry_order(shape), shape.height * np.arange(carries_per_point(plan))
+    ).ravel()
+
+
 def new_spans(plan: Plan, shape: Shape, group: int) -> Spans:
     groups, per_point = shape.strips // group, carries_per_point(plan)
     assert group >= per_point
-    # The chains are stored in `carry_order`. In the number, all real parts come first.
-    chains = np.add.outer(carry_order(shape), shape.height * np.arange(per_point)).ravel()
+    chains = chain_order(plan, shape)
     return Spans(
         group,
         shape.run_length // group,
@@ -82,11 +91,15 @@ def new_spans(plan: Plan, shape: Shape, group: int) -> Spans:
     )
 
 
-def list_phases(passes: Sequence[Pass], spans: Spans, pairs: int) -> NDArray[np.int64]:
+def list_phases(
+    passes: Sequence[Pass], spans: Spans, pairs: int, tallied: bool
+) -> NDArray[np.int64]:
     ripples = [Phase.RIPPLE] * ((spans.reach - 1) // spans.group)
+    settling = [*ripples, Phase.SETTLE] + [Phase.TALLY] * tallied
     of_pass = {
         Pass.COLUMNS: [Phase.COLUMNS],
-        Pass.CARRY: [Phase.CARRY, *ripples, Phase.SETTLE],
+        Pass.CARRY: [Phase.CARRY, *settling],
+        Pass.SETTLE: [Phase.RIPPLE, *settling],
         Pass.FUSED: [Phase.FUSED, Phase.STITCH],
     }
     products = iter([Phase.PRODUCT, Phase.SECOND_PRODUCT])
@@ -130,7 +143,8 @@ def _carry_through_digits(
     if strip == addend_strip:
         job.digits[strip, addend_digit] += addend
     if back_to_lines:
-        run(own.from_digits, strip, 0, (_address(job.digits), _address(job.spans.no_carries), 1))
+        no_carries = _address(job.spans.no_carries)
+        run(own.absorb_to_lines, strip, 0, (_address(job.digits), no_carries, 1))
 
 
 @kernel
@@ -191,8 +205,8 @@ def _wrapped(carry: int, mask: int) -> int:
 
 
 @kernel
-def _collect_carries(spans: Spans, span: int, phases_before: int) -> Any:
-    """Gather the carries that a span is owed by the phase before, and give their address."""
+def _collect_carries(spans: Spans, span: int, phases_before: int) -> None:
+    """Gather the carries that a span is owed by the phase before."""
     owed, given = spans.carries[phases_before % 2, span], spans.carries[(phases_before - 1) % 2]
     before = given[_span_before(spans, span)]
     # At the end of a run a carry moves one lane on: from the last lane to the next segment or row.
@@ -205,7 +219,6 @@ def _collect_carries(spans: Spans, span: int, phases_before: int) -> Any:
         owed[chain, 0] = before[chain if span else spans.chains_before[chain], -1]
     if span == 0:
         owed[0, 0] = _wrapped(owed[0, 0], spans.wrap_mask)
-    return _address(owed)
 
 
 @kernel
@@ -216,15 +229,26 @@ def _columns(strip: int, to_lines: Any, carries: int, job: Job, own: StripProgra
 
 
 @kernel
-def _finish_span(phase: int, span: int, phases_before: int, job: Job, own: StripPrograms) -> None:
+def _finish_span(
+    phase: int,
+    span: int,
+    phases_before: int,
+    job: Job,
+    own: StripPrograms,
+    totals: NDArray[np.int64],
+) -> None:
     spans = job.spans
-    carries, first = _collect_carries(spans, span, phases_before), span * spans.group
+    _collect_carries(spans, span, phases_before)
+    owed = spans.carries[phases_before % 2, span]
+    if span == 0:
+        add_row_carries(totals, owed, job.log)
+    carries, first = _address(owed), span * spans.group
     operands = _address(job.digits), carries, 1
     if phase == Phase.STITCH.value:
         last = first + spans.seam - 1
         for strip in range(first, last):
             _columns(strip, own.ripple_to_lines, carries, job, own)
-        _columns(last, own.from_digits, carries, job, own)
+        _columns(last, own.absorb_to_lines, carries, job, own)
         return
     end = first + spans.group
     while not spans.starts[end // spans.group]:
@@ -238,7 +262,12 @@ def _finish_span(phase: int, span: int, phases_before: int, job: Job, own: Strip
 
 @kernel
 def _run_units(
-    turn: team.Turn, phase: int, phases_before: int, job: Job, own: StripPrograms
+    turn: team.Turn,
+    phase: int,
+    phases_before: int,
+    job: Job,
+    own: StripPrograms,
+    totals: NDArray[np.int64],
 ) -> int:
     """For the phases whose units stand alone. Give how many this thread did."""
     done, spans = 0, job.spans
@@ -252,21 +281,28 @@ def _run_units(
         elif phase == Phase.COLUMNS.value:
             for strip in range(unit * spans.group, (unit + 1) * spans.group):
                 _columns(strip, own.from_digits, _address(spans.no_carries), job, own)
+        elif phase == Phase.TALLY.value:
+            for strip in range(unit * spans.group, (unit + 1) * spans.group):
+                run(own.tally, strip, 0, (_address(job.digits), 0, 1))
         elif spans.starts[unit]:
-            _finish_span(phase, unit, phases_before, job, own)
+            _finish_span(phase, unit, phases_before, job, own, totals)
         done += 1
 
 
 @entry
-def work(board: team.Board, thread: int, job: Job, own: StripPrograms) -> None:
+def work(
+    board: team.Board, thread: int, job: Job, own: StripPrograms, totals: NDArray[np.int64]
+) -> None:
     """Take part in every phase, and return when all are done."""
     phases_so_far = units_so_far = 0
-    for extra in job.extras:
+    for repeat, extra in enumerate(job.extras):
         for phase, units, phases_before in job.phases:
             phases_so_far, units_so_far = phases_so_far + 1, units_so_far + units
             turn = team.Turn(board, thread, phases_so_far, units)
             if phase in (Phase.CARRY.value, Phase.FUSED.value):
                 done = _carry(turn, phase == Phase.FUSED.value, extra, job, own)
             else:
-                done = _run_units(turn, phase, phases_before, job, own)
+                done = _run_units(turn, phase, phases_before, job, own, totals)
+            if done and len(job.log.entries):
+                move_to_log(totals, job.log.entries[repeat, thread])
             team.finish_phase(board, done, units_so_far)

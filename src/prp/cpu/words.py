@@ -33,15 +33,19 @@ def carry_order(shape: Shape) -> NDArray[np.int64]:
     return np.arange(shape.height).reshape(shape.column_radices[0], -1).T.ravel()
 
 
-def _places(plan: Plan, shape: Shape) -> NDArray[np.int64]:
+def first_row_words(plan: Plan, shape: Shape) -> NDArray[np.int64]:
     """Give the words of the first row as [strip, real or imaginary part, lane]."""
     return plan.words_of(shape.columns).swapaxes(1, 2)
 
 
-def _place_weights(plan: Plan, field: Field, places: NDArray[np.int64]) -> NDArray[Any]:
-    lanes = places.shape[-1]
+def wrapping_lanes(plan: Plan, places: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Give [strip, word of the point, how many lanes wrap, lane]: whether that lane is one."""
     rank = np.argsort(np.argsort(-tables.phases(plan, places)))  # the highest phase wraps first
-    wraps = rank[:, :, None] < np.arange(lanes + 1)[:, None]
+    return rank[:, :, None] < np.arange(places.shape[-1] + 1)[:, None]
+
+
+def _place_weights(plan: Plan, field: Field, places: NDArray[np.int64]) -> NDArray[Any]:
+    lanes, wraps = places.shape[-1], wrapping_lanes(plan, places)
     forward, inverse = (
         table.reshape(-1, 2, 1, lanes) for table in tables.weights(plan, field, places.ravel())
     )
@@ -83,7 +87,7 @@ def _fill_picks(
 
 def word_tables(plan: Plan, shape: Shape) -> Words:
     rows = plan.words_of(carry_order(shape) * shape.width)[:, 0]
-    places, lanes = _places(plan, shape), shape.lanes
+    places, lanes = first_row_words(plan, shape), shape.lanes
     picks, patterns = (
         np.empty((shape.strips, shape.height, 2, 2), np.uint8),
         np.zeros(2 * lanes, np.int64),

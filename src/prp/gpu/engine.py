@@ -1,6 +1,6 @@
 """The OpenCL engine: buffers, and the kernel launches that make up each pass."""
 
-import itertools
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -18,12 +18,27 @@ from prp.gpu.bank import Convolver, new_slots
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
+from prp.transform.checksum import Checksum
+from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
 from prp.transform.passes import PLAIN, Extra, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder
 
 _STRAIN_BYTES = 4 * source.STRAIN_SLOTS  # at the start of each register and spectrum
+_CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
+_LOG_ENTRIES = layout.LOG_SHAPE[0]
+
+
+class _Changing(NamedTuple):
+    """Stands for an argument that `run` gives each repeat: a column of `_carry_arguments`."""
+
+    column: int
+    usual: np.uint32 | np.int64
+
+
+_ADDENDS = _Changing(0, np.int64(0)), _Changing(1, np.int64(0)), _Changing(2, np.uint32(0))
+_FACTOR, _ENTRY = _Changing(3, np.uint32(1)), _Changing(4, np.uint32(0))
 
 
 class GroupLimitError(DeviceError):
@@ -40,10 +55,13 @@ class _Program(NamedTuple):
 
 
 class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
-    def __init__(self, plan: Plan, device: Device, variant: Variant) -> None:
+    def __init__(
+        self, plan: Plan, device: Device, variant: Variant, checksum: Checksum | None = None
+    ) -> None:
         info = EngineInfo("gpu", device.name, plan.ring.name, plan.length, str(variant))
-        super().__init__(plan, info, fused=variant.carry != "split")
-        self.device, self.variant = device, variant
+        super().__init__(plan, info, fused=variant.carry != "split", width=variant.width)
+        self.device, self.variant, self._checksum = device, variant, checksum
+        self._entries = 0  # of the device's log that are in use
         self._pairs = layout.pair_count(plan, variant)
         self._tile_rows = -(-self._pairs // TILE_PAIRS)
         self.prepared_bytes = variant.matrix_points(self._pairs) * plan.ring.point_bytes
@@ -57,12 +75,14 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             self._matrix = self._allocate(self.prepared_bytes)
             # OpenCL allows two builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
             with ThreadPoolExecutor(2 if device.limits.dialect == "nvidia" else 1) as compilers:
-                assemblers = source.carry_source, source.product_source
+                assemblers = partial(source.carry_source, checksum=checksum), source.product_source
                 (carry, product) = compilers.map(self._build, assemblers)
             self.builds = [carry[0], product[0]]
             carry_program = _Program(carry[0], self._store(carry[1]))
-            self._settle, self._add = self._digit_launches(carry_program)
-            self.launches = self._column_launches(carry_program)
+            self._carry_tables = carry_program.tables
+            self._log_start = carry[1].nbytes - 4 * math.prod(layout.LOG_SHAPE)
+            settle, self._add = self._digit_launches(carry_program)
+            self.launches = self._column_launches(carry_program, settle)
             self._row_tables = self._store(product[1])
             self.launches |= self._row_launches(_Program(product[0], self._row_tables))
 
@@ -81,11 +101,17 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         # NVIDIA reports 256 whatever the kernel; its cap on registers makes 512 fit.
         if self.variant.dialect != "nvidia" and threads > self.device.most_threads(kernel):
             raise GroupLimitError(self.device, name, threads)
+        changing = tuple(
+            (index, arg.usual.itemsize, arg.column)
+            for index, arg in enumerate(args)
+            if isinstance(arg, _Changing)
+        )
+        args = tuple(arg.usual if isinstance(arg, _Changing) else arg for arg in args)
         # With the types declared, setting all arguments is ten times quicker than setting one.
-        types = {bool: np.uint32, int: np.uint32, np.int64: np.int64}
+        types = {bool: np.uint32, int: np.uint32, np.uint32: np.uint32, np.int64: np.int64}
         kernel.set_scalar_arg_dtypes([types.get(type(arg)) for arg in args])
         kernel.set_args(*args)
-        return Launch(name, kernel, args, (groups * threads, rows), (threads, 1))
+        return Launch(name, kernel, args, (groups * threads, rows), (threads, 1), changing)
 
     def _digit_launches(self, owner: _Program) -> tuple[list[Launch], Launch]:
         """Give the rounds of `settle`, and `add`. Each has a thread for a chain in a strip."""
@@ -93,29 +119,32 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         size = -(-variant.strips * chains // variant.columns.threads), variant.columns.threads
         pairs_per_strip = LANES * variant.height // chains
         rounds = -(-self.plan.carry_reach // pairs_per_strip)
+        launch, tables = partial(self._launch, owner), owner.tables
         settle = [
-            self._launch(owner, "settle", *size, None, owner.tables, done, done == rounds - 1)
+            launch("settle", *size, None, tables, done, done == rounds - 1, _ENTRY)
             for done in range(rounds)
         ]
-        return settle, self._launch(owner, "add", *size, None, None, owner.tables, False)
+        if self._checksum:
+            settle.append(launch("tally", variant.strips, size[1], None, tables, _ENTRY))
+        return settle, launch("add", *size, None, None, tables, False)
 
-    def _column_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
+    def _column_launches(self, owner: _Program, settle: list[Launch]) -> dict[Pass, list[Launch]]:
         variant, tables = self.variant, owner.tables
         launch, buffers = partial(self._launch, owner), (self._matrix, tables)
         threads, strips = variant.columns.threads, variant.strips
 
         def columns(spans: int, owed: bool) -> Launch:
-            return launch("columns", spans, threads, None, *buffers, owed)
+            return launch("columns", spans, threads, None, *buffers, owed, _ENTRY)
 
         def carry(spans: int, stitch: bool) -> Launch:
-            return launch(
-                "carry", spans, threads, None, np.int64(0), np.int64(0), 0, 1, *buffers, stitch
-            )
+            args = *_ADDENDS, _FACTOR, *buffers, stitch, _ENTRY
+            return launch("carry", spans, threads, None, *args)
 
         stitch = [] if variant.carry == "relay" else [columns(variant.spans, owed=True)]
         return {
             Pass.COLUMNS: [columns(strips, owed=False)],
-            Pass.CARRY: [carry(strips, stitch=False), *self._settle],
+            Pass.CARRY: [carry(strips, stitch=False), *settle],
+            Pass.SETTLE: settle,
             Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
         }
 
@@ -198,31 +227,55 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         spectra: Sequence[cl.Buffer] = (),
     ) -> None:
         launches = [launch for step in passes for launch in self.launches[step]]
-        carries = [launch for launch in launches if launch.name == "carry"]
-        current = PLAIN
+        is_tallied = self._checksum and not _CARRYING_PASSES.isdisjoint(passes)
+        values = np.empty((len(extras), 0), np.int64)
+        if is_tallied or extras.count(PLAIN) < len(extras):
+            values = self._carry_arguments(extras)
         with explaining_errors(self.device):
             for launch in launches:
                 if open_places := sum(arg is None for arg in launch.args):
                     operands = [x, *spectra, *spectra]
                     launch.kernel.set_args(*operands[:open_places], *launch.args[open_places:])
-            for extra, alike in itertools.groupby(extras):
-                if extra != current:
-                    current = extra
-                    own = self._carry_arguments(extra)
-                    for carry in carries:
-                        carry.kernel.set_args(x, *own, *carry.args[1 + len(own) :])
-                self.queue.launch(launches, len(list(alike)))
+            if is_tallied:
+                self._launch_with_entries(launches, values)
+            else:
+                self.queue.launch(launches, values)
 
-    def _carry_arguments(self, extra: Extra) -> tuple[int, int, int, int]:
-        even, odd = (0, extra.addend) if extra.word % 2 else (extra.addend, 0)
-        return even, odd, layout.carry_point(self.plan, extra.word), extra.factor
+    def _carry_arguments(self, extras: Sequence[Extra]) -> NDArray[np.int64]:
+        """Give rows of (even addend, odd addend, their point, factor, entry of the log)."""
+        rows = [
+            (0, addend, layout.carry_point(self.plan, word), factor, 0)
+            if word % 2
+            else (addend, 0, layout.carry_point(self.plan, word), factor, 0)
+            for addend, word, factor in extras
+        ]
+        return np.array(rows, np.int64)
+
+    def _launch_with_entries(self, launches: list[Launch], values: NDArray[np.int64]) -> None:
+        """Give each repeat an entry of the log, which is emptied whenever it is full."""
+        while len(values):
+            if self._entries == _LOG_ENTRIES:
+                self._collect_tallies()
+            room = _LOG_ENTRIES - self._entries
+            now, values = values[:room], values[room:]
+            now[:, _ENTRY.column] = np.arange(self._entries, self._entries + len(now))
+            self._entries += len(now)
+            self.queue.launch(launches, now)
+
+    def _collect_tallies(self) -> None:
+        if not self._entries:
+            return
+        shape, self._entries = (self._entries, *layout.LOG_SHAPE[1:]), 0
+        log = self._fetch(self._carry_tables, np.uint32, math.prod(shape), self._log_start)
+        self._write(self._carry_tables, np.zeros_like(log), self._log_start)
+        halves = sum(log.reshape(shape).swapaxes(0, 1), np.zeros(1, np.int64))
+        self._tallies.append(halves[..., 0] + (halves[..., 1] << 15))
 
     def _add_digits(self, x: cl.Buffer, y: cl.Buffer, factor: int) -> None:
         with explaining_errors(self.device):
             self._add.kernel.set_args(x, y, self._add.args[2], factor < 0)
-            for launch in self._settle:
-                launch.kernel.set_args(x, *launch.args[1:])
-            self.queue.launch([self._add, *self._settle])
+            self.queue.launch([self._add], np.empty((1, 0), np.int64))
+        self.run([Pass.SETTLE], x)
 
     def wait(self) -> None:
         with explaining_errors(self.device):
@@ -264,14 +317,14 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             cl.enqueue_copy(self.queue.raw, array.view(np.uint8), buffer, src_offset=offset)
         return array
 
-    def _upload(self, digits: NDArray[Any]) -> cl.Buffer:
+    def load_digits(self, digits: Digits) -> cl.Buffer:
         stored = np.zeros(_STRAIN_BYTES + digits.nbytes, np.uint8)
         in_order = layout.in_carry_order(self.plan, digits).ravel()
         rows = in_order.view(self._strip_row).reshape(self.variant.height, -1)
         stored[_STRAIN_BYTES:].view(self._strip_row).reshape(rows.T.shape)[...] = rows.T
         return self._store(stored)
 
-    def _download(self, y: cl.Buffer) -> NDArray[Any]:
+    def digits_of(self, y: cl.Buffer) -> Digits:
         strips = self._fetch(y, self._strip_row, self.plan.length // 4, _STRAIN_BYTES).reshape(
             -1, self.variant.height
         )

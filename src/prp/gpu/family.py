@@ -16,6 +16,7 @@ from prp.gpu.source import Source
 from prp.gpu.variant import Dialect, Variant, fitting_variants, other_settings
 from prp.system.cache import cache_folder, source_digest
 from prp.system.disk import make_folder, replace_file
+from prp.transform.checksum import Checksum
 from prp.transform.plan import Plan, odd_part
 from prp.units import format_length
 
@@ -60,9 +61,11 @@ class GpuFamily:
     def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
         return other_settings(shape)
 
-    def open_variant(self, plan: Plan, variant: Variant) -> GpuEngine:
+    def open_variant(
+        self, plan: Plan, variant: Variant, checksum: Checksum | None = None
+    ) -> GpuEngine:
         try:
-            engine = GpuEngine(plan, self._device, variant)
+            engine = GpuEngine(plan, self._device, variant, checksum)
         except BuildError as error:
             self._dump(plan, error.source, log=error.log.encode())
             raise
@@ -72,14 +75,14 @@ class GpuFamily:
                 self._dump(plan, build.source, log=build.log.encode(), bin=binary)
         return engine
 
-    def open_default(self, plan: Plan, safe: bool) -> GpuEngine:
+    def open_default(self, plan: Plan, safe: bool, checksum: Checksum | None = None) -> GpuEngine:
         limits, dialect_failed = self._limits, False
         if safe:
             limits = replace(limits, threads=min(limits.threads, 256), dialect="portable")
         while variants := fitting_variants(plan.length, plan.ring, limits, plan.right_angle):
             variant = replace(variants[0], carry="split") if safe else variants[0]
             try:
-                engine = self.open_variant(plan, variant)
+                engine = self.open_variant(plan, variant, checksum)
             except GroupLimitError as error:
                 limits = replace(limits, threads=error.threads // 2)
             except BuildError:

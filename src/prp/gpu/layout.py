@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from prp.engine import Tally
 from prp.gpu.variant import LANES, Variant
 from prp.transform import tables
+from prp.transform.checksum import Checksum
 from prp.transform.fields import M31, M61, Field, Points
 from prp.transform.plan import Plan, odd_part
 from prp.transform.tables import RowOrder
+
+LOG_SHAPE = 8192, 4, len(Tally), 2  # [entry, way, total, half]: see tally.cl
 
 _C_TYPES = {"f8": "double", "f4": "float", "i8": "long", "i4": "int", "u4": "uint"}
 
@@ -236,4 +240,42 @@ def carry_tables(plan: Plan, variant: Variant) -> dict[str, Member]:
         "place_phases": Member(fixed_phases(plan, places)),
         "carries": Member(np.zeros(carries, sum_type(plan))),
         "arrivals": Member(np.zeros(variant.spans, np.uint32)),
+    }
+
+
+def _word_scale(plan: Plan) -> int:
+    """In a ring with a finite field, the residue of a word comes divided by 2 to this power."""
+    return 32 if plan.ring.finite else 0
+
+
+def step_factors(checksum: Checksum, variant: Variant) -> NDArray[np.int32]:
+    """Give [whole or halved, point of a thread]. Each 2^32 makes up for one `montgomery`."""
+    plan = checksum.plan
+    steps = plan.words_of(step_points(plan, variant))[:, 0]
+    factors, scale = checksum.factors(steps, steps), 32 + _word_scale(plan)
+    return np.stack([checksum.centred(factors, scale - halved) for halved in (0, 1)])
+
+
+def tally_tables(checksum: Checksum, variant: Variant) -> dict[str, Member]:
+    """The log comes last, so that the host can find it."""
+    plan, row_words = checksum.plan, checksum.plan.row_words(variant.width)
+    rows, places = _rows_and_places(plan, variant)
+    of_places = checksum.both_factors(places, row_words).T
+    whole_and_halved = [checksum.centred(of_places, 32 - halved) for halved in (0, 1)]
+    of_chains = checksum.row_carry_factors(np.arange(chain_count(plan, variant)), row_words)
+    return {
+        "place_factors": Member(np.stack(whole_and_halved, 1), is_vector=True),
+        "row_factors": Member(checksum.centred(checksum.factors(rows, rows), 32)),
+        "chain_factors": Member(checksum.centred(of_chains, _word_scale(plan))),
+        "log": Member(np.zeros(LOG_SHAPE, np.uint32)),
+    }
+
+
+def unused_tally_tables() -> dict[str, Member]:
+    """Without a checksum, tally.cl is never run, but it must still compile."""
+    return {
+        "place_factors": Member(np.zeros((1, 2, 2), np.int32), is_vector=True),
+        "row_factors": Member(np.zeros(1, np.int32)),
+        "chain_factors": Member(np.zeros(1, np.int32)),
+        "log": Member(np.zeros((1, *LOG_SHAPE[1:]), np.uint32)),
     }

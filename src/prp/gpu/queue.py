@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from prp.gpu.loader import launch_quickly
+from prp.gpu.loader import Table, launch_quickly
 
 _BATCH_SECONDS = 0.02
 _LARGEST_BATCH = 224  # launches; NVIDIA's driver spins once its queue holds about 500
@@ -22,6 +22,8 @@ class Launch:
     args: tuple[Any, ...]
     size: tuple[int, int]
     group: tuple[int, int]
+    # The arguments that may change with each repeat: rows of (index, bytes, column of its values).
+    changing: tuple[tuple[int, int, int], ...] = ()
 
 
 class _Batch(NamedTuple):
@@ -40,17 +42,21 @@ class PatientQueue:
         self._latest_batch: _Batch | None = None
         self._woke = time.perf_counter()
 
-    def launch(self, launches: Sequence[Launch], repeats: int = 1) -> None:
+    def launch(self, launches: Sequence[Launch], values: Table) -> None:
+        """Repeat the launches for each row of `values`. If the rows are empty, nothing changes."""
         table = np.array(
             [(one.kernel.int_ptr, *one.size, *one.group) for one in launches], np.int64
         )
-        while repeats:
-            now = min(repeats, max(1, (self._batch_size - self._launches) // len(launches)))
-            begun = launch_quickly(self.raw, table, now)
+        changing = launches if values.size else ()
+        places = [(one.kernel.int_ptr, *place) for one in changing for place in one.changing]
+        place_table = np.array(places, np.int64).reshape(-1, 4)
+        while len(values):
+            now = min(len(values), max(1, (self._batch_size - self._launches) // len(launches)))
+            begun = launch_quickly(self.raw, table, place_table, values[:now])
             for number in range(begun, now * len(launches)):  # after a failure, this names it
                 one = launches[number % len(launches)]
                 cl.enqueue_nd_range_kernel(self.raw, one.kernel, one.size, one.group)
-            repeats, self._launches = repeats - now, self._launches + now * len(launches)
+            values, self._launches = values[now:], self._launches + now * len(launches)
             if self._launches + len(launches) > self._batch_size:
                 self._end_batch()
 

@@ -13,6 +13,7 @@ from prp.gpu import layout
 from prp.gpu.layout import Member
 from prp.gpu.variant import MAX_RADIX, Dialect, Lines, Variant
 from prp.transform import tables
+from prp.transform.checksum import Checksum
 from prp.transform.fields import M61, Field, Points
 from prp.transform.plan import Plan
 from prp.transform.rings import Ring
@@ -128,13 +129,16 @@ def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
     return _defines(constants) + _files("stages.cl")
 
 
-def _pack(by_field: dict[Field, dict[str, Member]], shared: dict[str, Member]) -> tuple[str, bytes]:
-    """Give the struct `Tables` and its bytes. Wider types come first, so that C adds no padding."""
-    members = shared | {
+def _named_by_field(by_field: dict[Field, dict[str, Member]]) -> dict[str, Member]:
+    return {
         f"{name}_{field.name}": member
         for field, own in by_field.items()
         for name, member in own.items()
     }
+
+
+def _pack(members: dict[str, Member]) -> tuple[str, bytes]:
+    """Give the struct `Tables` and its bytes. Wider types come first, so that C adds no padding."""
     ordered = sorted(members.items(), key=lambda named: -named[1].alignment)
     lines = [
         f"    {member.c_type} {name}{''.join(f'[{size}]' for size in member.shape)};\n"
@@ -148,19 +152,37 @@ def _transform(field: Field, *last_files: str) -> str:
     return _arithmetic(field) + _files("butterfly.cl", "fft.cl", "matrix.cl", *last_files)
 
 
-def carry_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
+def _tally_constants(checksum: Checksum, variant: Variant) -> Constants:
+    return {
+        "CHECK_PRIME": checksum.prime,
+        "CHECK_INVERSE": f"{checksum.inverse}u",
+        **{f"TWO_TO_{bit}": f"({checksum.centred(1, bit)})" for bit in (32, 61, 93)},
+        "STEP_FACTOR_VALUES": _initialiser(
+            "int", layout.step_factors(checksum, variant)[..., None]
+        ),
+        "LOG_WAYS": layout.LOG_SHAPE[1],
+    }
+
+
+def carry_source(
+    plan: Plan, variant: Variant, checksum: Checksum | None = None
+) -> tuple[Source, bytes]:
     """Give the program, and the tables that it reads."""
     ring = plan.ring
     by_field = {field: layout.column_tables(plan, field, variant) for field in ring.fields}
-    struct, data = _pack(by_field, layout.carry_tables(plan, variant))
+    tallying = layout.tally_tables(checksum, variant) if checksum else layout.unused_tally_tables()
+    struct, data = _pack(layout.carry_tables(plan, variant) | _named_by_field(by_field) | tallying)
     steps = plan.words_of(layout.step_points(plan, variant))[:, 0]
     constants: Constants = {
         "Digits": "long2" if ring.digit_type == np.int64 else "int2",
         "SUM_ROUNDER": f"ROUNDER_{ring.name}",
+        "SUM_TO_INT": f"lifted_to_int_{ring.name}",
         # Half-way between two true phases, so that their rounding cannot matter.
         "BIG_PHASE": f"{max(0, ((2 * plan.big_words - 1) << 31) // plan.length)}u",
         "RELAY": int(variant.carry == "relay"),
         "STEP_PHASE_VALUES": _initialiser("uint", layout.fixed_phases(plan, steps)[:, None]),
+        "CHECKSUMS": int(checksum is not None),
+        **_tally_constants(checksum or Checksum(plan, prime=3, root=1), variant),
     }
     text = _opening(ring, plan.small_bits, variant.dialect) + _shape(plan, variant, variant.columns)
     text += struct + _defines(constants) + _files("words.cl")
@@ -172,7 +194,7 @@ def carry_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
         }
         text += _for_field(field, _transform(field, "twist.cl", "columns.cl"), own, members)
     sums = "sums/integer.cl" if ring.finite else "sums/floating.cl"
-    text += _files(sums, f"rings/{ring.name}.cl", "carry.cl", "settle.cl")
+    text += _files(sums, f"rings/{ring.name}.cl", "tally.cl", "carry.cl", "settle.cl")
     return Source("carry", text, variant.columns.registers), data
 
 
@@ -180,7 +202,7 @@ def _rows_source(
     plan: Plan, variant: Variant, shared_files: list[str], field_files: list[str]
 ) -> tuple[str, bytes]:
     by_field = {field: layout.row_tables(plan, field, variant) for field in plan.ring.fields}
-    struct, data = _pack(by_field, {})
+    struct, data = _pack(_named_by_field(by_field))
     text = _defines({"PRODUCT_PASS": 1}) + _opening(plan.ring, 16, variant.dialect)
     text += _shape(plan, variant, variant.rows) + struct
     text += _defines(

@@ -53,6 +53,10 @@ class ThrottledEngine:
         with self._working(1):
             return self._engine.load(value)
 
+    def verify(self, y: Reg) -> None:
+        with self._working(0):
+            self._engine.verify(y)
+
     def read(self, y: Reg) -> int:
         with self._working(1):
             value = self._engine.read(y)

@@ -37,25 +37,6 @@ def from_digits(digits: Digits, plan: Plan) -> int:
     return plan.modulus.reduce(int.from_bytes(data, "little") + plan.modulus.wrap * carry)
 
 
-def balanced(words: Digits, plan: Plan) -> Digits:
-    """Turn words that are a few times too large into digits, in place."""
-    carry = _balance(words, plan.small_bits, plan.big_words)
-    words[0] += plan.modulus.wrap * carry
-    return words
-
-
-@entry
-def _balance(words: Digits, small_bits: int, big_words: int) -> int:
-    phase = carry = 0
-    for j in range(len(words)):
-        big = phase < big_words
-        phase += big * len(words) - big_words
-        bits, value = small_bits + big, words[j] + carry
-        carry = (value + (1 << (bits - 1)) - 1 + (value >> bits & 1)) >> bits  # ties go to even
-        words[j] = value - (carry << bits)
-    return carry
-
-
 @entry
 def _split(windows: NDArray[np.int64], digits: Digits, small_bits: int, big_words: int) -> int:
     start = phase = carry = 0

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from prp.engine import STRAIN_LIMIT, EngineInfo
 from prp.errors import RoundoffError
-from prp.transform.digits import from_digits, to_digits
+from prp.transform.digits import Digits, from_digits, to_digits
 from prp.transform.fields import Field, Points
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder
@@ -47,6 +48,7 @@ class Pass(IntEnum):
     DIFFERENCE = 6  # like MULTIPLY, but times the difference of two spectra
     EXCHANGE = 7  # like MULTIPLY, and it also writes a spectrum, as PREPARE does
     RESTORE = 8  # spectrum -> matrix: the second half of SQUARE
+    SETTLE = 9  # digits -> digits: carry, after two registers' digits have been added up
 
 
 @dataclass(eq=False)
@@ -70,12 +72,16 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
 
     The register that was last multiplied stays in the matrix with its carry still to be done. The
     next product can then fuse with that carry, however the caller slices the work.
+
+    An engine that is given a checksum also tallies each carry, for `CheckedEngine`.
     """
 
     prepared_bytes: int
 
-    def __init__(self, plan: Plan, info: EngineInfo, fused: bool) -> None:
+    def __init__(self, plan: Plan, info: EngineInfo, fused: bool, width: int) -> None:
         self.plan, self.modulus, self.info = plan, plan.modulus, info
+        self.row_words = plan.row_words(width)
+        self._tallies: list[NDArray[np.int64]] = []
         self.max_roundoff = self.max_strain = 0.0
         fused = fused and plan.short_carries
         self.between_products = [Pass.FUSED] if fused else [Pass.CARRY, Pass.COLUMNS]
@@ -86,9 +92,9 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self._scratch: Register | None = None
 
     def load(self, value: int) -> Register:
-        return self._upload(to_digits(value, self.plan))
+        return self.load_digits(to_digits(value, self.plan))
 
-    def read(self, y: Register) -> int:
+    def verify(self, y: Register) -> None:
         self._leave_matrix()
         strain, exact = self._strain_of(y), self.plan.ring.exact
         if not strain <= STRAIN_LIMIT:
@@ -97,11 +103,21 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
             raise RoundoffError(f"{what} {size} at length {format_length(self.plan.length)}")
         self.max_strain = max(self.max_strain, strain)
         self.max_roundoff = 0.0 if exact else self.max_strain
+
+    def read(self, y: Register) -> int:
+        self.verify(y)
         return self.sum_of_digits(y)
 
     def sum_of_digits(self, y: Register) -> int:
         """Give what a register's digits add up to as they stand, with no checks."""
-        return from_digits(self._download(y), self.plan)
+        return from_digits(self.digits_of(y), self.plan)
+
+    def take_tallies(self, finish: bool) -> list[NDArray[np.int64]]:
+        if finish:
+            self._leave_matrix()
+            self._collect_tallies()
+        taken, self._tallies = self._tallies, []
+        return taken
 
     def copy(self, y: Register) -> Register:
         self._leave_matrix()
@@ -238,10 +254,15 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         """Copy out one field's matrix as [pair, side, column, part], for the checker."""
 
     @abstractmethod
-    def _upload(self, digits: NDArray[Any]) -> Register: ...
+    def load_digits(self, digits: Digits) -> Register: ...
 
     @abstractmethod
-    def _download(self, y: Register) -> NDArray[Any]: ...
+    def digits_of(self, y: Register) -> Digits:
+        """The register must not be in the matrix."""
+
+    @abstractmethod
+    def _collect_tallies(self) -> None:
+        """Wait, and move any tallies that the device still holds to `_tallies`."""
 
     @abstractmethod
     def _duplicate(self, y: Register) -> Register: ...

@@ -110,6 +110,10 @@ class Plan:
             return np.stack([points, points + self.length // 2], -1)
         return np.stack([2 * points, 2 * points + 1], -1)
 
+    def row_words(self, width: int) -> int:
+        """Give how many neighbouring words lie in one row of a matrix of this many columns."""
+        return width if self.right_angle else 2 * width
+
     def start_bit(self, word: int) -> int:
         return -(-self.exponent * word // self.length)
 

@@ -38,13 +38,15 @@ INLINE Sum carry_into(global const Sum *carries, uint span, uint spans, uint cha
 #define STORE(field) store_strip_##field(plane, matrix, digits, tables, strip);
 
 // Turn a strip of the matrix into a thread's sums and carries, and give their strain.
-INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, global void *matrix,
+INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, Tally *tally, global void *matrix,
                            global const Tables *tables, uint strip, bool is_last) {
     const uint place = 2 * (strip * LANES + own_lane());
     Strain strain = {0, 0, 0};
+    StripTally words = {0, 0};
     if (thread_id() == 0) {
         EACH_FIELD(PREFETCH_PLACES)
         prefetch_line(tables->place_phases + 2 * LANES * strip);
+        if (CHECKSUMS) prefetch_place_factors(tables, strip);
     }
     EACH_FIELD(PREFETCH_TWISTS)
     EACH_FIELD(LOAD)
@@ -58,10 +60,16 @@ INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, global void *m
         note_carry(&strain, even, even_big);
         note_carry(&strain, odd, odd_big);
 #endif
+        if (CHECKSUMS) {
+            tally_point(&words, residue_of_whole(even), residue_of_whole(odd), tables, place, i);
+            FINISH(words.even);
+            FINISH(words.odd);
+        }
         carries[i] = split_point(sums + i, even, odd, even_big, odd_big);
         FINISH(strain.worst_high_word);
         FINISH(strain.stray_bits);
     }
+    if (CHECKSUMS) tally_strip(&tally->of_sums, &words, tables, place);
     return worst_strain(&strain);
 }
 
@@ -108,7 +116,7 @@ INLINE void store_strips(Plane plane, global void *matrix, const Sums *digits,
 
 // Weight and transform the first strip of a span, with the carries that it is owed, if any.
 INLINE void start_span(Plane plane, global const Digits *digits, global void *matrix,
-                       global const Tables *tables, uint span, bool owed) {
+                       global Tables *tables, uint span, bool owed, Tally *tally, uint entry) {
     const uint strip = first_strip(span);
     Sums sums[FIRST_RADIX];
     Sum carries[FIRST_RADIX];
@@ -118,16 +126,26 @@ INLINE void start_span(Plane plane, global const Digits *digits, global void *ma
     EACH_POINT(i) carries[i] = 0;
     if (owed && (RIGHT_ANGLE || own_lane() == 0)) {
         EACH_POINT(i) carries[i] = carry_into(tables->carries, span, span_count(), chain_of(i));
+        if (CHECKSUMS && span == 0) {
+            long gain = 0;
+            EACH_POINT(i) gain += row_carry_gain(tables, chain_of(i), carries[i]);
+            add_to_log(tables, entry, thread_id() / LANES, ROW_CARRIES, gain);
+        }
     }
     EACH_POINT(i) unpack(sums + i, packed[i], carries[i]);
-    absorb_carries(sums, tables, strip);
+    if (owed) {
+        absorb_carries(sums, tables, strip);
+        tally_digits(tally, sums, tables, strip);
+    }
     store_strips(plane, matrix, sums, tables, strip);
 }
 
-KERNEL(THREADS) columns(global const uint *x, global uint *matrix, global const Tables *tables,
-                        int owed) {
+KERNEL(THREADS) columns(global const uint *x, global uint *matrix, global Tables *tables, int owed,
+                        uint entry) {
     local ulong2 plane[PLANE_BYTES / 16];
-    start_span((Plane)plane, contents_of(x), matrix, tables, get_group_id(0), owed);
+    Tally tally = {{0, 0}, {0, 0}};
+    start_span((Plane)plane, contents_of(x), matrix, tables, get_group_id(0), owed, &tally, entry);
+    log_tally((Plane)plane, &tally, tables, entry);
 }
 
 // A span's first strip needs that span's digits and the carries of the span before.
@@ -144,18 +162,20 @@ INLINE void arrive(global Tables *tables, uint span, local uint *was_second) {
 
 // With one work-group for every strip, this is the plain carry from matrix to digits.
 KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint addend_point,
-                      uint factor, global uint *matrix, global Tables *tables, int stitch) {
+                      uint factor, global uint *matrix, global Tables *tables, int stitch,
+                      uint entry) {
     local ulong2 room[PLANE_BYTES / 16];
     local Sum kept[RIGHT_ANGLE ? 1 : HEIGHT];
     local uint was_second[2];
     const Plane plane = (Plane)room;
     global Digits *digits = contents_of(x);
     const uint span = get_group_id(0), first = first_strip(span), end = first_strip(span + 1);
+    Tally tally = {{0, 0}, {0, 0}};
     for (uint strip = first; strip < end; strip++) {
         Sums sums[FIRST_RADIX];
         Sum carries[FIRST_RADIX];
         const bool is_last = strip + 1 == end;
-        add_strain(x, sums_of_strip(plane, sums, carries, matrix, tables, strip, is_last));
+        add_strain(x, sums_of_strip(plane, sums, carries, &tally, matrix, tables, strip, is_last));
         FORGET(factor);
         FORGET(even_addend);
         FORGET(odd_addend);
@@ -175,6 +195,7 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
         }
         FORGET(strips_done);  // given an `else`, AMD's compiler keeps the sums through both ways
         if (strips_done) {
+            tally_digits(&tally, sums, tables, strip);
             store_strips(plane, matrix, sums, tables, strip);
             sync_group();  // PoCL miscompiles a branch with barriers that does not end in one
         }
@@ -185,8 +206,9 @@ KERNEL(THREADS) carry(global uint *x, long even_addend, long odd_addend, uint ad
     if (RELAY && stitch) {
         arrive(tables, (span + 1) % span_count(), was_second + 1);
         for (uint seam = !was_second[0]; seam <= was_second[1]; seam++) {
-            start_span(plane, digits, matrix, tables, (span + seam) % span_count(), true);
+            start_span(plane, digits, matrix, tables, (span + seam) % span_count(), true, &tally, entry);
             sync_group();
         }
     }
+    log_tally(plane, &tally, tables, entry);
 }

@@ -28,10 +28,13 @@ INLINE Sum carry_through_strip(global uint *x, global const Tables *tables, Sum 
 }
 
 // Take the carries of `carry` or `add` through one more strip. The last round keeps what is left.
-kernel void settle(global uint *x, global Tables *tables, uint round, int last) {
+kernel void settle(global uint *x, global Tables *tables, uint round, int last, uint entry) {
     if (own_strip() >= STRIPS) return;
     global const Sum *owed = tables->carries + round % 2 * STRIPS * CHAINS;
     const Sum in = carry_into(owed, own_strip(), STRIPS, own_chain());
+    if (CHECKSUMS && own_strip() == 0) {
+        add_to_log(tables, entry, own_chain(), ROW_CARRIES, row_carry_gain(tables, own_chain(), in));
+    }
     const Sum out = carry_through_strip(x, tables, in, last);
     if (!last) tables->carries[(round + 1) % 2 * STRIPS * CHAINS + get_global_id(0)] = out;
 }
@@ -46,3 +49,17 @@ kernel void add(global uint *x, global const uint *y, global Tables *tables, int
     }
     tables->carries[get_global_id(0)] = carry_through_strip(x, tables, 0, false);
 }
+
+#if CHECKSUMS
+// Tally the digits that `settle` has left. A work-group takes one strip.
+KERNEL(THREADS) tally(global const uint *x, global Tables *tables, uint entry) {
+    local int4 plane[FIRST_ITEMS];
+    const uint strip = get_group_id(0);
+    global const Digits *digits = contents_of(x);
+    Sums sums[FIRST_RADIX];
+    Tally totals = {{0, 0}, {0, 0}};
+    EACH_POINT(i) unpack(sums + i, digits[strip * HEIGHT * LANES + i * FIRST_ITEMS + thread_id()], 0);
+    tally_digits(&totals, sums, tables, strip);
+    log_tally((Plane)plane, &totals, tables, entry);
+}
+#endif

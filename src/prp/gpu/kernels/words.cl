@@ -31,3 +31,9 @@ INLINE void unpack(Sums *sums, Digits digits, Sum carry) {
     sums->even = digits.x + carry;
     sums->odd = digits.y;
 }
+
+// Give x / 2^32 modulo the checksum's prime. Its size is at most |x| / 2^32 + CHECK_PRIME / 2.
+INLINE int montgomery(long x) {
+    const uint2 parts = halves(x);
+    return (int)parts.y - mul_hi((int)(parts.x * CHECK_INVERSE), CHECK_PRIME);
+}

@@ -15,6 +15,7 @@ constant uint EXPONENT_SHIFT = 20;  // in the high word
 
 INLINE uint high_word(Part x) { return as_uint2(x).y; }
 INLINE Part with_high_word(Part x, uint word) { return as_double((uint2)(as_uint2(x).x, word)); }
+INLINE int lifted_to_int(Part lifted) { return as_uint2(lifted).x; }  // its low 32 bits
 INLINE Part from_digit(Sum digit) { return digit; }
 
 // High words order like their numbers do, and comparing them spares the double-precision unit.

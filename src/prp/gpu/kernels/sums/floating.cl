@@ -32,3 +32,13 @@ INLINE Sum split_point(Sums *sums, Whole even, Whole odd, bool even_big, bool od
     sums->odd = odd;
     return take_carry(sums, even_big, odd_big);
 }
+
+// Give small ints with the same residues modulo the checksum's prime.
+INLINE int residue_of_digit(Sum digit) { return SUM_TO_INT(digit + SUM_ROUNDER); }
+
+INLINE int residue_of_sum(Sum sum) {
+    const uint primes = SUM_TO_INT(fma(sum, (Sum)1 / CHECK_PRIME, SUM_ROUNDER));
+    return residue_of_digit(sum) - primes * CHECK_PRIME;
+}
+
+INLINE int residue_of_whole(Whole whole) { return residue_of_sum(whole); }

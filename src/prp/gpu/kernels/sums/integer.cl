@@ -32,3 +32,12 @@ INLINE Sum split_point(Sums *sums, Whole even, Whole odd, bool even_big, bool od
     sums->odd = odd.low + (even.high << (61 - SMALL_BITS - even_big));
     return take_carry(sums, even_big, odd_big) + (odd.high << (61 - SMALL_BITS - odd_big));
 }
+
+// Give ints that are the numbers divided by 2^32, modulo the checksum's prime.
+INLINE int residue_of_digit(Sum digit) { return montgomery(digit); }
+INLINE int residue_of_sum(Sum sum) { return montgomery(sum); }
+
+INLINE int residue_of_whole(Whole whole) {
+    if (FIELDS < 3) return montgomery(plus_signed_product(whole.low, whole.high, TWO_TO_61));
+    return montgomery(plus_signed_product(whole.low, montgomery(whole.high), TWO_TO_93));
+}

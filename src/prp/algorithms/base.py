@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
+from prp.errors import MismatchError
 from prp.modulus import Modulus
 
 # Cuts a number of squarings into short runs. Between runs, the caller can show progress or stop.
@@ -27,6 +28,11 @@ class State:
     origin: int | None = None
     # So many of the iterations were imported on another program's word alone.
     unvouched: int = 0
+
+    @property
+    def needs_checksums(self) -> bool:
+        """Work that the Gerbicz check does not cover needs an engine that checks each product."""
+        return self.product is None
 
     @property
     def on_a_block(self) -> bool:
@@ -60,8 +66,11 @@ class Algorithm(Protocol):
     def snapshot(self) -> State:
         """Read everything that is needed to resume from here."""
 
-    def check(self, state: State, slices: Slices) -> Callable[[], None] | None:
-        """Raise a ComputeError if the latest snapshot, `state`, is wrong. Then go on from it.
+    def check(self, state: State, slices: Slices) -> None:
+        """Raise a ComputeError if the latest snapshot, `state`, is wrong. Then go on from it."""
 
-        If part of the check needs no engine, return that part, so that another process can run it.
-        """
+
+def require_same_residue(algorithm: Algorithm, state: State) -> None:
+    """Read the residue again. An engine's checksums do not cover what the host then does to it."""
+    if algorithm.residue(reload=False) != state.residue:
+        raise MismatchError(f"Two readings of the residue at {state.iteration} differ")

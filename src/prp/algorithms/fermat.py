@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from prp.algorithms.base import Slices, State
+from prp.algorithms.blinding import Blinding
 from prp.algorithms.powers import times
-from prp.engine import Engine
+from prp.engine import Engine, Reg
 from prp.errors import GerbiczError
 from prp.modulus import Modulus
 
@@ -23,9 +24,23 @@ def has_threes(modulus: Modulus, residue: int, iteration: int) -> bool:
     return residue % math.gcd(modulus.threes, 3**2 ** min(iteration, 5)) == 0
 
 
+def _patterned_iterations(state: State) -> range:
+    """Give the iterations at which x_k may have a pattern, which the transform cannot square.
+
+    If (2^p + 1) / f is a probable prime, then x_p is a small power of 3 plus a multiple of M / f,
+    whose bits repeat. So are a few residues before x_p, and those after it until that power fills
+    the number. The factors of a Mersenne number are too large to make a pattern.
+    """
+    if state.modulus.is_mersenne or state.kind != "prp":
+        return range(0)
+    p = state.modulus.exponent
+    return range(p - 24, p + p.bit_length())
+
+
 class Fermat:
     def __init__(self, engine: Engine, state: State) -> None:
-        self._engine = engine
+        self._engine, self._blinding = engine, Blinding(engine)
+        self._patterned = _patterned_iterations(state)
         self._load(state)
 
     @staticmethod
@@ -78,14 +93,30 @@ class Fermat:
         self._x = self._engine.load(state.modulus.rotate(state.residue, state.shift))
         self._product = self._engine.load(state.product)
 
+    def _times_x(self, product: Reg) -> None:
+        if self.iteration in self._patterned:
+            self._blinding.times(product, self._x)
+        else:
+            times(self._engine, product, self._x)
+
+    def _square_x(self, count: int) -> None:
+        first, end = self.iteration, self.iteration + count
+        blinded = range(max(first, self._patterned.start), min(end, self._patterned.stop))
+        if not blinded:
+            self._engine.square(self._x, count)
+            return
+        self._engine.square(self._x, blinded.start - first)
+        self._blinding.square(self._x, len(blinded))
+        self._engine.square(self._x, end - blinded.stop)
+
     def advance(self, count: int) -> None:
         engine, block, end = self._engine, self._loaded.block, self.iteration + count
         while self.iteration < end:
             if self.iteration % block == 0:
-                times(engine, self._product, self._x)
+                self._times_x(self._product)
                 self._product_shift += self._shift
             step = min(end - self.iteration, block - self.iteration % block)
-            engine.square(self._x, step)
+            self._square_x(step)
             self._shift = engine.modulus.shift_after(self._shift, step)
             self.iteration += step
 
@@ -111,7 +142,7 @@ class Fermat:
         for count in slices(state.iterations_to_block):
             self.advance(count)
         extended, squared = engine.copy(self._product), engine.copy(self._product)
-        times(engine, extended, self._x)
+        self._times_x(extended)
         for count in slices(state.block):
             engine.square(squared, count)
         if state.origin is None:

@@ -1,13 +1,11 @@
-"""The Lucas-Lehmer test, with the Jacobi check.
+"""The Lucas-Lehmer test. It has no check of its own, so its engine checks each product.
 
 With s_0 = 4 and s_(k+1) = s_k^2 - 2 mod M, the number M = 2^p - 1 is prime if s_(p-2) = 0.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
-from prp.algorithms.base import Slices, State
+from prp.algorithms.base import Slices, State, require_same_residue
 from prp.engine import Engine
 from prp.errors import JacobiError, StuckError
 from prp.modulus import Modulus
@@ -16,15 +14,15 @@ from prp.modulus import Modulus
 def check_jacobi(state: State) -> None:
     """Check that the Jacobi symbol (s_(k+1) - 2 | M) is not +1. Half of all errors make it +1.
 
-    The check looks one step ahead because that symbol, unlike the one of s_k, fixes all later
-    ones. Otherwise a wrong state could pass, be saved, and make every later check fail.
+    This is all that can be checked of a residue that another program has computed. The check looks
+    one step ahead because that symbol, unlike the one of s_k, fixes all later ones.
     """
     if state.modulus.jacobi(state.modulus.square(state.residue) - 4) == 1:
         raise JacobiError(f"The Jacobi check failed at iteration {state.iteration}")
 
 
 def check_not_stuck(state: State) -> None:
-    """Refuse the values that trap the sequence, since the Jacobi check passes some of them.
+    """Refuse the values that trap the sequence.
 
     0 leads to -2 and then to 2 for ever, and -1 stays -1.
     """
@@ -44,8 +42,9 @@ def claims_prime(state: State) -> bool:
 
 class Lucas:
     def __init__(self, engine: Engine, state: State) -> None:
-        self._engine = engine
-        self._load(state)
+        self._engine, self._loaded = engine, state
+        self.iteration, self._shift = state.iteration, state.shift
+        self._s = engine.load(state.modulus.rotate(state.residue, state.shift))
 
     @staticmethod
     def start(modulus: Modulus, block: int = 0, shift: int = 0) -> State:
@@ -62,25 +61,18 @@ class Lucas:
         """Give whether M is prime, and the final residue. The theorem does not cover M = 3."""
         return last.residue == 0 or last.modulus.exponent == 2, last.residue
 
-    def _load(self, state: State) -> None:
-        self._loaded, self.iteration, self._shift = state, state.iteration, state.shift
-        self._s = self._engine.load(state.modulus.rotate(state.residue, state.shift))
-
     def advance(self, count: int) -> None:
         self._engine.square(self._s, count, plus=-2, shift=self._shift)
         self._shift = self._engine.modulus.shift_after(self._shift, count)
         self.iteration += count
 
     def residue(self, reload: bool) -> int:
-        shifted = self._engine.read(self._s)
-        if reload:
-            self._s = self._engine.load(shifted)
-        return self._engine.modulus.rotate(shifted, -self._shift)
+        """The engine checks its own reads, so there is no need to reload."""
+        return self._engine.modulus.rotate(self._engine.read(self._s), -self._shift)
 
     def snapshot(self) -> State:
         return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))
 
-    def check(self, state: State, slices: Slices) -> Callable[[], None]:
+    def check(self, state: State, slices: Slices) -> None:
         check_not_stuck(state)
-        self._load(state)  # so that a faulty read would also show in later checks
-        return partial(check_jacobi, state)
+        require_same_residue(self, state)

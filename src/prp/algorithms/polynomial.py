@@ -13,7 +13,7 @@ A state means what it does in stage2.py, so either method can go on from the oth
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from prp.algorithms.base import Slices, State
+from prp.algorithms.base import Slices, State, require_same_residue
 from prp.algorithms.coefficients import build_polynomial, evaluate_directly
 from prp.algorithms.polyplan import PolynomialPlan
 from prp.algorithms.powers import power, times
@@ -134,14 +134,15 @@ class PolynomialStage2:
         return self._engine.read(self._x)
 
     def snapshot(self) -> State:
-        """Check the terms first: a restart computes them anew, and would hide an error."""
-        if self._terms:
-            exponent = self._plan.step // 2 * self._terms.j**2
-            require_power(self._engine, self._terms.value, self._h, exponent, "The terms")
+        """This multiplies nothing, so a pause may call it in the middle of a round."""
         return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))
 
     def check(self, state: State, slices: Slices) -> None:
-        """Check that the product is not zero, and that its latest value was right."""
+        """The engine has checked each product. This checks that they were the right products."""
         require_not_zero(state)
+        require_same_residue(self, state)
+        if self._terms:
+            exponent = self._plan.step // 2 * self._terms.j**2
+            require_power(self._engine, self._terms.value, self._h, exponent, "The terms")
         if self._values_used:
             self._check_value(self._m - 1, self._window[self._values_used - 1])

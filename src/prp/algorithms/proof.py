@@ -9,6 +9,7 @@ After `power` such halvings, a verifier does the few squarings that are left.
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 
+from prp.algorithms.blinding import Blinding
 from prp.algorithms.powers import power as raised
 from prp.algorithms.powers import times
 from prp.engine import Engine, Reg
@@ -98,10 +99,11 @@ def last_claim(
     """
     chain = _HashChain(engine.modulus, final)
     a, b = engine.load(start), engine.load(final)
+    blinding = Blinding(engine)  # the last residue of a test may have a pattern
     for value in values:
         challenge, middle = chain.challenge(value) % 2**hash_size, engine.load(value)
-        engine.square(b, span % 2)  # an odd span is first made even
-        b = times(engine, raised(engine, middle, challenge), b)
+        blinding.square(b, span % 2)  # an odd span is first made even
+        b = blinding.times(raised(engine, middle, challenge), b)
         a = times(engine, raised(engine, a, challenge), middle)
         span = (span + 1) // 2
     return engine.read(a), engine.read(b)
@@ -114,10 +116,10 @@ def joined_claim(
 
     It has the shortest of their spans, and `surplus_spans` says by how much each exceeds that.
     """
-    a, b = engine.load(1), engine.load(1)
+    a, b, blinding = engine.load(1), engine.load(1), Blinding(engine)
     for (start, end), surplus in zip(claims, surplus_spans, strict=True):
         x = engine.load(start)
         engine.square(x, surplus)
         a = times(engine, raised(engine, a, _MIXER), x)
-        b = times(engine, raised(engine, b, _MIXER), engine.load(end))
+        b = blinding.times(raised(engine, b, _MIXER), engine.load(end))
     return engine.read(a), engine.read(b)

@@ -11,7 +11,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from prp.algorithms.base import Slices, State
+from prp.algorithms.base import Slices, State, require_same_residue
 from prp.algorithms.pairing import Pairing
 from prp.algorithms.powers import power
 from prp.engine import Engine, Prepared, Reg
@@ -129,13 +129,13 @@ class Stage2:
         require_power(self._engine, y, self._engine.load(self._h), exponent, what)
 
     def snapshot(self) -> State:
-        """Check the giant steps first: a restart computes them anew, and would hide an error."""
-        self._require_power(self._giant.value, self._giant.n**2, "The steps")
         return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))
 
     def check(self, state: State, slices: Slices) -> None:
-        """Check that the product is not zero, and that the baby steps are still right."""
+        """The engine has checked each product. This checks that they were the right products."""
         require_not_zero(state)
+        require_same_residue(self, state)
+        self._require_power(self._giant.value, self._giant.n**2, "The steps")
         product = self._engine.load(1)
         for entry in self._table:
             self._raise_if_stopped()

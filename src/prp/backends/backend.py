@@ -134,7 +134,7 @@ class Backend:
 
     def on_cpu(self, plan: Plan | None = None) -> "Backend":
         """Give the CPU engine for the same number: by default in fp64, its fastest ring."""
-        cpu = Backend("cpu", self.plan, self.options)
+        cpu = Backend("cpu", self.plan, self.options, checksums=self.checksums)
         return replace(cpu, plan=plan or cpu.family().plans(choose_plan(self.plan.modulus))[0])
 
     def fall_back(self, error: DeviceError) -> "Backend":

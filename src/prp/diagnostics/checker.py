@@ -147,11 +147,15 @@ class _Check:
             fault = first_differing_buffers(tested, self._runner, "dense", dense, iterations)
         if fault or not backend.has_variants:
             return fault
-        open_safe = partial(Side, partial(backend.open, safe=True))
-        self.tested = Stop().watch(open_safe, f"compiling the safe variant for {backend}")
         self.reference = self._voucher
-        if fault := first_fault(self.tested, self._voucher, each_operation):
-            return replace(fault, operation=f"{fault.operation}, in the safe variant")
+        other_kernels = {
+            "in the safe variant": partial(backend.open, safe=True),
+            "with checksums": replace(backend, checksums=True).open,
+        }
+        for how, open_engine in other_kernels.items():
+            self.tested = Stop().watch(partial(Side, open_engine), f"compiling {how} for {backend}")
+            if fault := first_fault(self.tested, self._voucher, each_operation):
+                return replace(fault, operation=f"{fault.operation}, {how}")
         return None
 
 

@@ -9,7 +9,7 @@ from prp.diagnostics.matrices import first_differing_pass
 from prp.diagnostics.operations import Operation, operations, square
 from prp.diagnostics.trace import Place, first_bad_pass
 from prp.engine import Engine
-from prp.errors import RoundoffError
+from prp.errors import ComputeError
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan
 
@@ -54,7 +54,7 @@ class Side:
         self._open_engine = open_engine
         self.engine = open_engine()
         self._trials: list[Trial] = []
-        self.result: int | None = None  # of the last trial, or None after a round-off error
+        self.result: int | None = None  # of the last trial, or None if it failed a check
 
     def start_of(self, trial: Trial) -> int:
         return (self.result or 0) if trial.start is None else trial.start
@@ -64,7 +64,7 @@ class Side:
         self._trials.append(trial)
         try:
             self.result = self.engine.read(x)
-        except RoundoffError:
+        except ComputeError:
             self.result = None
         return self.result
 

@@ -48,7 +48,7 @@ def write_report(
     ]
     if device:
         lines += [f"Platform: {device.platform}", f"Driver: {device.driver}"]
-    for build in getattr(tested, "builds", []):
+    for build in getattr(getattr(tested, "inner", tested), "builds", []):
         lines += ["", f"Program: {build.source.name}", f"Build options: {build.options}"]
         lines += ["", "Build log:", build.log.strip(), "", "Kernel source:", build.source.text]
     make_folder(folder)

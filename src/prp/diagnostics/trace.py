@@ -8,7 +8,7 @@ import numpy as np
 from prp.diagnostics.matrices import matrix_holds
 from prp.diagnostics.operations import Operation
 from prp.engine import Engine, Reg
-from prp.errors import RoundoffError
+from prp.errors import ComputeError
 from prp.modulus import Modulus
 from prp.reference import BigintEngine, Number
 from prp.transform.passes import Pass, TransformEngine
@@ -93,8 +93,8 @@ def first_bad_pass(engine: Engine, operation: Operation, start: int) -> Place | 
         return Place(1, "memory" if has_passes else "unknown")
     except _WrongPassError as error:
         return error.place
-    except RoundoffError:
-        return Place(1, "carry")
+    except ComputeError:
+        return Place(1, "carry" if has_passes else "unknown")
     finally:
         if isinstance(engine, TransformEngine):
             engine.after_each_pass = None

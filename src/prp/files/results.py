@@ -15,6 +15,7 @@ Fields: TypeAlias = dict[str, Any]
 
 # Prime95's error code packs a counter for each kind of error: its first bit and its largest value.
 _COUNTERS = {
+    "checksum": (0, 15),
     "jacobi": (4, 15),
     "roundoff": (8, 63),
     "stuck": (14, 1),

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from prp.algorithms.base import State
 from prp.algorithms.lucas import claims_prime
@@ -17,10 +16,7 @@ from prp.running.pace import Pace
 from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.system import workclock
-from prp.system.helper import Helper
 from prp.system.stopping import Stopped
-
-INLINE_CHECK_BITS = 1_000_000  # a Jacobi symbol this small takes less than starting a helper
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +38,6 @@ class Attempt:
         self._average = average
         self._cross_check, self._open_other_engine = cross_check, open_other_engine
         self._algorithm = computation.open_algorithm(engine, computation.latest)
-        # A state whose check is being finished by a helper process.
-        self._pending_check: tuple[Helper[None], State] | None = None
-        self._check_began = 0.0
 
     @property
     def reached(self) -> int:
@@ -52,6 +45,7 @@ class Attempt:
         return min(self._algorithm.iteration, self._computation.end)
 
     def run(self) -> None:
+        self._computation.save_before_pause = self._save_before_pause
         try:
             with workclock.ticking():
                 self._run_to_end()
@@ -60,8 +54,9 @@ class Attempt:
             self._save_unchecked_work()
             raise
         finally:
-            for helper in self._helpers():
-                helper.cancel()
+            self._computation.save_before_pause = None
+            if self._cross_check and self._cross_check.helper:
+                self._cross_check.helper.cancel()
             self._average.save()
 
     def _run_to_end(self) -> None:
@@ -74,7 +69,7 @@ class Attempt:
             self._run_slice()
             if algorithm.iteration == computation.end:
                 return
-            if pace.check_due(algorithm.iteration) and not self._pending_check:
+            if pace.check_due(algorithm.iteration):
                 self._check(algorithm.snapshot())
             elif pace.save_due():
                 computation.latest = algorithm.snapshot()
@@ -114,34 +109,27 @@ class Attempt:
             computation.save(UNCHECKED, computation.latest)
 
     def _check(self, state: State) -> None:
-        """Check a state and accept it, or leave the rest of its check to a helper."""
         self._computation.latest = state
         self._pace.check_began(state.iteration)
-        self._check_began = workclock.seconds()
-        rest_of_check = self._algorithm.check(state, self._slices)
-        if rest_of_check and state.modulus.exponent > INLINE_CHECK_BITS:
-            self._pending_check = Helper(rest_of_check), state
-        else:
-            if rest_of_check:
-                rest_of_check()
-            self._accept(state)
-        self._pace.check_seconds = workclock.seconds() - self._check_began
+        began = workclock.seconds()
+        self._algorithm.check(state, self._slices)
+        self._accept(state)
+        self._pace.check_seconds = workclock.seconds() - began
 
     def _check_end(self) -> None:
         computation = self._computation
         if self._algorithm.iteration > computation.latest.iteration:
             computation.latest = self._algorithm.snapshot()
         last = computation.latest
-        self._wait_for_helpers()
+        self._wait_for_cross_check()
         if claims_prime(last):
             self._replay_prime(last)
         self._check(last)
-        self._wait_for_helpers()
 
     def _replay_prime(self, last: State) -> None:
         """Run the end of an LL test again on another engine, before a prime is announced.
 
-        A wiped buffer also gives the residue 0, and the Jacobi check cannot tell the two apart.
+        A discovery deserves a second opinion that shares no table with the first.
         """
         start = self._computation.checked
         log.info("%s looks prime. Replaying from iteration %d.", last.modulus, start.iteration)
@@ -158,16 +146,8 @@ class Attempt:
         for watcher in self._computation.watchers:
             watcher.checked(state, self._pace.seconds_per_iteration, self._engine)
 
-    def _helpers(self) -> list[Helper[Any]]:
-        helpers: list[Helper[Any]] = []
-        if self._pending_check:
-            helpers.append(self._pending_check[0])
-        if self._cross_check and self._cross_check.helper:
-            helpers.append(self._cross_check.helper)
-        return helpers
-
-    def _wait_for_helpers(self) -> None:
-        while self._helpers():
+    def _wait_for_cross_check(self) -> None:
+        while self._cross_check and self._cross_check.helper:
             time.sleep(0.02)
             self._between_slices()
 
@@ -185,7 +165,6 @@ class Attempt:
         stop_or_pause(computation.settings, self._save_before_pause)
         if self._cross_check:
             self._cross_check.poll()
-        self._poll_pending_check()
         progress = Progress(
             exponent=self._engine.modulus.exponent,
             iteration=self.reached,
@@ -196,14 +175,3 @@ class Attempt:
             number=str(self._engine.modulus),
         )
         computation.settings.report(progress)
-
-    def _poll_pending_check(self) -> None:
-        if not self._pending_check:
-            return
-        helper, state = self._pending_check
-        if helper.done():
-            self._pending_check = None
-            helper.result()  # raises if the check failed
-            self._accept(state)
-            if self._engine.info.backend != "gpu":  # the helper took a core from the engine
-                self._pace.check_seconds = workclock.seconds() - self._check_began

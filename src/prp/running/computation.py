@@ -55,6 +55,8 @@ class Computation:
     squarings_per_iteration: float = 1.0  # for a first guess at the speed
     watchers: list[Watcher] = field(default_factory=list)
     began: float = field(default_factory=workclock.seconds)
+    # While an attempt runs, this saves its work. An algorithm that pauses in mid-step calls it.
+    save_before_pause: Callable[[], None] | None = None
 
     @property
     def name(self) -> str:

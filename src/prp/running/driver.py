@@ -81,6 +81,13 @@ class Driver:
             self.backend = replace(self.backend, plan=plan, tuned=None, tuned_seconds=None)
             self.ladder = Ladder(self.backend, self.folder.path, self.errors)
 
+    def require_checksums(self) -> None:
+        """From now on, use engines that check each product."""
+        if not self.backend.checksums:
+            self.backend = replace(self.backend, checksums=True)
+            if self._engine and self.backend.name != "bigint":
+                self.release()
+
     def release(self) -> None:
         """Give the engine's memory back, for another process or task."""
         self._engine = None
@@ -101,6 +108,8 @@ class Driver:
 
     def finish(self, computation: Computation) -> None:
         """Take a computation to its `end`, and leave that state checked and saved."""
+        if computation.latest.needs_checksums:
+            self.require_checksums()
         while not self._attempt(computation):
             pass
 

@@ -152,6 +152,7 @@ class CheckedEngine:
         self._tallies = np.empty((0, len(Tally)), np.int64)  # that no value has claimed yet
         # For each value that awaits its tallies: how many, its seal, and what judges them.
         self._waiting: deque[tuple[int, _Seal, Callable[[Ints], bool]]] = deque()
+        self._is_convolving = False
 
     def _expect(self, count: int, judge: Callable[[Ints], bool]) -> _Seal:
         """Give the seal of the value that the latest `count` tallies lead to."""
@@ -166,12 +167,15 @@ class CheckedEngine:
             self._tallies = np.concatenate([self._tallies, *new]) % self._prime
         for _ in range(len(self._waiting) if finish else 2):
             if not self._waiting or self._waiting[0][0] > len(self._tallies):
-                return
+                break
             count, seal, judge = self._waiting.popleft()
             own, self._tallies = self._tallies[:count], self._tallies[count:]
             seal.product_sum = own.item(-1, Tally.PRODUCT_OF_DIGITS)
             seal.carry_sum = own.item(-1, Tally.CARRY_OF_DIGITS)
             seal.is_sound = judge(own)
+        if finish and not self._is_convolving:  # forget an operation that was interrupted
+            self._tallies = self._tallies[:0]
+            self._waiting.clear()
 
     def load(self, value: int) -> _Sealed:
         value = self.modulus.reduce(value)
@@ -275,12 +279,11 @@ class CheckedEngine:
     ) -> None:
         """Each output is checked as one product: of 1, and of what the sum should be."""
         lists = [[slot.inner for slot in slots] for slots in (outputs, coefficients, terms)]
+        self._is_convolving = True  # `between` may read a register
         try:
             self.inner.convolve(lists[0], lists[1], lists[2], between)
-        except BaseException:
-            self._judge(finish=True)
-            self._tallies = self._tallies[:0]  # of the outputs that were done
-            raise
+        finally:
+            self._is_convolving = False
         sums = _Convolution([one.seal for one in coefficients], [one.seal for one in terms])
 
         def judge(output: int, tallies: Ints) -> bool:

@@ -76,11 +76,14 @@ class Ring:
         return min(bits, most_bits_for_carry(length))
 
     def worst_case_bits(self, length: int) -> float:
-        """With no more bits than this, no digits at all take a sum past 0.45 of the modulus.
+        """With no more bits than this, no digits at all strain a sum past its limit.
 
-        Weighted digits stay below 2^bits, a difference doubles that, and 1.1 allows for the
-        carry that some of them hold.
+        The largest digits, all alike, give sums 3 sqrt(length) times as large as random ones do.
+        Round-off grows with them. In an exact ring, weighted digits stay below 2^bits, a difference
+        doubles that, and 1.1 allows for the carry that some of them hold.
         """
+        if self.floating:
+            return self.max_bits(length) - math.log(3 * math.sqrt(length), 4)
         return math.log2(self.modulus * 0.45 / (2 * 1.1**2 * length)) / 2
 
 

@@ -20,7 +20,6 @@ from prp.files.residues import Residues
 from prp.files.savefile import GerbiczProduct, Savefile
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import res64
-from prp.running import attempt
 from prp.running.driver import Driver
 from prp.running.replay import prp_state_at
 from prp.running.settings import Settings
@@ -28,6 +27,8 @@ from prp.system.disk import make_folder
 from prp.system.helper import run_in_helper
 from prp.worktypes.transfer import TransferResult
 from prp.worktypes.vouching import Witness, find_voucher
+
+INLINE_JACOBI_BITS = 1_000_000  # a Jacobi symbol this small takes less than starting a helper
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def _checked_ll_state(savefile: Savefile, residue: int, driver: Driver) -> State
     state = replace(start, iteration=savefile.iteration, residue=residue)
     try:
         check_not_stuck(state)
-        if state.modulus.exponent > attempt.INLINE_CHECK_BITS:
+        if state.modulus.exponent > INLINE_JACOBI_BITS:
             log.info("Taking the Jacobi symbol of %s.", savefile.path)
             run_in_helper(partial(check_jacobi, state), driver.settings.stop)
         else:

@@ -4,7 +4,6 @@ import gc
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from prp.algorithms.base import State
 from prp.algorithms.pairing import Pairing, choose_pairing
@@ -12,6 +11,7 @@ from prp.algorithms.polynomial import PolynomialStage2
 from prp.algorithms.polyplan import PolynomialPlan
 from prp.algorithms.stage2 import Stage2
 from prp.engine import Engine
+from prp.errors import DeviceError
 from prp.files.coverage import Coverage, read_coverage, write_coverage
 from prp.running.computation import Watcher, resume
 from prp.running.driver import Driver
@@ -40,7 +40,7 @@ class SecondStage(Watcher):
     ) -> None:
         self._driver, self._chooser, self._h, self._b2 = driver, chooser, h, b2
         settings = replace(driver.settings, stop=driver.settings.stop.or_when(needless))
-        self._raise_if_stopped = partial(stop_or_pause, settings)
+        self._h_fingerprint = hash(h)
         self._errors_before = driver.errors.total()
         self._stage: Stage2 | PolynomialStage2 | None = None
         self._step = 0
@@ -60,6 +60,17 @@ class SecondStage(Watcher):
         self.transform = choice.transform
         squarings = choice.seconds / chooser.costs.squaring
         self.computation.squarings_per_iteration = squarings / (b2 - reached)
+
+    def _raise_if_stopped(self) -> None:
+        stop_or_pause(self.computation.settings, self.computation.save_before_pause)
+
+    def flush(self) -> None:
+        """Save no product that may rest on a changed H. Its checkpoint has the true one."""
+        if hash(self._h) != self._h_fingerprint:
+            raise DeviceError(
+                "The result of stage 1 has changed in this computer's memory. Test the memory; "
+                "the same command goes on from the last checkpoint."
+            )
 
     def _open_polynomial(
         self, engine: Engine, state: State, plan: PolynomialPlan

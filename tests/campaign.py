@@ -1,9 +1,9 @@
-"""Inject faults into whole tests, and count what becomes of them.
+"""Inject faults into whole runs, and count what becomes of them.
 
     python tests/campaign.py --faults 10000 --seed 1
 
-It fails if a PRP test ends wrong, if a result is lost, or if a fault in the arithmetic, a full
-disk or a kill costs more than one checkpoint interval.
+It fails if any result is wrong or lost, or if a fault in the arithmetic, a full disk or a kill
+costs a test more than one checkpoint interval.
 """
 
 import argparse
@@ -18,10 +18,11 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
+from faults import PLACES, Fault, has_checksums, stitching_carries
 from savefiles import (
     OWL_FORMS,
     owl_name,
@@ -36,28 +37,45 @@ from support import (
     BIGINT,
     COMPOSITE,
     PRIME,
-    Buffers,
     FullDisk,
-    at_iteration,
     final_res64,
     proof_holds,
     replaying_at_most,
     result_lines,
     run_queue,
+    stage_2_by,
     write_work,
 )
 
 import prp
+from prp import arithmetic
+from prp.algorithms import gcd
+from prp.algorithms.pairing import Pairing
+from prp.algorithms.polyplan import PolynomialPlan
+from prp.backends import Backend
 from prp.files.residues import Residues
 from prp.modulus import Modulus
+from prp.worktypes.search import Search
 
-IN_THE_ENGINE = ("flip digits", "flip matrix", "zero digits", "zero matrix")
+IN_THE_ENGINE = (*(f"flip {place}" for place in PLACES), "zero digits", "zero matrix")
 IN_THE_FILES = ("full disk", "kill", "import header", "import body")
 OF_PRP_ALONE = ("import iteration", "import residue", "residue damaged", "residue wrong")
 CASES = [
-    *itertools.product((*IN_THE_ENGINE, *IN_THE_FILES), (False, True)),
-    *((fault, False) for fault in OF_PRP_ALONE),
+    *itertools.product(["PRP"], (*IN_THE_ENGINE, *IN_THE_FILES, *OF_PRP_ALONE)),
+    *(("LL", fault) for fault in (*IN_THE_ENGINE, *IN_THE_FILES) if fault != "flip spectrum"),
+    *itertools.product(["pairing", "polynomial"], (*IN_THE_ENGINE, "flip GCD")),
+    *itertools.product(["Modulus"], IN_THE_ENGINE),
 ]
+# A fault in an engine goes to each of these in turn: (backend, ring, the number is 2^n + 1).
+ENGINES = [
+    *((backend, "fp64", plus_one) for plus_one in (False, True) for backend in ("cpu", "gpu")),
+    *(("cpu", ring, False) for ring in ("fp32", "m31", "m61", "m31m61", "fp32m61", "fp32m31m61")),
+    *(("gpu", ring, False) for ring in ("m31m61", "fp32m31m61")),
+]
+# A number, and its factor for B1 = 17. That needs the prime 23, so it comes early in stage 2, and
+# any later fault could hide it.
+FACTORED = {False: (10223, "1846703167"), True: ("W5011", "230507")}
+B1, B2 = 17, 1200
 # Checks of these exponents are p / 8 apart, rounded up to blocks of 20; one more block is slack.
 INTERVAL = COMPOSITE // 8 + 40
 POWER = 4
@@ -73,11 +91,28 @@ prp.test(p, prp.Options(backend="bigint"), ll=ll, on_progress=report)
 """
 
 
-class Trial:
+_chances = {}  # how many each kind of run last gave a fault
+
+
+def with_fault(fault, key, rng, run, **where):
+    """Give what a run with one fault gives. A run that ends before its fault is repeated."""
+    while True:
+        nth = rng.randrange(_chances[key]) if key in _chances else -1
+        struck = Fault(*fault.split(), nth, rng, **where)
+        folder = tempfile.mkdtemp(dir=".")
+        with struck.armed(), contextlib.chdir(folder):
+            result = run()
+        if struck.has_struck:
+            os.chdir(folder)
+            return result
+        _chances[key] = struck.chances
+
+
+class PrimalityTrial:
     """One test with one fault, in the current folder. Each fault's method gives what came of it."""
 
-    def __init__(self, rng, backend, ll):
-        self.rng, self.backend, self.ll = rng, backend, ll
+    def __init__(self, rng, options, ll):
+        self.rng, self.options, self.ll = rng, options, ll
         self.p = rng.choice((PRIME, COMPOSITE))
         self.reached = self.lost = 0
 
@@ -87,24 +122,18 @@ class Trial:
     def _finish(self):
         return prp.test(
             self.p,
-            prp.Options(backend=self.backend),
+            self.options,
             ll=self.ll,
             shift=self.rng.randrange(self.p),
             on_progress=lambda progress: self._saw(progress.iteration),
         )
 
-    def corrupt(self, how, where):
-        def damage(test):
-            names = ["_s"] if self.ll else ["_x", "_product"]
-            with Buffers(test._engine, getattr(test, self.rng.choice(names))).editing(where) as raw:
-                if how == "zero":
-                    raw[:] = 0
-                else:
-                    raw[self.rng.randrange(len(raw))] ^= 1 << self.rng.randrange(8)
+    def corrupt(self, fault):
+        def from_the_start():
+            self.reached = 0
+            return self._finish()
 
-        with at_iteration(self.rng.randint(1, self.p - 2), damage) as calls:
-            result = self._finish()
-        assert calls
+        result = with_fault(fault, (fault, self.options, self.ll), self.rng, from_the_start)
         return "caught" if result.errors else "harmless"
 
     def full_disk(self):
@@ -213,7 +242,7 @@ class Trial:
 
     def run(self, fault):
         if fault in IN_THE_ENGINE:
-            outcome = self.corrupt(*fault.split())
+            outcome = self.corrupt(fault)
         else:
             outcome = getattr(self, fault.replace(" ", "_"))()
         assert self.lost <= INTERVAL, f"{fault} cost {self.lost} iterations"
@@ -221,25 +250,116 @@ class Trial:
         lines = result_lines()
         assert len(lines) == 1 or (lines and fault == "full disk"), f"{fault} lost the result"
         assert all(map(proof_holds, Path().glob("proof/*"))), f"{fault} led to a wrong proof"
-        if all(line["res64"].lower() == final_res64(self.p, self.ll) for line in lines):
-            return outcome
-        assert self.ll and fault.startswith("flip"), f"{fault} led to a wrong result"
-        assert lines[-1]["status"] == "C", f"{fault} led to a false prime"
-        return "missed"
+        expected = final_res64(self.p, self.ll)
+        assert all(line["res64"].lower() == expected for line in lines), f"{fault} was missed"
+        return outcome
+
+
+def factor_by(method, number, options):
+    """Give the result, and stage 2's product. Its plan is fixed, so that products compare."""
+    real, products = Search._stage_2, []
+    choose = "prp.worktypes.stage2choice.choose_polynomial"
+    with (
+        mock.patch(choose, return_value=PolynomialPlan(30, 8)),
+        mock.patch("prp.worktypes.secondstage.choose_pairing", return_value=Pairing(30, 8)),
+        mock.patch("prp.worktypes.stage2choice.Stage2Chooser.time_polynomial", return_value=False),
+        stage_2_by(method),
+        mock.patch.object(
+            Search, "_stage_2", lambda *a, **k: products.append(real(*a, **k)) or products[0]
+        ),
+    ):
+        return prp.factor(number, options, b1=B1, b2=B2), products[0]
+
+
+@cache
+def right_product(method, number):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        return factor_by(method, number, BIGINT)[1]
+
+
+def spoiling_a_gcd(rng):
+    """Flip a bit in an operand of stage 2's GCD, or in its answer."""
+    real, calls = gcd.take_gcd, itertools.count(1)
+
+    def take_gcd(*operands):
+        numbers, which = list(operands), rng.randrange(3) if next(calls) == 2 else None
+        if which in (0, 1):
+            numbers[which] ^= 1 << rng.randrange(numbers[which].bit_length())
+        answer = real(*numbers)
+        return answer ^ 1 << rng.randrange(answer.bit_length()) if which == 2 else answer
+
+    return mock.patch.object(gcd, "take_gcd", take_gcd)
+
+
+def stage_2_trial(rng, options, plus_one, method, fault):
+    number, factor = FACTORED[plus_one]
+    run = partial(factor_by, method, number, options)
+    if fault == "flip GCD":
+        with spoiling_a_gcd(rng):
+            result, product = run()
+    else:
+        key = fault, options, method, number
+        result, product = with_fault(fault, key, rng, run, strikes_in=has_checksums)
+    assert factor in result.factors, f"{fault} hid a factor"
+    # After an error the stage goes on from a checkpoint, with other pairs and another product.
+    assert result.errors or product == right_product(method, number), f"{fault} was missed"
+    return "caught" if result.errors else "harmless"
+
+
+def modulus_trial(rng, options, plus_one, fault):
+    """A value that is damaged at rest cannot be mended, and so is refused."""
+    modulus = 2**COMPOSITE + (1 if plus_one else -1)
+    starts = [rng.randrange(modulus) for _ in range(2)]
+
+    def compute():
+        x, y = map(prp.Modulus(f"2^{COMPOSITE}{'+' if plus_one else '-'}1", options), starts)
+        with contextlib.suppress(prp.DeviceError):
+            return int(((x * y - x).squared(5) + y) ** 11 * x)
+
+    redo = arithmetic._Calculator._redo
+    with mock.patch.object(arithmetic._Calculator, "_redo", autospec=True, side_effect=redo) as spy:
+        value = with_fault(fault, (fault, options, plus_one), rng, compute)
+    if value is None:
+        return "refused"
+    x, y = starts
+    assert value == pow(pow(x * y - x, 32, modulus) + y, 11, modulus) * x % modulus, fault
+    return "caught" if spy.called or fault == "flip read" else "harmless"
+
+
+_engines = {}
+
+
+def reusing_engines():
+    """Opening an engine takes longer than a trial, and no fault here touches its tables."""
+    real = Backend._open_transform
+
+    def open_once(backend, plan, safe, checksum):
+        key = backend.name, plan, safe, checksum
+        if key not in _engines:
+            _engines[key] = real(backend, plan, safe, checksum)
+        _engines[key].take_tallies(finish=True)
+        return _engines[key]
+
+    return mock.patch.object(Backend, "_open_transform", open_once)
 
 
 def run_trial(seed, nth):
-    """Faults in an engine go to the CPU engine and to OpenCL in turns. The rest need neither."""
     turn, index = divmod(nth, len(CASES))
-    fault, ll = CASES[index]
-    backend = ("cpu", "gpu")[turn % 2] if fault in IN_THE_ENGINE else "bigint"
+    (work, fault), rng = CASES[index], random.Random(f"{seed} {nth}")
+    backend, ring, plus_one = ENGINES[turn % len(ENGINES)]
+    options = prp.Options(backend=backend, ring=ring) if fault in IN_THE_ENGINE else BIGINT
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
         mock.patch.object(os, "fsync", lambda descriptor: None),  # no fault here is a power cut
+        stitching_carries(),
+        reusing_engines(),
     ):
-        outcome = Trial(random.Random(f"{seed} {nth}"), backend, ll).run(fault)
-    return "LL" if ll else "PRP", fault, outcome
+        if work in ("PRP", "LL"):
+            return work, fault, PrimalityTrial(rng, options, ll=work == "LL").run(fault)
+        if work == "Modulus":
+            return work, fault, modulus_trial(rng, options, plus_one, fault)
+        return work, fault, stage_2_trial(rng, options, plus_one, work, fault)
 
 
 def run_campaign(faults, seed, run_all=map):
@@ -255,4 +375,4 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(wanted.jobs, multiprocessing.get_context("spawn")) as pool:
         counts = run_campaign(wanted.faults, wanted.seed, pool.map)
     for (kind, fault, outcome), count in sorted(counts.items()):
-        print(f"{kind:4}{fault:18}{outcome:12}{count:5}")
+        print(f"{kind:12}{fault:18}{outcome:12}{count:5}")

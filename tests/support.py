@@ -18,7 +18,6 @@ from pathlib import Path
 from unittest import mock
 
 import gmpy2
-import numpy as np
 import pytest
 
 from prp import Options, cli
@@ -340,32 +339,6 @@ class FullDisk:
 
     def __exit__(self, *error):
         self._patches.close()
-
-
-class Buffers:
-    """An engine's own memory, as bytes."""
-
-    def __init__(self, engine, register):
-        self._engine, self._register = engine, register
-
-    @contextlib.contextmanager
-    def editing(self, name):
-        engine = self._engine
-        if name == "digits":
-            engine._leave_matrix()
-        if engine.info.backend == "gpu":
-            buffer = self._register if name == "digits" else engine._matrix
-            raw = engine._fetch(buffer, np.uint8, buffer.size)
-            yield raw
-            engine._write(buffer, raw)
-            return
-        rows = engine._rows[engine.plan.ring.fields[-1]]
-        array = (
-            self._register.array if name == "digits" else rows.matrix[:, : 2 * rows.shape.strips]
-        )
-        copy = array.copy()
-        yield copy.reshape(-1).view(np.uint8)
-        array[...] = copy
 
 
 def pretending(*found):

@@ -24,7 +24,7 @@ from prp.engine import EngineInfo, Tally
 from prp.transform.checksum import Checksum
 from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
-from prp.transform.passes import PLAIN, Extra, Pass, Prepared, TransformEngine
+from prp.transform.passes import PLAIN, Extras, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder, row_order
 
@@ -67,7 +67,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self._empty_log = tally.empty_log(checksum, shape, tasks.chain_order(plan, shape))
         self._spans = tasks.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
-        self._plain_extra = tasks.locate_extras([PLAIN], plan, shape)
+        self._plain_extra = tasks.locate_extras(PLAIN, plan, shape)
         self._alone_until = 0.0
         self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], list[Program]]] = {}
         self._convolver = Convolver(list(self._rows.values()), self._helpers, variant.threads)
@@ -83,7 +83,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self,
         passes: Sequence[Pass],
         x: Stored,
-        extras: Sequence[Extra] = (PLAIN,),
+        extras: Extras = PLAIN,
         spectra: Sequence[Stored] = (),
     ) -> None:
         key = tuple(passes)
@@ -97,7 +97,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
         digits = x.array.reshape(len(x.array), -1)
         located = self._plain_extra  # most short runs have no other, and locating one is slow
-        if list(extras) != [PLAIN]:
+        if extras is not PLAIN:
             located = tasks.locate_extras(extras, self.plan, self.variant.shape)
         programs = products[0].table, products[-1].table
         log = self._empty_log

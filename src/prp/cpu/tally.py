@@ -39,7 +39,7 @@ def tally_tables(checksum: Checksum, shape: Shape) -> TallyTables:
     constants = [prime, checksum.inverse, checksum.centred(1, 32), checksum.centred(1, 93)]
     return TallyTables(
         checksum.centred(checksum.factors(rows, rows)).astype(np.int64),
-        aligned(np.stack([~wrapping_lanes(plan, places)] * 2, 3), np.int64),
+        aligned(np.stack([~wrapping_lanes(plan, places)] * 2, 3), np.uint8),
         aligned(checksum.centred(of_places, 32 * reductions - 1)),
         aligned(np.outer(constants, np.ones(shape.lanes, np.int64))),
         aligned(np.full(shape.lanes, 1 / prime)),

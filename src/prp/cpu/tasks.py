@@ -22,7 +22,7 @@ from prp.cpu.tally import Log, add_row_carries, move_to_log
 from prp.cpu.variant import carries_per_point
 from prp.cpu.words import carry_order
 from prp.system.jit import entry, kernel
-from prp.transform.passes import Extra, Pass
+from prp.transform.passes import Extras, Pass
 from prp.transform.plan import Plan
 
 
@@ -111,9 +111,9 @@ def list_phases(
     return np.array(rows, np.int64)
 
 
-def locate_extras(extras: Sequence[Extra], plan: Plan, shape: Shape) -> NDArray[np.int64]:
+def locate_extras(extras: Extras, plan: Plan, shape: Shape) -> NDArray[np.int64]:
     """Give rows of (the addend's strip or -1, its digit there, the addend, the factor)."""
-    addend, word, factor = np.array(extras, np.int64).T
+    addend, word, factor = extras.T
     part, point = np.divmod(word, plan.length // 2) if plan.right_angle else (word % 2, word // 2)
     radix, lanes = shape.column_radices[0], shape.lanes
     sizes = radix, shape.height // radix, lanes, lanes, shape.run_length

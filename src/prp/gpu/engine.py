@@ -21,7 +21,7 @@ from prp.gpu.variant import LANES, TILE_PAIRS, Variant
 from prp.transform.checksum import Checksum
 from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
-from prp.transform.passes import PLAIN, Extra, Pass, Prepared, TransformEngine
+from prp.transform.passes import PLAIN, Extras, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder
 
@@ -223,14 +223,12 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         self,
         passes: Sequence[Pass],
         x: cl.Buffer,
-        extras: Sequence[Extra] = (PLAIN,),
+        extras: Extras = PLAIN,
         spectra: Sequence[cl.Buffer] = (),
     ) -> None:
         launches = [launch for step in passes for launch in self.launches[step]]
         is_tallied = self._checksum and not _CARRYING_PASSES.isdisjoint(passes)
-        values = np.empty((len(extras), 0), np.int64)
-        if is_tallied or extras.count(PLAIN) < len(extras):
-            values = self._carry_arguments(extras)
+        values = self._carry_arguments(extras)
         with explaining_errors(self.device):
             for launch in launches:
                 if open_places := sum(arg is None for arg in launch.args):
@@ -238,18 +236,18 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                     launch.kernel.set_args(*operands[:open_places], *launch.args[open_places:])
             if is_tallied:
                 self._launch_with_entries(launches, values)
+            elif extras is PLAIN or (extras == PLAIN).all():
+                self.queue.launch(launches, values[:, :0])  # the usual arguments are already set
             else:
                 self.queue.launch(launches, values)
 
-    def _carry_arguments(self, extras: Sequence[Extra]) -> NDArray[np.int64]:
+    def _carry_arguments(self, extras: Extras) -> NDArray[np.int64]:
         """Give rows of (even addend, odd addend, their point, factor, entry of the log)."""
-        rows = [
-            (0, addend, layout.carry_point(self.plan, word), factor, 0)
-            if word % 2
-            else (addend, 0, layout.carry_point(self.plan, word), factor, 0)
-            for addend, word, factor in extras
-        ]
-        return np.array(rows, np.int64)
+        if extras is PLAIN:  # the commonest case, which must be quick
+            return np.array([[0, 0, 0, 1, 0]], np.int64)
+        addends, words, factors = extras.T
+        odd, points = words % 2, layout.carry_point(self.plan, words)
+        return np.stack([addends * (1 - odd), addends * odd, points, factors, 0 * words], 1)
 
     def _launch_with_entries(self, launches: list[Launch], values: NDArray[np.int64]) -> None:
         """Give each repeat an entry of the log, which is emptied whenever it is full."""
@@ -274,7 +272,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     def _add_digits(self, x: cl.Buffer, y: cl.Buffer, factor: int) -> None:
         with explaining_errors(self.device):
             self._add.kernel.set_args(x, y, self._add.args[2], factor < 0)
-            self.queue.launch([self._add], np.empty((1, 0), np.int64))
+            self.queue.launch([self._add], self._carry_arguments(PLAIN))
         self.run([Pass.SETTLE], x)
 
     def wait(self) -> None:

@@ -189,12 +189,12 @@ def in_carry_order(plan: Plan, words: NDArray[Any]) -> NDArray[Any]:
     return words.reshape(-1, LANES, 2)
 
 
-def carry_point(plan: Plan, word: int) -> int:
-    """Number the pairs of words as `in_carry_order` lists them, and give the pair of one word."""
+def carry_point(plan: Plan, words: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Number the pairs of words as `in_carry_order` lists them, and give the pair of each word."""
     if not plan.right_angle:
-        return word // 2
-    lane, rest = divmod(word, plan.length // 2)
-    return rest // 2 * LANES + lane
+        return words // 2
+    lane, rest = divmod(words, plan.length // 2)
+    return np.asarray(rest // 2 * LANES + lane)
 
 
 def _rows_and_places(plan: Plan, variant: Variant) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

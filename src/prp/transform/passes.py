@@ -3,11 +3,12 @@
 docs/algorithm.md explains the passes. Each engine supplies the storage and a way to run them.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,17 +26,10 @@ COPY_BYTES = 256 * 2**20  # a copy this large outgrows the caches
 Register = TypeVar("Register")
 Spectrum = TypeVar("Spectrum")
 
-
-class Extra(NamedTuple):
-    """What a carry does besides carrying: it scales by `factor`, and adds to one word."""
-
-    addend: int = 0
-    word: int = 0
-    factor: int = 1
-
-
-PLAIN = Extra()
-_TRIPLE = Extra(factor=3)
+# What a carry does besides carrying: it scales by a factor, and adds to one word. Each product has
+# a row of (addend, word, factor).
+Extras: TypeAlias = NDArray[np.int64]
+PLAIN: Extras = np.array([[0, 0, 1]], np.int64)
 
 
 class Pass(IntEnum):
@@ -131,13 +125,15 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self._products(Pass.SQUARE, x, self._addends(count, plus, shift))
 
     def ladder(self, x: Register, bits: Sequence[int]) -> None:
-        self._products(Pass.SQUARE, x, [_TRIPLE if bit else PLAIN for bit in bits])
+        extras = PLAIN.repeat(len(bits), axis=0)
+        extras[:, 2] = 3 ** np.array(bits, np.int64)
+        self._products(Pass.SQUARE, x, extras)
 
     def prepare(self, y: Register, into: Prepared[Spectrum] | None = None) -> Prepared[Spectrum]:
         self._leave_matrix()
         into = into or Prepared(self._new_spectrum())
         into.untangled = False
-        self._run([Pass.COLUMNS, Pass.PREPARE], y, [PLAIN], [into.spectrum])
+        self._run([Pass.COLUMNS, Pass.PREPARE], y, PLAIN, [into.spectrum])
         return into
 
     def mul(
@@ -145,14 +141,14 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     ) -> None:
         assert not (y.untangled or (minus and minus.untangled))
         if minus is None:
-            self._products(Pass.MULTIPLY, x, [PLAIN], [y.spectrum])
+            self._products(Pass.MULTIPLY, x, PLAIN, [y.spectrum])
         else:
-            self._products(Pass.DIFFERENCE, x, [PLAIN], [y.spectrum, minus.spectrum])
+            self._products(Pass.DIFFERENCE, x, PLAIN, [y.spectrum, minus.spectrum])
 
     def exchange(self, x: Register, y: Prepared[Spectrum], slot: Prepared[Spectrum]) -> None:
         assert not y.untangled
         slot.untangled = False
-        self._products(Pass.EXCHANGE, x, [PLAIN], [y.spectrum, slot.spectrum])
+        self._products(Pass.EXCHANGE, x, PLAIN, [y.spectrum, slot.spectrum])
 
     def convolve(
         self,
@@ -174,49 +170,49 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         for output in dict.fromkeys(outputs):
             between()
             passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
-            self.run(passes, self._scratch, [PLAIN], [output.spectrum])
+            self.run(passes, self._scratch, PLAIN, [output.spectrum])
 
     def _products(
-        self, product: Pass, x: Register, extras: list[Extra], spectra: Sequence[Spectrum] = ()
+        self, product: Pass, x: Register, extras: Extras, spectra: Sequence[Spectrum] = ()
     ) -> None:
         """Run a product pass for each extra, which the carry after that pass is to do."""
-        if not extras:
+        if not len(extras):
             return
+        due, last = (extras[:-1], extras[-1:]) if len(extras) > 1 else (PLAIN[:0], extras)
         if self._in_matrix is x:
-            extras.insert(0, self._next_extra)
+            due = np.concatenate([self._next_extra, due]) if len(due) else self._next_extra
         else:
             self._leave_matrix()
-            self._run([Pass.COLUMNS, product], x, [PLAIN], spectra)
-        self._in_matrix, self._next_extra = x, extras.pop()
-        if extras:
-            self._run([*self.between_products, product], x, extras, spectra)
+            self._run([Pass.COLUMNS, product], x, PLAIN, spectra)
+        self._in_matrix, self._next_extra = x, last
+        if len(due):
+            self._run([*self.between_products, product], x, due, spectra)
 
     def _leave_matrix(self) -> None:
         if self._in_matrix is not None:
             x, self._in_matrix = self._in_matrix, None
-            self._run([Pass.CARRY], x, [self._next_extra], ())
+            self._run([Pass.CARRY], x, self._next_extra, ())
 
-    def _addends(self, count: int, plus: int, shift: int) -> list[Extra]:
+    def _addends(self, count: int, plus: int, shift: int) -> Extras:
         if not plus:
-            return [PLAIN] * count
-        addends = []
-        for _ in range(count):
-            shift = self.modulus.shift_after(shift, 1)
-            turns, bit = divmod(shift, self.plan.exponent)
-            word = bit * self.plan.length // self.plan.exponent
-            signed = plus * self.modulus.wrap**turns
-            addends.append(Extra(signed << (bit - self.plan.start_bit(word)), word))
-        return addends
+            return PLAIN if count == 1 else PLAIN.repeat(count, axis=0)
+        p, length, period = self.plan.exponent, self.plan.length, self.modulus.period
+        shifts = itertools.accumulate(range(count), lambda s, _: 2 * s % period, initial=shift)
+        turns, bits = np.divmod(np.fromiter(shifts, np.int64)[1:], p)
+        words = bits * length // p
+        first_bits = -(-p * words // length)
+        addends = (plus * self.modulus.wrap**turns) << (bits - first_bits)
+        return np.stack([addends, words, np.ones_like(words)], 1)
 
     def _run(
-        self, passes: list[Pass], x: Register, extras: list[Extra], spectra: Sequence[Spectrum]
+        self, passes: list[Pass], x: Register, extras: Extras, spectra: Sequence[Spectrum]
     ) -> None:
         if self.after_each_pass is None:
             self.run(passes, x, extras, spectra)
             return
-        for extra in extras:
+        for extra in extras[:, None]:
             for step in passes:
-                self.run([step], x, [extra], spectra)
+                self.run([step], x, extra, spectra)
                 self.after_each_pass(step, x)
 
     @abstractmethod
@@ -224,7 +220,7 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self,
         passes: Sequence[Pass],
         x: Register,
-        extras: Sequence[Extra] = (PLAIN,),
+        extras: Extras = PLAIN,
         spectra: Sequence[Spectrum] = (),
     ) -> None:
         """Go through `passes` once for each extra.

@@ -12,6 +12,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import gmpy2
+
 from prp.modulus import Modulus, res64
 
 
@@ -44,6 +46,13 @@ def last_iteration_for(modulus: Modulus, residue_type: int) -> int:
     return modulus.exponent - 1 if ends_early else modulus.exponent
 
 
+def _shared_with_cofactor(modulus: Modulus, known: int) -> int:
+    """Give gcd(M / known, known), without writing M out."""
+    square = gmpy2.mpz(known) ** 2
+    remainder = (gmpy2.powmod(2, modulus.exponent, square) + modulus.c) % square
+    return int(gmpy2.gcd(remainder // known, known))
+
+
 def fermat_verdict(
     modulus: Modulus, final: int, known: int, raise_if_stopped: Callable[[], None], base: int = 3
 ) -> tuple[bool, int]:
@@ -56,6 +65,9 @@ def fermat_verdict(
         # The test says nothing about a cofactor that 3 divides, but only 3 itself is then prime.
         return 3 * known == modulus.value, final
     residue = modulus.divide(final, base**2) if modulus.is_mersenne else final
+    if (shared := _shared_with_cofactor(modulus, known)) > 1:
+        # Such a cofactor has a known divisor, yet it may well pass the test below.
+        return shared * known == modulus.value and bool(gmpy2.is_prime(shared)), residue
     expected = 1
     for bit in f"{known - 1:b}":
         raise_if_stopped()

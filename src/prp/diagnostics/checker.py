@@ -58,6 +58,9 @@ class CheckResult:
     method: str = ""
     number: str = ""
 
+    def __bool__(self) -> bool:
+        return self.match
+
 
 def _backend_to_test(modulus: Modulus, options: Options) -> Backend:
     """Take OpenCL wherever there is any, even on a device that is no GPU."""

@@ -75,7 +75,7 @@ def compute(assignment: Assignment, settings: Settings, backend: Backend | None 
         driver = Driver(backend, _followed(assignment, settings, heartbeat), folder)
         stop_or_pause(driver.settings)
         summary = task.run(assignment, driver)
-    is_done = summary and summary.status != "stopped"
+    is_done = summary is not None and summary.status != "stopped"
     if not is_done and skip_requested(folder.path):
         withdraw_skip(folder.path)
         raise SkippedError(f"The {task} is saved and skipped.")

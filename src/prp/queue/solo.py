@@ -43,7 +43,7 @@ def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Summary | 
     """Give None if the task has left the work file in the meantime."""
     folder = assignment.task_folder
     with folder.locked():
-        if earlier := queue.deliver(folder):
+        if (earlier := queue.deliver(folder)) is not None:
             return earlier
         if not queue.still_wanted(assignment):
             return None
@@ -63,7 +63,8 @@ def _run_next(queue: Queue, settings: Settings, is_filler: bool = False) -> Summ
     for assignment in queue.assignments():
         fill_wait = partial(_fill_wait, queue, settings, assignment) if fills_waits else None
         try:
-            if summary := _run(queue, assignment, replace(settings, fill_wait=fill_wait)):
+            summary = _run(queue, assignment, replace(settings, fill_wait=fill_wait))
+            if summary is not None:
                 if not is_filler:
                     queue.take_turn(assignment)
                 return summary

@@ -33,6 +33,7 @@ class FactorResult(Summary):
     """`status` is "F" (a factor), "NF" (none), "stopped", or "skipped" if P-1 would not pay.
 
     `iterations` counts the steps of stage 1, or gives the bound that stage 2 has reached.
+    The result is true if it has a factor.
     """
 
     exponent: int
@@ -55,6 +56,9 @@ class FactorResult(Summary):
     last_cross_check: str | None = None
     number: str = ""
     d: int | None = None  # the step of stage 2
+
+    def __bool__(self) -> bool:
+        return bool(self.factors)
 
     @property
     def new_factors(self) -> list[str]:

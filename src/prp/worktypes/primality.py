@@ -19,7 +19,7 @@ from prp.algorithms.verdict import (
     pass_proves_prime,
     variant_verdict,
 )
-from prp.errors import InputError
+from prp.errors import InputError, PrpError
 from prp.files import proof
 from prp.files.outcome import write_outcome
 from prp.files.results import Fields, number_fields
@@ -45,7 +45,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TestResult(Summary):
-    """`status` is "P" (prime or probable prime), "C" (composite) or "stopped"."""
+    """`status` is "P" (prime or probable prime), "C" (composite) or "stopped".
+
+    It is true for "P" and false for "C". The truth of a stopped test raises PrpError.
+    """
 
     __test__ = False  # pytest would take this for a group of tests
 
@@ -76,6 +79,14 @@ class TestResult(Summary):
         This is None for a test that has not ended.
         """
         return None if self.status == "stopped" else self.status == "P"
+
+    def __bool__(self) -> bool:
+        if self.is_prime is None:
+            raise PrpError(
+                f"The test of {self.number} stopped at iteration {self.iterations}, so it is "
+                "neither true nor false. Finish it, or look at its `status`."
+            )
+        return self.is_prime
 
     def verdict(self) -> str:
         is_proved = pass_proves_prime(

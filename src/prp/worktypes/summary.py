@@ -14,6 +14,7 @@ class Summary(ABC):
     """Each subclass is a dataclass that has at least these fields.
 
     It lists them again itself, because the order of a public class's arguments must not change.
+    A summary's truth may be its verdict, so ask `is None` of one that may be missing.
     """
 
     exponent: int

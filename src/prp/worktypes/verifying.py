@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyResult:
-    """`status` and `res64` are what a valid proof shows, and None for any other."""
+    """It is true if the proof is valid. `status` and `res64` are what it shows, or else None."""
 
     exponent: int
     valid: bool
@@ -36,6 +37,9 @@ class VerifyResult:
     parts: int
     base: int
     number: str
+
+    def __bool__(self) -> bool:
+        return self.valid
 
 
 def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
@@ -69,7 +73,9 @@ def holds(file: ProofFile, driver: Driver) -> bool:
 def run_verify(path: Path, new_factors: tuple[str, ...], settings: Settings) -> VerifyResult:
     """A proof is about the whole number, so it also decides the cofactor of any new factors."""
     file = open_proof(path)
-    factors = (*file.factors, *(factor for factor in new_factors if factor not in file.factors))
+    # A prime may divide the number several times, so each mention of it counts.
+    not_in_the_proof = Counter(new_factors) - Counter(file.factors)
+    factors = (*file.factors, *not_in_the_proof.elements())
     require_factors(file.modulus, factors)
     with tempfile.TemporaryDirectory(prefix="prp-verify-") as scratch:
         folder = TaskFolder(Path(scratch), "prp", file.modulus)

@@ -45,7 +45,7 @@ def test_a_prp_test_goes_on_from_its_checked_residue(state, k):
     assert finish().outcome["resumed_from"] == k
     (line,) = result_lines()
     assert (line["error-code"], line["shift-count"]) == ("00200100", 1200 * 2 ** (P - k) % P)
-    assert line.get("unvouched-iterations") == (k if state == 0 else None)
+    assert line["unvouched-iterations"] == k
 
 
 def test_an_ll_test_goes_on_with_its_shift():
@@ -83,8 +83,9 @@ def test_a_file_that_cannot_be_used_gives_way_to_its_backup(content, reason):
     put(f"{NAME}.bu", prime95_prp(P, 700))
     put(f"{NAME}.bu2", prime95_prp(P, 600))
     ran = finish()
-    (warning,) = (line for line in ran.err.splitlines() if "WARNING" in line)
+    warning, unvouched = (line for line in ran.err.splitlines() if "WARNING" in line)
     assert NAME in warning and reason in warning and ran.outcome["resumed_from"] == 700
+    assert "Nothing vouches for iteration 700" in unvouched
 
 
 @pytest.mark.parametrize("folder", ["", "elsewhere"])

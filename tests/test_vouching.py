@@ -114,15 +114,55 @@ def line_in_the_log():
         (line_in_the_log, "gpuowl-0.log"),
     ],
 )
-def test_each_kind_of_evidence_vouches_or_refuses(leave_evidence, named, claim):
+def test_all_evidence_can_refuse_but_only_prps_own_can_vouch(leave_evidence, named, claim):
     leave_evidence()
     put(NAMELESS, owl_savefile("PRP 13", P, 500, claim=claim))
     with replaying_at_most(200):
         ran = run_test("--proof", 0)
-    verdict = "vouched for by" if claim == 500 else "is refused"
-    assert re.search(rf"unverified\.prp (is )?{verdict} ?.*{named}", ran.err)
-    assert (ran.outcome["status"], ran.outcome["unvouched"]) == ("P", 0)
-    assert (ran.outcome["resumed_from"] == claim) == (claim == 500)
+    resumed_from, is_own = ran.outcome["resumed_from"], leave_evidence is own_checkpoint
+    assert bool(re.search(rf"unverified\.prp is refused.*{named}", ran.err)) == (claim == 600)
+    assert ("vouched for by" in ran.err) == (is_own and claim == 500)
+    assert (ran.outcome["status"], ran.outcome["unvouched"]) == ("P", 0 if is_own else resumed_from)
+    assert (resumed_from == claim) == (claim == 500)
+
+
+def test_a_savefile_whose_name_and_header_share_a_wrong_iteration_is_marked():
+    p = 86243  # a Mersenne prime, and too large for a replay
+    put(owl_name("PRP 13", p, 86000), owl_savefile("PRP 13", p, 100, claim=86000))
+    write_work(f"PRP={p}")
+    assert "NOTHING VOUCHES for the 86000 imported" in run_queue().out
+    (line,) = result_lines()
+    assert (line["status"], line[MARK]) == ("C", 86000)
+
+
+@pytest.mark.parametrize("form", [*OWL_FORMS, "Prime95 PRP", "Prime95 LL"])
+def test_no_name_or_checksum_clears_the_mark(form):
+    if form.startswith("Prime95"):
+        put(f"p{P:07d}", (prime95_ll if "LL" in form else prime95_prp)(P, 500))
+    else:
+        put(owl_name(form, P, 500), owl_savefile(form, P, 500))
+    with replaying_at_most(200):
+        ran = run_test(ll="LL" in form)
+    assert (ran.outcome["status"], ran.outcome["unvouched"], result_lines()[0][MARK]) == (
+        "P",
+        500,
+        500,
+    )
+
+
+def test_a_marked_checkpoint_vouches_for_nothing():
+    with replaying_at_most(200):
+        for k in (500, 600):
+            run_cli("import", put("saved", owl_savefile("PRP 13", P, k)), *ON_BIGINT)
+    assert prp.test(P, BIGINT).unvouched == 600
+
+
+def test_an_earlier_savefile_refutes_a_name_that_agrees_with_its_header():
+    named_savefile()
+    wrong = put(owl_name("PRP 13", P, 600), owl_savefile("PRP 13", P, 500, claim=600))
+    with replaying_at_most(200):
+        ran = run_cli("import", wrong, *ON_BIGINT)
+    assert ran.status == 2 and "000000400.prp" in ran.err
 
 
 def test_a_proof_residue_outweighs_the_name():
@@ -272,16 +312,15 @@ def edited_savefiles(form, rng):
 @pytest.mark.parametrize("form", [*OWL_FORMS, "Prime95 PRP", "Prime95 LL"])
 def test_no_edit_of_a_foreign_header_gives_a_wrong_result_without_the_mark(form, replayed):
     name, contents = edited_savefiles(form, random.Random(f"{form} {replayed}"))
-    nothing_can_vouch = form in ("PRP 11", "PRP 10", "PRP 9") and not replayed
+    nothing_can_refute = form in ("PRP 11", "PRP 10", "PRP 9") and not replayed
     ll, refusals = "LL" in form, 0
     for content in contents:
         path = put(name, content)
         with replaying_at_most(replayed):
             ran = run_test(ll=ll)
         line = result_lines()[-1]
-        if MARK in line:
-            assert nothing_can_vouch
-        else:
+        assert line.get(MARK, 0) == (0 if replayed else ran.outcome["resumed_from"])
+        if not (MARK in line and nothing_can_refute):
             assert (line["status"], line["res64"].lower()) == ("P", final_res64(P, ll))
         if not ran.outcome["resumed_from"]:
             assert f"WARNING: {path}" in ran.err

@@ -115,7 +115,7 @@ def _fields(path: Path, line: bytes) -> dict[str, str]:
     raise InputError(f"{path} is not a PRP or LL savefile of gpuOwl, PRPLL or Prime95.")
 
 
-def _voucher(path: Path, fields: dict[str, str]) -> str | None:
+def _is_self_checked(path: Path, fields: dict[str, str]) -> bool:
     """Only one version has a checksum that covers the header, but most names repeat it."""
     if name := _NUMBERED_NAME.fullmatch(path.name):
         if any(int(name[field]) != int(fields[field]) for field in ("p", "k")):
@@ -123,8 +123,8 @@ def _voucher(path: Path, fields: dict[str, str]) -> str | None:
                 f"{path} is refused: its header claims iteration {fields['k']} of M{fields['p']}, "
                 "which disagrees with its name."
             )
-        return "its name"
-    return "its checksum" if "hash" in fields else None
+        return True
+    return "hash" in fields
 
 
 def open_savefile(path: Path) -> Savefile:
@@ -132,7 +132,7 @@ def open_savefile(path: Path) -> Savefile:
         line = file.readline(_LONGEST_HEADER)
     fields = _fields(path, line)
     modulus, iteration = modulus_in_file(path, int(fields["p"])), int(fields["k"])
-    voucher, block = _voucher(path, fields), int(fields.get("block", 1))
+    is_self_checked, block = _is_self_checked(path, fields), int(fields.get("block", 1))
     if iteration > modulus.exponent or not 0 < block <= LARGEST_BLOCK or iteration % block:
         raise InputError(f"{path} is damaged: its header contradicts itself.")
     return _OwlSavefile(
@@ -140,7 +140,7 @@ def open_savefile(path: Path) -> Savefile:
         kind="prp" if "block" in fields else "ll",
         modulus=modulus,
         iteration=iteration,
-        voucher=voucher,
+        is_self_checked=is_self_checked,
         errors={"gerbicz": int(fields.get("errors", 0))},
         seconds=float(fields.get("time", 0)),
         fields=fields,

@@ -136,7 +136,7 @@ def _open_ll(path: Path, modulus: Modulus, checksum: int, data: bytes) -> _Prime
         kind="ll",
         modulus=modulus,
         iteration=counter - 2,  # Prime95 calls the first value iteration 2
-        voucher="its checksum",
+        is_self_checked=True,
         errors=error_counts(error_code),
         checksum=checksum,
         fields_sum=sum(fields),
@@ -165,7 +165,7 @@ def _open_prp(path: Path, modulus: Modulus, checksum: int, data: bytes) -> _Prim
         kind="prp",
         modulus=modulus,
         iteration=iteration,
-        voucher=None if fields.state == _UNCHECKED else "its checksum",
+        is_self_checked=fields.state != _UNCHECKED,
         errors=error_counts(fields.error_code),
         checksum=checksum,
         fields_sum=sum(sum(field) if isinstance(field, bytes) else field for field in fields),

@@ -29,7 +29,7 @@ class Savefile(ABC):
     kind: str  # "prp" or "ll"
     modulus: Modulus
     iteration: int
-    voucher: str | None  # the part of the file itself that confirms the iteration, if any does
+    is_self_checked: bool  # whether its name or a checksum agrees with that iteration
     errors: dict[str, int]  # by kind
     seconds: float = 0.0  # of work so far
     shift: int = 0  # the other program held the residue times 2^shift

@@ -115,12 +115,13 @@ def _import_residues(savefile: Savefile, driver: Driver) -> int:
 
 def _import(savefile: Savefile, others: Iterable[Savefile], driver: Driver) -> TransferResult:
     path, state = savefile.path, _read_state(savefile, driver)
-    witnesses = [_as_witness(other, driver) for other in others if other.voucher]
+    witnesses = [_as_witness(other, driver) for other in others if other.is_self_checked]
     if voucher := find_voucher(savefile, state.residue, witnesses, driver):
         log.info("Iteration %d of %s is vouched for by %s.", state.iteration, path, voucher)
     else:
         state = replace(state, unvouched=state.iteration)
-        log.warning(
+        log.log(
+            logging.INFO if savefile.proof_residues() else logging.WARNING,  # a proof is to come
             "Nothing vouches for iteration %d of %s. Unless a proof does, the result will say so.",
             state.iteration,
             path,

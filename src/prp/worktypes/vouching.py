@@ -1,6 +1,8 @@
 """Test the iteration that another program's savefile claims to be at.
 
-With a wrong iteration a test passes every check, and ends with a wrong residue.
+With a wrong iteration a test passes every check, and ends with a wrong residue. The other
+program's files show only what that program believed. So they can refute a claim, but only prp's own
+computation can vouch for it.
 """
 
 import logging
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Witness:
-    """Another residue of the same test, whose iteration is known."""
+    """Another residue of the same test, with its iteration."""
 
     name: str
     iteration: int
@@ -99,7 +101,7 @@ def _require_residues_to_keep_up(savefile: Savefile) -> None:
             )
 
 
-def _ask_the_log(savefile: Savefile, residue: int) -> str | None:
+def _require_the_log_to_agree(savefile: Savefile, residue: int) -> None:
     """gpuOwl and PRPLL log residues with their iterations, in the folder above the savefile's."""
     logged = logged_iterations(
         savefile.path.absolute().parent.parent, savefile.modulus, res64(residue)
@@ -110,21 +112,21 @@ def _ask_the_log(savefile: Savefile, residue: int) -> str | None:
             f"{savefile.path} is refused: it claims iteration {savefile.iteration}, "
             f"but {path} has its residue at iteration {iteration}."
         )
-    return str(logged[savefile.iteration]) if len(logged) == 1 else None
 
 
 def find_voucher(
     savefile: Savefile, residue: int, other_savefiles: Iterable[Witness], driver: Driver
 ) -> str | None:
-    """Name the best evidence that the residue belongs to the claimed iteration, if there is any.
+    """Name a residue of prp's own that leads to this one at the claimed iteration, if one is near.
 
-    Raise InputError if some evidence is against it.
+    Raise InputError if any evidence is against the claim.
     """
     ask = partial(_ask_nearest, savefile=savefile, residue=residue, driver=driver)
-    if certain := ask(_own_witnesses(savefile, driver)):
-        return certain
-    in_the_log = _ask_the_log(savefile, residue)
-    if proof_residue := ask(_proof_witnesses(savefile)):
-        return proof_residue
-    _require_residues_to_keep_up(savefile)
-    return savefile.voucher or in_the_log or ask(other_savefiles)
+    if voucher := ask(_own_witnesses(savefile, driver)):
+        return voucher
+    _require_the_log_to_agree(savefile, residue)
+    if not ask(_proof_witnesses(savefile)):
+        _require_residues_to_keep_up(savefile)
+        # At the same iteration is the file itself or a copy, which would agree with any claim.
+        ask(other for other in other_savefiles if other.iteration != savefile.iteration)
+    return None

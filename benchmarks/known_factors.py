@@ -19,18 +19,12 @@ import prp
 from prp.algorithms.pairing import Pairing
 from prp.algorithms.polynomial import PolynomialStage2
 from prp.algorithms.polyplan import PolynomialPlan
-from prp.worktypes.search import _Gcd
 
 _RIVALS = {"pairing": PolynomialPlan, "polynomial": Pairing}
 
 
 def is_found(options, memory, row, method):
-    """Stage 1's GCD is left out, since it may find another factor and so end the run."""
-    set_up, real_gcd = mock.Mock(), _Gcd.__init__
-    gcds = itertools.count()
-
-    def second_gcd_only(gcd, modulus, find_factors):
-        real_gcd(gcd, modulus, find_factors if next(gcds) else list)
+    set_up = mock.Mock()
 
     def noting(stage, real=PolynomialStage2._set_up):
         set_up()
@@ -38,7 +32,6 @@ def is_found(options, memory, row, method):
 
     with (
         mock.patch.object(_RIVALS[method], "seconds", return_value=1e6),
-        mock.patch.object(_Gcd, "__init__", second_gcd_only),
         mock.patch.object(PolynomialStage2, "_set_up", noting),
     ):
         bounds = {"b1": int(row["b1"]), "b2": int(row["b2"])}

@@ -25,7 +25,7 @@ from support import (
 import prp
 from prp.algorithms import bounds, pairing
 from prp.algorithms.base import State
-from prp.algorithms.factors import new_factors
+from prp.algorithms.factors import Splitter, discoveries
 from prp.algorithms.pairing import Costs, Pairing, choose_pairing
 from prp.algorithms.primes import primes_between
 from prp.algorithms.stage1 import Stage1, exponent_bits
@@ -62,7 +62,7 @@ def test_factors_at_exactly_their_bounds(backend, row):
 @pytest.mark.quick
 def test_the_published_stage_1():
     assert len(exponent_bits(Modulus(9973), 1000)) == 1453
-    ran = run_cli("factor", 9973, "--b1", "1K", "--b2", "30K", "--backend", "cpu")
+    ran = run_cli("factor", 9973, "--b1", "1K", "--backend", "cpu")
     assert "1453 (100.00%): res64 13a1c179fff3766c" in ran.err
     (line,) = result_lines()
     assert line["factors"] == ["299191", "7419913", "10591327", "19367567"]
@@ -221,13 +221,16 @@ def test_only_proper_factors_are_reported(p, b1, b2, factors):
 
 
 def test_a_gcd_of_zero_gives_only_true_factors():
-    found = new_factors(0, Modulus(9973), 1, 100, 1000)
+    def new_factors(p):
+        return discoveries(Splitter(Modulus(p), 100, 0, 1000).split(2**p - 1), Modulus(p), 1)
+
+    found = new_factors(9973)
     assert 299191 in found and all(gmpy2.is_prime(f) and pow(2, 9973, f) == 1 for f in found)
-    assert new_factors(0, Modulus(4423), 1, 100, 1000) == []
+    assert new_factors(4423) == []
 
 
 def test_a_false_factor_is_never_reported(monkeypatch):
-    monkeypatch.setattr(search, "new_factors", lambda *_: [800633265])
+    monkeypatch.setattr(search, "discoveries", lambda *_: [800633265])
     assert run_cli("factor", P, "--b1", 100).status == 3 and not Path("results.txt").exists()
 
 

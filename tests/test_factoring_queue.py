@@ -19,7 +19,7 @@ from prp.algorithms.stage1 import Stage1
 from prp.files import owllog
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import Modulus
-from prp.worktypes import search
+from prp.worktypes import stagegcd
 
 P, FACTOR = 9239, "800633263"  # GIMPS's vector: B1 = 100 and the prime 101
 
@@ -84,7 +84,7 @@ def test_the_log_keeps_moving_during_a_gcd(monkeypatch):
 
     looks = itertools.count(200, -1)
     monkeypatch.setattr(owllog, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(search._Gcd, "done", done)
+    monkeypatch.setattr(stagegcd.StageGcd, "done", done)
     write_work(f"Pminus1=1,2,{P},-1,100,100")
     assert run_queue().status == 0 and next(looks) > 0
 
@@ -106,12 +106,14 @@ def test_a_kill_at_each_step_never_repeats_the_factoring():
 @pytest.mark.parametrize(("b2", "last"), [(100, "C"), (200, "F")])
 def test_the_device_goes_on_during_a_gcd(monkeypatch, b2, last):
     """The GCD is in another process, and is held back until the next test has begun."""
-    monkeypatch.setattr(search, "INLINE_GCD_BITS", 0)
-    real, deadline = search._Gcd.done, time.monotonic() + 60
+    monkeypatch.setattr(stagegcd, "INLINE_GCD_BITS", 0)
+    real, deadline = stagegcd.StageGcd.done, time.monotonic() + 60
     write_work(f"B1=100,B2={b2};PRP={P}")
     with at_iteration(500, lambda _: None) as begun:
         monkeypatch.setattr(
-            search._Gcd, "done", lambda gcd: (begun or time.monotonic() > deadline) and real(gcd)
+            stagegcd.StageGcd,
+            "done",
+            lambda gcd: (begun or time.monotonic() > deadline) and real(gcd),
         )
         assert run_queue().status == 0 and begun
     assert result_lines()[-1]["status"] == last and len(result_lines()) == 1 + (last == "C")
@@ -120,6 +122,6 @@ def test_the_device_goes_on_during_a_gcd(monkeypatch, b2, last):
 
 
 def test_the_next_line_runs_during_a_gcd(monkeypatch):
-    monkeypatch.setattr(search._Gcd, "done", lambda _: Path("results.txt").exists())
+    monkeypatch.setattr(stagegcd.StageGcd, "done", lambda _: Path("results.txt").exists())
     write_work(f"Pminus1=1,2,{P},-1,100,200", "PRP=127")
     assert run_queue().status == 0 and kinds() == [("PRP-3", "P", 127), ("P-1", "F", P)]

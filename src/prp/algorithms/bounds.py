@@ -67,6 +67,11 @@ def chance(p: int, bits: float, b1: int, b2: int) -> float:
     return -math.expm1(-expected_factors)
 
 
+def saving(p: int, bits: float, tests_saved: float, b1: int, b2: int) -> float:
+    """Give the squarings that P-1 with these bounds saves on average, before its own cost."""
+    return chance(p, bits, b1, b2) * (tests_saved + _PROOF_SHARE) * p
+
+
 def _two_digits(bound: float) -> int:
     return int(float(f"{bound:.2g}"))
 
@@ -80,7 +85,7 @@ def best_bounds(
     """
 
     def gain(bounds: tuple[int, int]) -> float:
-        return chance(p, bits, *bounds) * (tests_saved + _PROOF_SHARE) * p - cost(*bounds)
+        return saving(p, bits, tests_saved, *bounds) - cost(*bounds)
 
     def allowed(wanted_b1: float, wanted_b2: float) -> tuple[int, int]:
         """Round two bounds and keep them in range. A bound that the caller gave is kept."""

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,13 @@ class History:
                     return read_checkpoint(path, self.kind, self.modulus, iteration)
                 except DamagedError as error:
                     _set_aside(path, error)
+        return None
+
+    def checked_at(self, iteration: int) -> State | None:
+        """Give one checked state, if it is there and sound. This needs no lock on the folder."""
+        if path := self._files(CHECKED).get(iteration):
+            with suppress(DamagedError):
+                return read_checkpoint(path, self.kind, self.modulus, iteration).state
         return None
 
     def save(self, status: str, state: State, seconds: float) -> None:

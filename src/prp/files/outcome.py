@@ -1,15 +1,20 @@
 """outcome.json: a task that is finished, but whose result is not yet delivered."""
 
+import hashlib
+import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Generic, TypeAlias, TypeVar
 
 import msgspec
 
-from prp.files.records import Count, read_record, write_record
+from prp.files.records import Count, decode_record, ignoring_damage, write_record
 from prp.files.results import Fields
+from prp.system.disk import read_if_present
 
-VERSION = 1
+VERSION = 2
+_VERSION_WITHOUT_CHECKSUM = 1
 PROOF_NAME = "built.proof"  # waits beside the outcome
 _NAME = "outcome.json"
 
@@ -38,6 +43,7 @@ class Outcome(Generic[S]):
     leftovers: list[Leftover] = field(default_factory=list)
     keep: bool = False  # whether to keep the checkpoints
     test_follows: bool = False  # whether a test that waits for this P-1 is still needed
+    bounds_from_flags: tuple[Count, Count] = (0, 0)  # P-1's B1 and B2, where `task` lacks them
     # These are saved as delivery begins, so that a second try can tell which steps are done.
     result_line: JsonLine | None = None
     results_size: Count = 0  # of the results file, before the line was added
@@ -48,11 +54,31 @@ def has_outcome(folder: Path) -> bool:
     return (folder / _NAME).exists()
 
 
+def _checksum(fields: Fields) -> str:
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
+
+
 def write_outcome(folder: Path, outcome: Outcome[S]) -> None:
-    write_record(folder / _NAME, VERSION, outcome)
+    fields = msgspec.to_builtins(outcome)
+    write_record(folder / _NAME, VERSION, fields | {"sha256": _checksum(fields)})
 
 
-def read_outcome(folder: Path, summary_type: type[S]) -> Outcome[S] | None:
-    """A damaged outcome counts as none. The last checkpoint then gives the result again."""
-    shape = Outcome[summary_type]  # type: ignore[valid-type]
-    return read_record(folder / _NAME, VERSION, shape)
+def read_outcome(
+    folder: Path, summary_type: type[S], verify: Callable[[Outcome[S], bool], None]
+) -> Outcome[S] | None:
+    """A damaged outcome counts as none. The last checkpoint then gives the result again.
+
+    `verify(outcome, has_checksum)` raises ValueError if what the outcome says is wrong.
+    """
+    data = read_if_present(folder / _NAME)
+    if data is not None:
+        with ignoring_damage(folder / _NAME):
+            version, fields = decode_record(data, _VERSION_WITHOUT_CHECKSUM, VERSION)
+            has_checksum = version == VERSION or "sha256" in fields
+            if has_checksum and fields.pop("sha256", None) != _checksum(fields):
+                raise ValueError("its checksum is wrong")
+            shape = Outcome[summary_type]  # type: ignore[valid-type]
+            outcome = msgspec.convert(fields, shape, str_keys=True)
+            verify(outcome, has_checksum)
+            return outcome
+    return None

@@ -2,9 +2,10 @@
 
 import json
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 
@@ -39,16 +40,27 @@ def write_disposable_record(path: Path, version: int, record: object) -> None:
         draft.replace(path)
 
 
+@contextmanager
+def ignoring_damage(path: Path, advice: str = "") -> Iterator[None]:
+    """Turn a ValueError, which gives the reason, into a warning that the record is ignored."""
+    try:
+        yield
+    except (RecursionError, ValueError, msgspec.ValidationError) as error:
+        log.warning(f"Ignoring %s, which is damaged: %s. {advice}".rstrip(), path, error)
+
+
+def decode_record(data: bytes, *versions: int) -> tuple[int, dict[str, Any]]:
+    """Give the version and the other fields. Raise ValueError if it is in none of these formats."""
+    fields = json.loads(data)
+    if not isinstance(fields, dict) or fields.get("version") not in versions:
+        raise ValueError(f"it is not in format {' or '.join(map(str, versions))}")
+    return fields.pop("version"), fields
+
+
 def read_record(path: Path, version: int, shape: type[T], advice: str = "") -> T | None:
     """Give None if the file is missing. If it is damaged, give None and a warning."""
     data = read_if_present(path)
-    if data is None:
-        return None
-    try:
-        fields = json.loads(data)
-        if not isinstance(fields, dict) or fields.pop("version", None) != version:
-            raise ValueError(f"it is not in format {version}")
-        return msgspec.convert(fields, shape, str_keys=True)
-    except (RecursionError, ValueError, msgspec.ValidationError) as error:
-        log.warning(f"Ignoring %s, which is damaged: %s. {advice}".rstrip(), path, error)
-        return None
+    if data is not None:
+        with ignoring_damage(path, advice):
+            return msgspec.convert(decode_record(data, version)[1], shape, str_keys=True)
+    return None

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from prp.backends import Backend
-from prp.errors import PrpError, SkippedError
+from prp.errors import PrpError, SkippedError, StorageError
 from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
 from prp.files.owllog import SignsOfLife
@@ -123,6 +123,11 @@ def compute_and_deliver(assignment: Assignment, settings: Settings) -> Summary:
             return earlier.summary
         make_subfolder(folder.path)  # a delivery removes it
         summary = compute(assignment, settings, backend)
-        deliver_waiting(folder, [assignment.paths], settings.stop)
+        delivered = deliver_waiting(folder, [assignment.paths], settings.stop)
+        if delivered is None and summary.status != "stopped":
+            raise StorageError(
+                f"The result was damaged in {folder.path}, and is not reported. "
+                "The same command gives it again, from the checkpoints."
+            )
         log_if_stopped(summary)
         return summary

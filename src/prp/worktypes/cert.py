@@ -85,6 +85,10 @@ class Cert(Task):
     def key_fields(self) -> Fields:
         return {"squarings": self.squarings}
 
+    @classmethod
+    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
+        return {"worktype": "Cert", "sha3-hash": _sha3_hash(last)}
+
     def with_inputs(self, work_folder: Path) -> Self:
         return replace(self, start=read_cert_start(work_folder, self.modulus))
 

@@ -2,22 +2,27 @@
 
 import json
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from prp.algorithms.bounds import require_bounds, usual_bits
-from prp.errors import InputError
-from prp.files.outcome import Outcome, read_outcome, write_outcome
+from prp.algorithms.factors import is_algebraic, is_known_prime
+from prp.errors import DeviceError, InputError
+from prp.files.outcome import Outcome, write_outcome
 from prp.files.results import Fields, number_fields
 from prp.files.stage2cost import read_stage_2_squarings
 from prp.files.workline import LineParts
+from prp.modulus import factor_product
 from prp.names import parse_number
 from prp.running.driver import Driver
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
 from prp.worktypes.factoringcost import likely_squarings
+from prp.worktypes.keptwork import KeptWork
+from prp.worktypes.outcomecheck import are_factors, read_verified_outcome
 from prp.worktypes.search import Search
 from prp.worktypes.summary import Summary, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
@@ -56,6 +61,8 @@ class FactorResult(Summary):
     last_cross_check: str | None = None
     number: str = ""
     d: int | None = None  # the step of stage 2
+    b2_start: int | None = None  # where stage 2 began, if that is above B1
+    composite_factors: list[str] = field(default_factory=list)  # those of `factors` that are
 
     def __bool__(self) -> bool:
         return bool(self.factors)
@@ -66,21 +73,39 @@ class FactorResult(Summary):
 
     def verdict(self) -> str:
         noun = "factor" if len(self.factors) == 1 else "factors"
+        listed = ", ".join(
+            f"{factor} (composite)" if factor in self.composite_factors else factor
+            for factor in self.factors
+        )
+        so_far = f", with the {noun} {listed} so far" if self.factors else ""
         found = {
-            "F": f"has the {noun} {', '.join(self.factors)} (F)",
+            "F": f"has the {noun} {listed} (F)",
             "NF": "has no factor that these bounds can find (NF)",
-            "stopped": f"stopped in stage {self.stage} at {self.iterations}",
+            "stopped": f"stopped in stage {self.stage} at {self.iterations}{so_far}",
             "skipped": "needs no P-1",
         }[self.status]
         details = [f"{name} {bound}" for name, bound in (("B1", self.b1), ("B2", self.b2)) if bound]
+        if self.b2_start:
+            details.append(f"stage 2 began at {self.b2_start}")
         details.append(f"backend {self.backend}")
         return f"{found}: {', '.join(details)}"
 
     def result_fields(self) -> Fields:
         number = number_fields(parse_number(self.number))
         fields: Fields = {"status": self.status, **number, "worktype": "P-1"}
-        optional = {"b1": self.b1, "b2": self.b2, "d": self.d, "factors": self.factors}
+        optional = {
+            "b1": self.b1,
+            "b2": self.b2,
+            "b2-start": self.b2_start,
+            "d": self.d,
+            "factors": self.factors,
+            "composite-factors": self.composite_factors,
+        }
         return fields | {key: value for key, value in optional.items() if value}
+
+
+def _composites_among(factors: list[str]) -> list[str]:
+    return [factor for factor in factors if not is_known_prime(factor_product([factor]))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +208,24 @@ class Factoring(Task):
             "saved": self.tests_saved,
         }
 
-    def _is_answered_by(self, earlier: Outcome[FactorResult], settings: Settings) -> bool:
+    def _not_algebraic(self, factors: Iterable[str]) -> list[str]:
+        return [one for one in factors if not is_algebraic(factor_product([one]), self.modulus)]
+
+    def is_settled_by(self, new_factors: Iterable[str]) -> bool:
+        return super().is_settled_by(self._not_algebraic(new_factors))
+
+    def _bounds_from_flags(self, settings: Settings) -> tuple[int, int]:
+        """Give the bounds that shape the run, although the task's key does not hold them."""
+        b1, b2 = self._given_bounds(settings)
+        return b1 - self.b1, b2 - self.b2
+
+    def _must_reach_b2(self, assignment: Assignment, settings: Settings) -> bool:
+        """One factor ends a work line. Whoever gives `prp factor` a B2 wants all that it finds."""
+        return assignment.line is None and bool(self._given_bounds(settings)[1])
+
+    def _is_answered_by(
+        self, earlier: Outcome[FactorResult], assignment: Assignment, settings: Settings
+    ) -> bool:
         """Tell whether a finished run has done all that this task asks for."""
         result, (b1, b2) = earlier.summary, self._given_bounds(settings)
         its_task = {}
@@ -191,8 +233,24 @@ class Factoring(Task):
             its_task = dict(json.loads(earlier.task))
         if (tuple(result.known_factors), its_task.get("b2_start")) != (self.factors, self.b2_start):
             return False
-        reaches_b2 = b2 <= (result.b2 or result.b1) or (result.status == "F" and not result.b2)
-        return b1 in (0, result.b1) and reaches_b2 and bool(earlier.task == self.key or (b1 and b2))
+        if result.status == "skipped" or result.composite_factors != _composites_among(
+            result.factors
+        ):
+            return False
+        is_same_request = earlier.task == self.key and (
+            earlier.bounds_from_flags == self._bounds_from_flags(settings)
+        )
+        if b1 not in (0, result.b1) or not (is_same_request or (b1 and b2)):
+            return False
+        if b2 and b2 <= (result.b2 or max(result.b1, self.b2_start)):
+            return True
+        if result.factors and not result.b2:  # stage 1's factors took the place of stage 2
+            is_news = bool(self._not_algebraic(result.factors))
+            return is_news and not self._must_reach_b2(assignment, settings)
+        return not b2
+
+    def _stage_2_start(self, b1: int, b2: int | None) -> int | None:
+        return self.b2_start if b2 and self.b2_start > b1 else None
 
     def _repeat(
         self, earlier: Outcome[FactorResult], assignment: Assignment, driver: Driver
@@ -203,13 +261,15 @@ class Factoring(Task):
         is_new = has_new_aid or earlier.results != paths.relative(paths.results_file)
         if not is_new:
             log.info("This P-1 has been done, and its result is not added again.")
-        self._write_outcome(assignment, driver, earlier.summary, reported=not is_new)
-        return earlier.summary
+        result = earlier.summary
+        result.b2_start = self._stage_2_start(result.b1, result.b2)  # older outcomes lack it
+        self._write_outcome(assignment, driver, result, reported=not is_new)
+        return result
 
     def run(self, assignment: Assignment, driver: Driver) -> FactorResult:
         driver.folder.reuse_ended_stages()
-        earlier = read_outcome(driver.folder.ended_path, FactorResult)
-        if earlier and self._is_answered_by(earlier, driver.settings):
+        earlier = read_verified_outcome(driver.folder.ended_path, self.modulus, FactorResult)
+        if earlier and self._is_answered_by(earlier, assignment, driver.settings):
             return self._repeat(earlier, assignment, driver)
         search = Search(assignment, driver, self.b2_start)
         status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
@@ -219,18 +279,21 @@ class Factoring(Task):
                 b1=b1, b2=b2, bits=self._factored_bits, tests_saved=self.tests_saved
             )
             if worth_running:
-                search.run()
+                search.run(must_reach_b2=self._must_reach_b2(assignment, driver.settings))
                 status = "F" if search.factors else "NF"
             else:
                 log.info(
                     "P-1 would cost more than it is likely to save, so the test comes at once."
                 )
                 status = "skipped"
+        reached_b2 = search.b2 if search.stage == 2 else None
         summary = FactorResult(
             status=status,
             factors=search.factors,
+            composite_factors=_composites_among(search.factors),
             b1=search.b1,
-            b2=search.b2 if search.stage == 2 else None,
+            b2=reached_b2,
+            b2_start=self._stage_2_start(search.b1, reached_b2),
             d=search.d if search.stage == 2 else None,
             chance=search.chance,
             stage=search.stage,
@@ -246,11 +309,14 @@ class Factoring(Task):
         self, assignment: Assignment, driver: Driver, summary: FactorResult, reported: bool = False
     ) -> None:
         log.info("%s: status %s %s", self, summary.status, " ".join(summary.factors))
+        if not are_factors(summary.factors, self.modulus):
+            raise DeviceError("A factor went wrong in memory. Test the processor and its memory.")
         has_run = summary.status != "skipped"
         needs_line = has_run and not reported
         fields = assignment.result_fields(summary.result_fields(), driver) if needs_line else {}
         outcome = assignment.outcome(summary, fields)
-        outcome.keep = has_run
+        outcome.keep = has_run or bool(KeptWork(driver.folder).largest_b1)
+        outcome.bounds_from_flags = self._bounds_from_flags(driver.settings)
         outcome.test_follows = not summary.factors
         driver.folder.delete_oldest_ended(kept=KEPT_RUNS - 1)
         write_outcome(driver.folder.path, outcome)

@@ -59,7 +59,11 @@ class KeptWork:
             if not route.from_b1 or self.stage_1_result(route.from_b1) is not None
         )
 
+    def largest_b2(self, b1: int, low: int) -> int:
+        """Give the bound that a stage 2 from `low` has reached, or `low` if none has begun."""
+        return self._reached.get(("stage2", b1, low), low)
+
     def stage_2_reached(self, b1: int, low: int, b2: int) -> int:
         """Give the bound from which a stage 2 for (low, b2] would go on."""
-        reached = self._reached.get(("stage2", b1, low), low)
+        reached = self.largest_b2(b1, low)
         return reached if reached <= b2 else low

@@ -167,6 +167,19 @@ class _PrimalityTest(Task):
             **common_fields(driver, self.factors),
         )
 
+    def _verdict_fields(self, last: State, stop: Stop) -> Fields:
+        """Give the fields of the result line that follow from the last residue."""
+        passed, residue = self._verdict(last, stop)
+        fields: Fields = {"status": "P" if passed else "C", **number_fields(self.modulus)}
+        fields |= self._residue_fields(residue)
+        if has_pepin_test(self.modulus):
+            pepin = Pepin.of(last.residue)
+            fields["pepin"] = {
+                "res64": pepin.res64.upper(),
+                "selfridge-hurwitz": list(pepin.selfridge_hurwitz),
+            }
+        return fields
+
     def _conclude(
         self,
         assignment: Assignment,
@@ -177,17 +190,9 @@ class _PrimalityTest(Task):
         """Build the proof, give the verdict, and write the outcome."""
         built = prover.prove(driver) if prover else None  # this may correct the last residue
         last = computation.checked
-        passed, residue = self._verdict(last, driver.settings.stop)
-        status: Literal["P", "C"] = "P" if passed else "C"
-        log.info("%s: status %s, res64 %s.", self, status, res64(residue))
-        fields: Fields = {"status": status, **number_fields(self.modulus)}
-        fields |= self._residue_fields(residue)
-        pepin = Pepin.of(last.residue) if has_pepin_test(self.modulus) else None
-        if pepin:
-            fields["pepin"] = {
-                "res64": pepin.res64.upper(),
-                "selfridge-hurwitz": list(pepin.selfridge_hurwitz),
-            }
+        fields = self._verdict_fields(last, driver.settings.stop)
+        status, low_bits = fields["status"], fields["res64"].lower()
+        log.info("%s: status %s, res64 %s.", self, status, low_bits)
         unvouched = 0 if prover and prover.confirms_test else last.unvouched
         if unvouched:
             fields["unvouched-iterations"] = unvouched
@@ -205,18 +210,19 @@ class _PrimalityTest(Task):
         summary = replace(
             self._summary_so_far(driver, computation),
             status=status,
-            res64=res64(residue),
+            res64=low_bits,
             proof=str(proof_path) if proof_path else None,
             residue_type=fields.get("residue-type"),
             unvouched=unvouched,
-            pepin=pepin,
+            pepin=Pepin.of(last.residue) if has_pepin_test(self.modulus) else None,
         )
         outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
         outcome.proof = assignment.paths.relative(proof_path) if proof_path else None
         outcome.leftovers = [
             one.name for one in mirror_folders(assignment.paths.folder, self.modulus)
         ]
-        outcome.keep = passed and self._would_be_news  # others will ask for its checkpoints
+        # Others will ask for the checkpoints of a new prime.
+        outcome.keep = status == "P" and self._would_be_news
         write_outcome(driver.folder.path, outcome)
         return summary
 
@@ -261,6 +267,12 @@ class PrpTest(_PrimalityTest):
             tests_saved=tests_saved or 1,
             text_afterwards=line.rewritten(saved_field, "0"),
         )
+
+    @classmethod
+    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
+        old_type = next((one for one in _OLD_RESIDUE_TYPES if one == stored.get("residue-type")), 0)
+        test = cls(last.modulus, tuple(stored.get("known-factors", ())), old_type)
+        return test._verdict_fields(last, Stop())
 
     @property
     def residue_type(self) -> int:
@@ -327,6 +339,10 @@ class LucasTest(_PrimalityTest):
             tests_saved=FIRST_TEST_SAVES if spares_first_test else 1,
             text_afterwards=line.rewritten(2, "1"),
         )
+
+    @classmethod
+    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
+        return cls(last.modulus)._verdict_fields(last, Stop())
 
     def error_counts(self, errors: Counter[str]) -> dict[str, int]:
         return {kind.capitalize(): count for kind, count in errors.items()}

@@ -1,64 +1,46 @@
 """One run of P-1: choose the bounds, run both stages, and take a GCD after each."""
 
 import logging
+import math
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import gmpy2
 
 from prp.algorithms import bounds
 from prp.algorithms.extension import Extension
-from prp.algorithms.factors import new_factors
+from prp.algorithms.factors import Splitter, discoveries, is_algebraic
+from prp.algorithms.gcd import Multiple
 from prp.algorithms.stage1 import Stage1, exponent_bits, exponent_length
-from prp.errors import DeviceError
 from prp.files.history import CHECKED
 from prp.files.stage2cost import write_stage_2_squarings
-from prp.modulus import Modulus, factor_product
+from prp.modulus import factor_product
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
 from prp.running.progress import Progress
-from prp.system.helper import Helper
 from prp.system.stopping import Stopped
 from prp.units import format_duration
 from prp.worktypes import memory
 from prp.worktypes.keptwork import KeptWork
 from prp.worktypes.secondstage import SecondStage
 from prp.worktypes.stage2choice import Stage2Chooser
+from prp.worktypes.stagegcd import StageGcd
 from prp.worktypes.task import Assignment
 
-INLINE_GCD_BITS = 1_000_000  # a GCD this small takes less than starting a helper
+# Timings vary, and the best B1 with them. One that is not this much larger is no reason to change.
+_CLEARLY_LARGER = 1.5
 
 log = logging.getLogger(__name__)
 
 
-class _Gcd:
-    """A GCD that is under way, in a helper process if it is large."""
-
-    def __init__(self, modulus: Modulus, find_factors: Callable[[], list[int]]) -> None:
-        self._modulus = modulus
-        self._helper = Helper(find_factors) if modulus.exponent > INLINE_GCD_BITS else None
-        self._found = [] if self._helper else find_factors()
-
-    def done(self) -> bool:
-        return self._helper is None or self._helper.done()
-
-    def factors(self) -> list[str]:
-        found = self._helper.result() if self._helper else self._found
-        for factor in found:
-            if not (factor < self._modulus.value and self._modulus.is_multiple_of(factor)):
-                raise DeviceError("A GCD gave a false factor. Test the processor and its memory.")
-        return [gmpy2.digits(factor) for factor in found]
-
-    def has_factors(self) -> bool:
-        """Answer without waiting, so False while the GCD is still running."""
-        return self.done() and bool(self.factors())
-
-    def cancel(self) -> None:
-        if self._helper:
-            self._helper.cancel()
+class _Bounds(NamedTuple):
+    b1: int
+    b2: int
+    pays: bool  # whether the whole search is worth its cost
 
 
 class Search:
@@ -74,73 +56,124 @@ class Search:
         self.stage = 1
         self.iterations = self.resumed_from = 0
         self.factors: list[str] = []
+        self._known = factor_product(assignment.task.factors)
         self._kept = KeptWork(driver.folder)
 
     def choose_bounds(self, *, b1: int, b2: int, bits: float, tests_saved: float) -> bool:
-        """Choose whichever bound is 0. Give False if it is better to go straight to the test."""
-        p, driver = self._modulus.exponent, self._driver
-        self._chooser = chooser = Stage2Chooser(driver)
+        """Choose whichever bound is 0. Give False if it is better to go straight to the test.
 
-        def squarings(b1: int, b2: int) -> float:
-            """Whether a search is worth its cost must not change as it goes on."""
-            stage_2 = self._stage_2_seconds(max(b1, self._b2_start), b2) / chooser.costs.squaring
-            return b1 * bounds.BITS_PER_B1 + stage_2
-
-        given = b1 or self._kept.largest_b1, b2
+        Kept work is a floor for each bound that is chosen.
+        """
+        self._chooser = Stage2Chooser(self._driver)
+        best_with = partial(self._best_bounds, b2=b2, bits=bits, tests_saved=tests_saved)
+        chosen = best_with(b1)
         line = self._assignment.line
-        may_skip = bool(line and line.then) and not any(given)
-        b1, b2, pays = bounds.best_bounds(p, bits, tests_saved, squarings, *given)
-        if chooser.time_polynomial(max(b1, self._b2_start), b2):
-            b1, b2, pays = bounds.best_bounds(p, bits, tests_saved, squarings, *given)
-        if may_skip and not pays:
+        may_skip = bool(line and line.then) and not (b1 or b2)
+        if self._kept.largest_b1 and not b1:
+            kept = best_with(self._kept.largest_b1)
+            if chosen.pays:
+                is_better = self._gain(chosen, bits, tests_saved) > self._gain(
+                    kept, bits, tests_saved
+                )
+            else:
+                # No bounds pay. Take the usual ones, unless only more of stage 2 was asked for.
+                is_better = not b2
+            if not (is_better and chosen.b1 > _CLEARLY_LARGER * kept.b1):
+                chosen, may_skip = kept, False
+        if may_skip and not chosen.pays:
             return False
-        self.b1, self.b2 = b1, max(b1, b2)
-        self.chance = bounds.chance(p, bits, b1, b2)
+        self.b1, self.b2 = chosen.b1, chosen.b2
         self._announce(bits)
         return True
 
+    def _stage_2_start(self, b1: int) -> int:
+        return max(b1, self._b2_start)
+
+    def _best_bounds(self, b1: int, *, b2: int, bits: float, tests_saved: float) -> _Bounds:
+        def squarings(b1: int, b2: int) -> float:
+            """Whether a search is worth its cost must not change as it goes on."""
+            return b1 * bounds.BITS_PER_B1 + self._stage_2_squarings(self._stage_2_start(b1), b2)
+
+        p = self._modulus.exponent
+        choose = partial(bounds.best_bounds, p, bits, tests_saved, squarings, b1, b2)
+        best = _Bounds(*choose())
+        if self._chooser.time_polynomial(self._stage_2_start(best.b1), best.b2):
+            best = _Bounds(*choose())
+        kept_b2 = 0 if b2 else self._kept.largest_b2(best.b1, self._stage_2_start(best.b1))
+        return best._replace(b2=max(best.b1, best.b2, kept_b2))
+
+    def _squarings_left(self, b1: int, b2: int) -> tuple[float, float]:
+        """Give the time of each stage, without the work that is kept."""
+        route = self._settings.stop.watch(partial(self._kept.route_to, b1), "reading stage 1")
+        reached = self._kept.stage_2_reached(b1, self._stage_2_start(b1), b2)
+        return route.squarings, self._stage_2_squarings(reached, b2)
+
+    def _gain(self, option: _Bounds, bits: float, tests_saved: float) -> float:
+        saved = bounds.saving(self._modulus.exponent, bits, tests_saved, option.b1, option.b2)
+        return saved - sum(self._squarings_left(option.b1, option.b2))
+
     def _announce(self, bits: float) -> None:
-        """The time leaves out the work that is kept."""
-        squaring, low = self._chooser.costs.squaring, max(self.b1, self._b2_start)
-        stage_2 = self._stage_2_seconds(self._kept.stage_2_reached(self.b1, low, self.b2), self.b2)
-        write_stage_2_squarings(self._driver.folder.path, round(stage_2 / squaring))
-        route = self._settings.stop.watch(partial(self._kept.route_to, self.b1), "reading stage 1")
-        seconds = (route.squarings * squaring + stage_2) * 100 / self._settings.throttle
+        chance_up_to = partial(bounds.chance, self._modulus.exponent, bits, self.b1)
+        start = min(self._stage_2_start(self.b1), self.b2)
+        self.chance = chance_up_to(self.b2) - (chance_up_to(start) - chance_up_to(self.b1))
+        stage_1, stage_2 = self._squarings_left(self.b1, self.b2)
+        write_stage_2_squarings(self._driver.folder.path, round(stage_2))
+        seconds = (stage_1 + stage_2) * self._chooser.costs.squaring * 100 / self._settings.throttle
         log.info(
             f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "
             f"{format_duration(seconds)}. If there is no factor below 2^{bits:g}, "
             f"it has a {self.chance:.2%} chance of one."
         )
 
-    def _stage_2_seconds(self, low: int, b2: int) -> float:
-        return self._chooser.best(low, b2).seconds if b2 > low else 0
+    def _stage_2_squarings(self, low: int, b2: int) -> float:
+        return self._chooser.best(low, b2).seconds / self._chooser.costs.squaring if b2 > low else 0
 
-    def run(self) -> None:
-        """Stage 2 starts while stage 1's GCD is running, and is dropped if that finds a factor."""
+    def run(self, *, must_reach_b2: bool) -> None:
+        """Stage 2 starts while stage 1's GCD is running.
+
+        Unless it must reach B2, it is dropped if that GCD has a factor which is not algebraic.
+        """
         with ExitStack() as cleanup:
             h = self._stage_1()
-            first = self._start_gcd(h - 1, self.b1, cleanup)
-            second = None
-            low = max(self.b1, self._b2_start)
-            if self.b2 > low and not first.has_factors():
+            first = self._start_gcd(Multiple.of(h - 1), self._known, self.b1, cleanup)
+
+            @cache
+            def first_ends_the_search() -> bool:
+                factors = self._note_factors(first.parts)
+                is_news = not all(is_algebraic(factor, self._modulus) for factor in factors)
+                return is_news and not must_reach_b2
+
+            def needless() -> bool:
+                return first.done() and first_ends_the_search()
+
+            product = None
+            low = self._stage_2_start(self.b1)
+            if self.b2 > low and not needless():
                 try:
-                    product = self._stage_2(h, low, needless=first.has_factors)
-                    second = self._start_gcd(product, self.b2, cleanup)
+                    product = Multiple.of(self._stage_2(h, low, needless))
                 except Stopped:
-                    if not first.has_factors():
+                    if not needless():
                         raise
-
-            def is_decided() -> bool:
-                if first.has_factors():
-                    return True
-                return first.done() and (second is None or second.done())
-
-            self._wait_until(is_decided)
-            self.factors = first.factors()
-            if second and not self.factors:
-                self.factors = second.factors()
-            else:
+            self._wait_until(first.done)
+            if first_ends_the_search() or product is None:
+                if self.b2 > low:
+                    log.info("Stage 2 is dropped, since stage 1 has found a factor.")
                 self.stage = 1
+                return
+            second = self._start_gcd(
+                product, self._known * math.prod(first.parts), self.b2, cleanup
+            )
+            self._wait_until(second.done)
+            self._note_factors(first.parts + second.parts)
+
+    def _note_factors(self, parts: list[int]) -> list[int]:
+        """Log the factors at once, since a stage 2 may follow that takes long or fails."""
+        factors = discoveries(parts, self._modulus, self._known)
+        earlier, self.factors = self.factors, [gmpy2.digits(factor) for factor in factors]
+        for factor in self.factors:
+            if factor not in earlier:
+                log.info("Found the factor %s of %s.", factor, self._modulus)
+        return factors
 
     def _finish_stage(self, computation: Computation, stage: int) -> int:
         self.stage, self.resumed_from = stage, computation.resumed_from
@@ -200,9 +233,9 @@ class Search:
             self.b2, self.d = stage.coverage.covered, stage.coverage.d
         return product
 
-    def _start_gcd(self, multiple: int, b2: int, cleanup: ExitStack) -> _Gcd:
-        known = factor_product(self._assignment.task.factors)
-        gcd = _Gcd(self._modulus, partial(new_factors, multiple, self._modulus, known, self.b1, b2))
+    def _start_gcd(self, multiple: Multiple, known: int, b2: int, cleanup: ExitStack) -> StageGcd:
+        splitter = Splitter(self._modulus, self.b1, self._b2_start, b2)
+        gcd = StageGcd(multiple, known, splitter, self._driver)
         cleanup.callback(gcd.cancel)
         return gcd
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from prp.errors import InputError
-from prp.files import outcome
+from prp.files.outcome import Outcome
 from prp.files.taskfolder import TaskFolder
 from prp.files.textfile import as_it_looks
 from prp.files.workline import COMMENT_MARKS, split_line
 from prp.modulus import Modulus
 from prp.worktypes.cert import Cert
 from prp.worktypes.factoring import Factoring
+from prp.worktypes.outcomecheck import read_verified_outcome
 from prp.worktypes.primality import LucasTest, PrpTest
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Task, WorkLine
@@ -88,8 +89,11 @@ def find_lines(texts: Iterable[str], wanted: WorkLine) -> list[tuple[int, WorkLi
     return sorted(found, key=lambda pair: pair[1].aid != wanted.aid)
 
 
-def waiting_outcome(folder: TaskFolder) -> outcome.Outcome[Summary] | None:
+def waiting_outcome(folder: TaskFolder) -> Outcome[Summary] | None:
     """Read the outcome in a task's folder, if it has one of a kind that this release knows."""
     if folder.kind not in BY_KIND:
         return None
-    return outcome.read_outcome(folder.path, BY_KIND[folder.kind].summary_type)
+    work_type = BY_KIND[folder.kind]
+    return read_verified_outcome(
+        folder.path, folder.modulus, work_type.summary_type, work_type.recomputed_fields
+    )

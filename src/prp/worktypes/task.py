@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
+from prp.algorithms.base import State
 from prp.files import results
 from prp.files.outcome import Outcome
 from prp.files.results import Fields
@@ -64,6 +65,11 @@ class Task(ABC):
     @abstractmethod
     def run(self, assignment: "Assignment", driver: Driver) -> Summary:
         """Compute until the task is done or stopped. If it is done, also write its outcome."""
+
+    @classmethod
+    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
+        """Work out again the fields of a stored result that follow from the last checkpoint."""
+        return {}
 
     def squarings_after(self, stage: str, folder: Path, settings: Settings) -> float:
         """Estimate the time of the stages after this one, counted in squarings, for `prp status`.

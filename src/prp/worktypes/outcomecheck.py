@@ -1,0 +1,109 @@
+"""Read a stored outcome, and verify what it says before anyone is told.
+
+Factors are always verified by division. An outcome in version 1 has no checksum. It says most
+things two or three times, so those must agree with each other, and with the last checkpoint.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from prp.algorithms.base import State
+from prp.files.history import History
+from prp.files.outcome import Outcome, read_outcome
+from prp.files.results import Fields, number_fields
+from prp.modulus import Modulus, factor_product
+from prp.names import is_named
+from prp.worktypes.summary import Summary
+
+S = TypeVar("S", bound=Summary)
+
+# For each kind of work: the fields of its result line in version 1, and their names in the summary.
+_OF_A_TEST = {
+    "status": "status",
+    "res64": "res64",
+    "pepin": "pepin",
+    "known-factors": "known_factors",
+    "unvouched-iterations": "unvouched",
+}
+_REPEATED = {
+    "prp": _OF_A_TEST,
+    "ll": _OF_A_TEST,
+    "cert": {"sha3-hash": "sha3_hash", "squarings": "iterations"},
+    "pm1": {"known-factors": "known_factors"}
+    | {name: name for name in ("status", "factors", "b1", "b2", "d")},
+}
+
+
+def are_factors(factors: Iterable[str], modulus: Modulus) -> bool:
+    """Tell whether these are factors of the number, each as often as it is listed."""
+    listed = list(factors)
+    if not all(text.isascii() and text.isdigit() and text != "1" for text in listed):
+        return False
+    return not listed or modulus.is_multiple_of(factor_product(listed))
+
+
+def _require_true_factors(outcome: Outcome[S], modulus: Modulus) -> None:
+    summary, line = outcome.summary, json.loads(outcome.result_line or "{}")
+    lists = [summary.known_factors + summary.new_factors]
+    for fields in (outcome.fields, line):
+        both = [fields.get("known-factors", []), fields.get("factors", [])]
+        known, new = msgspec.convert(both, list[list[str]])
+        lists.append(known + new)
+    if not all(are_factors(factors, modulus) for factors in lists):
+        raise ValueError(f"it has a factor that does not divide {modulus}")
+
+
+def _as_text(value: object) -> str:
+    """A line leaves out what is empty, and writes hex digits and keys in its own way."""
+    return json.dumps(msgspec.to_builtins(value) or None).lower().replace("_", "-")
+
+
+def _require_fields(outcome: Outcome[S], expected: Fields, source: str) -> None:
+    for key, value in expected.items():
+        if _as_text(outcome.fields.get(key)) != _as_text(value):
+            raise ValueError(f"its {key} differs from that of {source}")
+
+
+def _require_agreement(outcome: Outcome[S], modulus: Modulus) -> None:
+    summary = outcome.summary
+    if summary.exponent != modulus.exponent or not is_named(summary.number, modulus):
+        raise ValueError(f"it is not about {modulus}")
+    if summary.kind not in _REPEATED or summary.status == "stopped":
+        raise ValueError("it is not of a finished task")
+    if (summary.status == "F") != bool(summary.new_factors):
+        raise ValueError("its status does not fit its factors")
+    if outcome.result_line is not None:
+        line = json.loads(outcome.result_line)
+        line.pop("aid", None)
+        if line != outcome.fields:
+            raise ValueError("its result line differs from its fields")
+    if outcome.fields:
+        repeated = {key: getattr(summary, name, 0) for key, name in _REPEATED[summary.kind].items()}
+        _require_fields(outcome, repeated | number_fields(modulus), "its summary")
+
+
+def read_verified_outcome(
+    folder: Path,
+    modulus: Modulus,
+    summary_type: type[S],
+    recompute: Callable[[State, Fields], Fields] | None = None,
+) -> Outcome[S] | None:
+    """Give None if there is no outcome, or a damaged one.
+
+    `recompute(last, stored)` gives those of the stored fields that follow from the last state.
+    """
+
+    def verify(outcome: Outcome[S], has_checksum: bool) -> None:
+        _require_true_factors(outcome, modulus)
+        if has_checksum:
+            return
+        _require_agreement(outcome, modulus)
+        history = History(folder, outcome.summary.kind, modulus)
+        if recompute and (last := history.checked_at(outcome.summary.iterations)):
+            _require_fields(outcome, recompute(last, outcome.fields), "the last checkpoint")
+
+    return read_outcome(folder, summary_type, verify)

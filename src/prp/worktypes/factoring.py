@@ -62,7 +62,7 @@ class FactorResult(Summary):
     number: str = ""
     d: int | None = None  # the step of stage 2
     b2_start: int | None = None  # where stage 2 began, if that is above B1
-    composite_factors: list[str] = field(default_factory=list)  # those of `factors` that are
+    composite_factors: list[str] = field(default_factory=list)  # the `factors` that did not split
 
     def __bool__(self) -> bool:
         return bool(self.factors)
@@ -233,9 +233,9 @@ class Factoring(Task):
             its_task = dict(json.loads(earlier.task))
         if (tuple(result.known_factors), its_task.get("b2_start")) != (self.factors, self.b2_start):
             return False
-        if result.status == "skipped" or result.composite_factors != _composites_among(
-            result.factors
-        ):
+        # Earlier releases did not mark composite factors, and left some whole that now split.
+        has_unmarked_composite = result.composite_factors != _composites_among(result.factors)
+        if result.status == "skipped" or has_unmarked_composite:
             return False
         is_same_request = earlier.task == self.key and (
             earlier.bounds_from_flags == self._bounds_from_flags(settings)

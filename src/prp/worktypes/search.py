@@ -71,13 +71,9 @@ class Search:
         may_skip = bool(line and line.then) and not (b1 or b2)
         if self._kept.largest_b1 and not b1:
             kept = best_with(self._kept.largest_b1)
-            if chosen.pays:
-                is_better = self._gain(chosen, bits, tests_saved) > self._gain(
-                    kept, bits, tests_saved
-                )
-            else:
-                # No bounds pay. Take the usual ones, unless only more of stage 2 was asked for.
-                is_better = not b2
+            gain = partial(self._gain, bits=bits, tests_saved=tests_saved)
+            # If no bounds pay, the usual ones are taken, unless only more of stage 2 is asked for.
+            is_better = gain(chosen) > gain(kept) if chosen.pays else not b2
             if not (is_better and chosen.b1 > _CLEARLY_LARGER * kept.b1):
                 chosen, may_skip = kept, False
         if may_skip and not chosen.pays:
@@ -160,9 +156,8 @@ class Search:
                     log.info("Stage 2 is dropped, since stage 1 has found a factor.")
                 self.stage = 1
                 return
-            second = self._start_gcd(
-                product, self._known * math.prod(first.parts), self.b2, cleanup
-            )
+            known = self._known * math.prod(first.parts)
+            second = self._start_gcd(product, known, self.b2, cleanup)
             self._wait_until(second.done)
             self._note_factors(first.parts + second.parts)
 

@@ -38,6 +38,25 @@ def measure(benchmark, request):
     return run
 
 
+@pytest.fixture
+def in_turns(measure, pytestconfig):
+    """Speeds drift, so take turns with the peer, and record the pair with the median ratio."""
+
+    def run(time_a_pair):
+        def median_pair():
+            pairs = [time_a_pair() for _ in range(pytestconfig.getoption("pairs"))]
+            if "peer" not in pairs[0]:
+                return sorted(pairs, key=lambda pair: pair["ms/iter"])[len(pairs) // 2]
+            pairs = [pair | {"ratio": pair["ms/iter"] / pair["peer"]} for pair in pairs]
+            pairs.sort(key=lambda pair: pair["ratio"])
+            ratios = " ".join(f"{pair['ratio']:.3f}" for pair in pairs)
+            return pairs[len(pairs) // 2] | {"ratios": ratios}
+
+        measure(median_pair)
+
+    return run
+
+
 def pytest_terminal_summary(terminalreporter):
     for name, figures in FIGURES:
         shown = (f"{k} {v:.4g}" if isinstance(v, float) else f"{k} {v}" for k, v in figures.items())

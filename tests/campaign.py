@@ -8,6 +8,7 @@ costs a test more than one checkpoint interval.
 
 import argparse
 import contextlib
+import gc
 import itertools
 import multiprocessing
 import os
@@ -50,7 +51,7 @@ from support import (
 import prp
 from prp import arithmetic
 from prp.algorithms import gcd
-from prp.algorithms.pairing import Pairing
+from prp.algorithms.pairing import Costs, Pairing
 from prp.algorithms.polyplan import PolynomialPlan
 from prp.backends import Backend
 from prp.files.residues import Residues
@@ -263,6 +264,8 @@ def factor_by(method, number, options):
         mock.patch(choose, return_value=PolynomialPlan(30, 8)),
         mock.patch("prp.worktypes.secondstage.choose_pairing", return_value=Pairing(30, 8)),
         mock.patch("prp.worktypes.stage2choice.Stage2Chooser.time_polynomial", return_value=False),
+        mock.patch("prp.algorithms.bounds.best_bounds", return_value=(B1, B2, True)),
+        mock.patch("prp.diagnostics.startup.costs", return_value=Costs(1e-5, 1e-5, 4e-5)),
         stage_2_by(method),
         mock.patch.object(
             Search, "_stage_2", lambda *a, **k: products.append(real(*a, **k)) or products[0]
@@ -372,7 +375,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     wanted = parser.parse_args()
-    with ProcessPoolExecutor(wanted.jobs, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(wanted.jobs, multiprocessing.get_context("spawn"), gc.freeze) as pool:
         counts = run_campaign(wanted.faults, wanted.seed, pool.map)
     for (kind, fault, outcome), count in sorted(counts.items()):
         print(f"{kind:12}{fault:18}{outcome:12}{count:5}")

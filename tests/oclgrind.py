@@ -33,6 +33,8 @@ def main(folder, library=DEBIAN_LIBRARY):
     from prp.backends import list_devices
     from prp.gpu.family import GpuFamily
     from prp.modulus import Modulus
+    from prp.transform.checked import CheckedEngine
+    from prp.transform.checksum import Checksum
     from prp.transform.plan import Plan, max_exponent
     from prp.transform.rings import FP64, RINGS
 
@@ -40,10 +42,12 @@ def main(folder, library=DEBIAN_LIBRARY):
     assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
     family = GpuFamily(device, None)
 
-    def run(length, choose, p=None, ring=FP64, c=-1, check=assert_arithmetic):
+    def run(length, choose, p=None, ring=FP64, c=-1, check=assert_arithmetic, checksums=False):
         plan = Plan(Modulus(p or max_exponent(length, ring), c), length, ring)
         variant = choose(family.shapes(plan))
-        check(family.open_variant(plan, variant))
+        checksum = Checksum.near(plan) if checksums else None
+        engine = family.open_variant(plan, variant, checksum)
+        check(CheckedEngine(engine, checksum) if checksum else engine)
         report = log.read_text()
         print(f"{variant}: {report[:2000] or 'clean'}", flush=True)
         assert not report
@@ -57,6 +61,8 @@ def main(folder, library=DEBIAN_LIBRARY):
     for ring in FP64, RINGS["fp32m61"]:
         check = partial(assert_polynomial_arithmetic, degree=19, outputs=43)
         run(256, lambda shapes: shapes[0], max_exponent(256, ring) - 600, ring, check=check)
+    for ring, c in (FP64, -1), (FP64, 1), (RINGS["fp32m31m61"], -1):
+        run(8 << 7, lambda shapes: shapes[0], ring=ring, c=c, checksums=True)
     for first_radix in range(8, 16):
         run(first_radix << 7, lambda shapes: shapes[0])
     for ring in list(RINGS.values())[1:]:

@@ -201,7 +201,7 @@ def stage_2_by(method):
     """Have P-1 use this method, wherever it fits."""
     if method == "pairing":
         return mock.patch("prp.worktypes.stage2choice.choose_polynomial", return_value=None)
-    return mock.patch("prp.algorithms.pairing.Pairing.seconds", return_value=1e6)
+    return mock.patch("prp.algorithms.pairing.Pairing.seconds", lambda *_: 1e6)
 
 
 def killed_at_step(nth, *arguments):

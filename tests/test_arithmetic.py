@@ -1,5 +1,6 @@
 """`prp.Modulus`, and the other functions for scripts, against Python's integers."""
 
+import itertools
 import operator
 import random
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from faults import editing_stored
 from support import BIGINT, COMPOSITE, final_res64, write_work
 
 import prp
@@ -58,17 +60,26 @@ def test_a_long_chain_of_additions_stays_in_range(backend):
     assert x * x == pow(3, 2**21, int(m)) << 200
 
 
-@pytest.mark.parametrize("backend", ["oracle", "cpu", "gpu"])
-def test_a_round_off_error_raises_and_spares_other_values(monkeypatch, backend):
-    """At this length, which is far too short, the square of a large digit cannot be rounded."""
-    monkeypatch.setattr("prp.transform.rings.Ring.max_bits", lambda *_: 30)
-    monkeypatch.setattr("prp.diagnostics.startup.check_known_answer", lambda engine: None)
-    m = prp.Modulus(29 * 256, prp.Options(backend=backend))
-    spoiled, sound = m(1) + m(2**27).squared(), m(3).squared()
-    for use in (int, bool, sound.__eq__):
-        with pytest.raises(prp.PrpError, match="Round-off"):
-            use(spoiled)
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_a_value_that_is_damaged_at_rest_raises_and_spares_other_values(backend):
+    m = prp.Modulus(COMPOSITE, prp.Options(backend=backend))
+    damaged, sound = m(3).squared(20), m(3).squared()
+    assert damaged == pow(3, 2**20, int(m))
+    with editing_stored(m._engine.inner, damaged._value.register.inner) as raw:
+        raw[0] ^= 1
+    for use, value in itertools.product((int, bool, sound.__eq__), (damaged, damaged * sound + 1)):
+        with pytest.raises(prp.DeviceError, match="checksum"):
+            use(value)
     assert sound == 9
+
+
+@pytest.mark.parametrize("backend", ["bigint", "cpu"])
+def test_a_wagstaff_number_is_the_modulus_that_it_names(backend):
+    w, m = (2**1709 + 1) // 3, prp.Modulus("W1709", prp.Options(backend=backend))
+    whole = prp.Modulus("2^1709+1", prp.Options(backend=backend))
+    assert (int(m), int(m(-1)), int(m(w + 5)), bool(m(2 * w))) == (w, w - 1, 5, False)
+    assert m(3) ** (w - 1) == 1 and m(w + 1) == m(1) and hash(m(w + 1)) == hash(m(1))
+    assert whole(3) ** (w - 1) == pow(3, w - 1, 3 * w) != 1 and whole(1) != m(1)
 
 
 @pytest.mark.quick

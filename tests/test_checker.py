@@ -136,12 +136,12 @@ def emptying(kernel):
     return mock.patch.object(program, "build", build_edited)
 
 
-@pytest.mark.sweep
 def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
     shapes, new_spectrum, bank = GpuFamily.shapes, GpuEngine._new_spectrum, GpuEngine.bank
 
-    def open_with_a_middle_stage(family, plan, safe):
-        return family.open_variant(plan, next(s for s in shapes(family, plan) if s.middle_stages))
+    def open_with_a_middle_stage(family, plan, safe, checksum):
+        variant = next(shape for shape in shapes(family, plan) if shape.middle_stages)
+        return family.open_variant(plan, variant, checksum)
 
     def blank_spectrum(engine):
         """Memory that an earlier check has freed may still hold the right answer."""
@@ -157,10 +157,12 @@ def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):
     monkeypatch.setattr(GpuFamily, "open_default", open_with_a_middle_stage)
     monkeypatch.setattr(GpuEngine, "_new_spectrum", blank_spectrum)
     options = replace(GPU, length=512)
-    engine = choose_backend(Modulus(COMPOSITE * 2 + 1), options).open()
+    engine = (
+        replace(choose_backend(Modulus(COMPOSITE * 2 + 1), options), checksums=True).open().inner
+    )
     engine.bank(1)  # this builds the last program
     kernels = {name for build in engine.builds for name in build.program.kernel_names.split(";")}
-    assert len(kernels) >= 11 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
+    assert len(kernels) >= 12 and prp.check(COMPOSITE * 2 + 1, options, iters=2).match
     for kernel in kernels:
         with emptying(kernel):
             ran = run_cli("check", COMPOSITE * 2 + 1, "--length", 512, "--iters", 2, "--json")
@@ -178,7 +180,7 @@ def test_the_safe_variant_is_checked_too():
     assert (result.operation, result.wrong_side) == ("ladder, in the safe variant", "cpu")
 
 
-@pytest.mark.parametrize(("method", "operation"), [("_duplicate", "copy"), ("_download", "load")])
+@pytest.mark.parametrize(("method", "operation"), [("_duplicate", "copy"), ("digits_of", "load")])
 def test_a_fault_outside_the_passes_is_laid_to_memory(method, operation):
     real = getattr(CpuEngine, method)
     with mock.patch.object(CpuEngine, method, lambda engine, y: real(engine, engine.load(5))):

@@ -11,9 +11,9 @@ from unittest import mock
 
 import numba
 import pytest
+from faults import editing_matrix
 from support import (
     PRIME,
-    Buffers,
     assert_arithmetic,
     assert_cpu_arithmetic_at_the_edges,
     in_the_sweep,
@@ -174,7 +174,7 @@ EXACT_VARIANTS = [
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
 # Every run tries these: the relay, middle stages and an exact ring's row order.
-ALWAYS_TESTED = (GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[2][1])
+ALWAYS_TESTED = (GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[-1][1])
 
 
 def parts(variant):
@@ -291,7 +291,7 @@ def test_a_nan_is_refused(family):
     engine = family.open_default(choose_plan(Modulus(PRIME)), False)
     x = engine.load(3)
     engine.square(x, 20)
-    with Buffers(engine, x).editing("matrix") as raw:
+    with editing_matrix(engine) as raw:
         raw[:8] = 0xFF
     engine.square(x, 2)
     with pytest.raises(RoundoffError, match="out of range"):

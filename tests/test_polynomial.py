@@ -35,7 +35,7 @@ from prp.gpu.variant import Lines, Variant
 from prp.modulus import Modulus
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan, max_exponent
-from prp.transform.rings import FP32M31M61, FP32M61, FP64
+from prp.transform.rings import FP32M31M61, FP32M61, FP64, M31M61
 from prp.worktypes import memory
 from prp.worktypes.secondstage import SecondStage
 from prp.worktypes.stage2choice import highest_degree
@@ -129,7 +129,7 @@ def test_the_cpu_engine(ring, c, threads):
 
 @pytest.mark.parametrize(
     ("ring", "columns", "middle"),
-    [(FP64, (15, 2), (2, 1)), in_the_sweep(FP32M61, (10, 2), (1, 0))],
+    [(FP64, (15, 2), (2, 1)), (M31M61, (8, 2), (1, 0)), in_the_sweep(FP32M61, (10, 2), (1, 0))],
     ids=name_of,
 )
 def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):

@@ -36,7 +36,7 @@ from prp.cpu.engine import CpuEngine
 from prp.errors import RoundoffError
 from prp.gpu.engine import GpuEngine
 from prp.modulus import Modulus
-from prp.running import attempt, crosscheck, pace
+from prp.running import crosscheck, pace
 from prp.transform import plan
 
 P = COMPOSITE
@@ -111,24 +111,10 @@ def test_an_ll_prime_is_replayed_on_another_length():
     assert [call.args[1].length for call in opened.call_args_list] == [256, 288]
 
 
-@pytest.mark.parametrize("inline_bits", [0, 10**6], ids=["background", "inline"])
-def test_the_jacobi_check_rolls_back(monkeypatch, inline_bits):
-    monkeypatch.setattr(attempt, "INLINE_CHECK_BITS", inline_bits)
-
-    def spoil(value):  # the next symbol is (s^2 - 4 | M)
-        return next(s for s in range(value + 1, value + 99) if Modulus(P).jacobi(s * s - 4) == 1)
-
-    with at_iteration(1001, rewrite(spoil, "_s")):
-        assert_recovered(prp.test(P, CPU, ll=True, shift=0), ll=True)
-    assert result_lines()[-1]["errors"] == {"Jacobi": 1}
-
-
-def test_no_checkpoint_is_accepted_that_dooms_every_later_check():
-    doomed = next(
-        s for s in range(3, 99) if Modulus(P).jacobi(s - 2) == Modulus(P).jacobi(s + 2) == -1
-    )
-    with at_iteration(40, rewrite(lambda value: doomed, "_s")):
-        assert_recovered(prp.test(P, CPU, ll=True, shift=0), ll=True)
+@pytest.mark.parametrize("iteration", [40, P - 2])
+def test_ll_catches_a_residue_that_changes_on_its_way_to_a_checkpoint(iteration):
+    with misreading(Lucas, iteration, residue=flip):
+        assert_recovered(prp.test(P, CPU, ll=True), ll=True)
 
 
 def test_a_late_error_in_a_short_test_costs_little():
@@ -317,5 +303,6 @@ def test_checks_and_saves_come_every_ten_minutes_where_that_is_cheap(monkeypatch
 def test_a_small_fault_campaign():
     """Every case comes twice, so that both fast engines meet each of their faults."""
     tally = run_campaign(faults=2 * len(CASES), seed=1)
+    assert tally["polynomial", "flip spectrum", "caught"] and tally["pairing", "flip GCD", "caught"]
     assert tally["PRP", "flip digits", "caught"] and tally["LL", "zero digits", "caught"]
     assert tally["PRP", "residue wrong", "mended"] and tally["LL", "import body", "refused"]

@@ -59,8 +59,8 @@ def test_cpu_at_the_edges_of_small_lengths(ring, sizes):
 @pytest.mark.parametrize(
     ("ring", "highest"),
     [
-        (FP32, True),
-        *(in_the_sweep(ring, True) for ring in (M31, M61, FP32M31M61)),
+        *((ring, True) for ring in (M31M61, FP32M31M61)),
+        *(in_the_sweep(ring, True) for ring in (FP32, M31, M61)),
         *(in_the_sweep(ring, False) for ring in (FP32, M31, M61, M31M61, FP32M61, FP32M31M61)),
     ],
     ids=lambda it: getattr(it, "name", None),
@@ -174,7 +174,7 @@ def card(device, private_cache, monkeypatch):
     costs = {"fp64": 1, "fp32": 1, "m31": 3, "m61": 7}
     card = SimpleNamespace(costs=costs, times={}, timed=[], slowdowns=[1, 1.01, 1])
 
-    def opening(family, plan, safe):
+    def opening(family, plan, safe, checksum):
         if plan.ring not in card.times:
             raise DeviceError("It did not build.")
         card.timed.append(plan.ring)
@@ -239,7 +239,8 @@ def test_no_fp64_works_on_the_cpu_too():
 
 
 @pytest.mark.parametrize(
-    ("ring", "against", "bitwise"), [("m31", "m31m61", True), ("m31", "fp32", False)]
+    ("ring", "against", "bitwise"),
+    [("m31m61", "m61", True), ("m31m61", "fp64", False), in_the_sweep("m31", "m31m61", True)],
 )
 def test_check_sets_one_ring_against_another(ring, against, bitwise):
     outcome = run_cli(
@@ -259,7 +260,7 @@ def test_the_trace_reads_every_rings_matrix(ring):
 
 def test_check_locates_a_fault_in_an_exact_kernel():
     with editing_kernels("rows.cl", "eighths)), 2)", "eighths)), 1)"):
-        result = prp.check(P, prp.Options(ring="m31"), iters=3)
+        result = prp.check(P, prp.Options(ring="m31m61"), iters=3)
     assert (result.match, result.stage, result.wrong_side) == (False, "product", "gpu")
 
 
@@ -273,7 +274,7 @@ def test_buffers_are_compared_even_where_the_residues_agree(monkeypatch):
         return np.roll(points, 1, axis=2), order
 
     monkeypatch.setattr(GpuEngine, "matrix", rolled)
-    result = prp.check(P, prp.Options(ring="m31"), iters=3, against="m31")
+    result = prp.check(P, prp.Options(ring="m31m61"), iters=3, against="m31m61")
     assert (result.match, result.stage, result.wrong_side) == (False, "columns", "gpu")
 
 
@@ -295,5 +296,5 @@ def test_the_ladder_ends_on_an_exact_ring_and_remembers_it(monkeypatch):
 
 def test_neither_side_is_blamed_if_big_integers_fault_neither(monkeypatch):
     monkeypatch.setattr("prp.diagnostics.comparison.first_differing_pass", lambda *_: "product")
-    result = prp.check(P, prp.Options(ring="m31"), iters=3, against="m31")
+    result = prp.check(P, prp.Options(ring="m31m61"), iters=3, against="m31m61")
     assert (result.match, result.stage, result.wrong_side) == (False, "transient", "neither")

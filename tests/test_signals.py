@@ -25,7 +25,6 @@ import prp
 from prp.backends import Backend
 from prp.files import history
 from prp.names import parse_factors
-from prp.running import attempt
 from prp.system import stopping
 from prp.system.helper import Helper
 
@@ -125,22 +124,6 @@ def test_a_compile_that_hangs_is_reported(endless_compiler, monkeypatch, device)
     ran = run_cli("test", P, "--backend", "gpu")
     assert ran.status == 3 and "seems to hang" in ran.err and device.driver in ran.err
     assert ran.err.count("Please wait") == ran.err.count("Still compiling") == 1
-
-
-def test_a_long_jacobi_check_is_ended(monkeypatch):
-    helpers = []
-
-    def endless(function):
-        helpers.append(Helper(partial(time.sleep, 1000)))
-        signal.raise_signal(signal.SIGTERM)
-        return helpers[-1]
-
-    with monkeypatch.context() as patch:
-        patch.setattr(attempt, "INLINE_CHECK_BITS", 0)
-        patch.setattr(attempt, "Helper", endless)
-        ran = run_cli("test", P, "--backend", "cpu", "--ll", "--json")
-    assert helpers[0]._process.wait(60) != 0
-    assert_exact_resume(ran, signal.SIGTERM, ll=True)
 
 
 def test_a_helper_process_does_not_outlive_a_killed_parent():

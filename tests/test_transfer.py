@@ -20,7 +20,6 @@ from support import (
 )
 
 import prp
-from prp.running import attempt
 from prp.system import helper
 
 pytestmark = pytest.mark.quick
@@ -101,7 +100,7 @@ def test_a_signal_ends_the_jacobi_check_of_an_import(monkeypatch):
         signal.raise_signal(signal.SIGINT)
         return helpers[-1]
 
-    monkeypatch.setattr(attempt, "INLINE_CHECK_BITS", 0)
+    monkeypatch.setattr("prp.worktypes.importing.INLINE_JACOBI_BITS", 0)
     assert "Jacobi check failed" in run_cli("import", put("bad", ll_13(7)), *ON_BIGINT).err
     monkeypatch.setattr(helper, "Helper", endless)
     assert run_cli("import", put("saved", saved("LL 13")), *ON_BIGINT).status == 130

@@ -5,6 +5,7 @@ from itertools import product
 from prp.gpu import source
 from prp.gpu.variant import fitting_variants
 from prp.modulus import Modulus
+from prp.transform.checksum import Checksum
 from prp.transform.plan import choose_plan, largest_exponent
 from prp.transform.rings import RINGS
 from prp.units import format_length
@@ -17,9 +18,10 @@ PLANS = [
 
 
 def default_programs(plan, limits):
-    """Give a title, and the texts of the programs for the carry, the product and the polynomial."""
+    """Give a title, and the texts of all programs: the carry also comes with checksums."""
     variant = fitting_variants(plan.length, plan.ring, limits, plan.right_angle)[0]
     carry, _ = source.carry_source(plan, variant)
+    tallying, _ = source.carry_source(plan, variant, Checksum.near(plan))
     rows, _ = source.product_source(plan, variant)
     title = f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
-    return title, [carry.text, rows.text, source.bank_source(plan, variant).text]
+    return title, [carry.text, tallying.text, rows.text, source.bank_source(plan, variant).text]

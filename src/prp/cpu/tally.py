@@ -36,7 +36,7 @@ def tally_tables(checksum: Checksum, shape: Shape) -> TallyTables:
     places = first_row_words(plan, shape)
     of_places = np.moveaxis(checksum.both_factors(places, plan.row_words(shape.width)), 0, 2)
     reductions = 3 if plan.ring.finite else 2  # that a word goes through; each divides by 2^32
-    constants = [prime, checksum.inverse, checksum.centred(1, 32), checksum.centred(1, 93)]
+    constants = [prime, checksum.inverse, *(int(checksum.centred(1, bit)) for bit in (32, 93))]
     return TallyTables(
         checksum.centred(checksum.factors(rows, rows)).astype(np.int64),
         aligned(np.stack([~wrapping_lanes(plan, places)] * 2, 3), np.uint8),
@@ -64,7 +64,7 @@ class StripTally:
     def _montgomery(self, number: Vec) -> Vec:
         """Give number / 2^32 modulo the prime."""
         prime, inverse = self._tables.constants[0], self._tables.constants[1]
-        multiple = number.short_product(inverse).signed_short_product(prime)
+        multiple: Vec = number.short_product(inverse).signed_short_product(prime)
         return (number - multiple).unsigned_shift(32)
 
     def _residue_of_sum(self, whole: Whole) -> Vec:

@@ -151,7 +151,7 @@ class _Check:
         if fault or not backend.has_variants:
             return fault
         self.reference = self._voucher
-        other_kernels = {
+        other_kernels: dict[str, Callable[[], Engine]] = {
             "in the safe variant": partial(backend.open, safe=True),
             "with checksums": replace(backend, checksums=True).open,
         }

@@ -29,7 +29,7 @@ def _loader_path() -> str:
 
 
 _LOADER = ctypes.CDLL(_loader_path())
-_ADDRESSES = [
+_ENQUEUE, _SET_ARGUMENT = [
     ctypes.cast(function, c_void_p).value or 0
     for function in (_LOADER.clEnqueueNDRangeKernel, _LOADER.clSetKernelArg)
 ]
@@ -65,7 +65,7 @@ def launch_quickly(queue: Any, launches: Table, places: Table, values: Table) ->
 
     This asks for no events. pyopencl does, which costs an H100 2 microseconds for each launch.
     """
-    begun = _enqueue_all(*_ADDRESSES, queue.int_ptr, launches, places, values)
+    begun = _enqueue_all(_ENQUEUE, _SET_ARGUMENT, queue.int_ptr, launches, places, values)
     if begun < 0:
         raise DeviceError("The OpenCL driver refused a kernel's argument. Update the driver.")
     return begun

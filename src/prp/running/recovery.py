@@ -106,6 +106,11 @@ class Ladder:
         )
         write_recovery(self._task_folder, recovery)
 
+    def count(self, error: ComputeError) -> None:
+        """Count an error of the host, which no other rung would cure."""
+        self._errors[error.kind] += 1
+        self._remember()
+
     def inherit(self, kind: str, count: int) -> None:
         """Count the errors that another program met in the same test."""
         if count > self._errors[kind]:

@@ -82,7 +82,7 @@ def _add_up_rows(
     """
     for row in range(len(rows)):
         for line in range(len(factors)):
-            low = middle = high = 0
+            low = middle = high = np.int64(0)
             for place in range(rows.shape[1]):
                 digit = np.int64(rows[row, place]) << (place_phases[place] < rooms[row])
                 factor = np.int64(factors[line, place])

@@ -71,8 +71,7 @@ class StageGcd:
 
     def _count(self, error: MismatchError) -> None:
         """The engine had no part in the error, so it stays open, and on the same transform."""
-        driver = self._driver
-        driver.ladder.inherit(error.kind, driver.errors[error.kind] + 1)
+        self._driver.ladder.count(error)
         self._failures += 1
         if self._failures >= _MOST_TRIES:
             raise DeviceError(

@@ -18,10 +18,13 @@ PLANS = [
 
 
 def default_programs(plan, limits):
-    """Give a title, and the texts of all programs: the carry also comes with checksums."""
+    """Give a title, and the texts of the programs for the carry, the product and the polynomial.
+
+    For 2^p - 1 the carry also comes with checksums. docs/trust.md says how that for 2^p + 1 fares.
+    """
     variant = fitting_variants(plan.length, plan.ring, limits, plan.right_angle)[0]
-    carry, _ = source.carry_source(plan, variant)
-    tallying, _ = source.carry_source(plan, variant, Checksum.near(plan))
+    checksums = [None] if plan.right_angle else [None, Checksum.near(plan)]
+    carries = [source.carry_source(plan, variant, checksum)[0].text for checksum in checksums]
     rows, _ = source.product_source(plan, variant)
     title = f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
-    return title, [carry.text, tallying.text, rows.text, source.bank_source(plan, variant).text]
+    return title, [*carries, rows.text, source.bank_source(plan, variant).text]

@@ -64,14 +64,15 @@ class StripTally:
     def _montgomery(self, number: Vec) -> Vec:
         """Give number / 2^32 modulo the prime."""
         prime, inverse = self._tables.constants[0], self._tables.constants[1]
-        multiple: Vec = number.short_product(inverse).signed_short_product(prime)
+        multiple = number.short_product(inverse).signed_short_product(prime)
         return (number - multiple).unsigned_shift(32)
 
     def _residue_of_sum(self, whole: Whole) -> Vec:
         constants = self._tables.constants
         if not self._ring.finite:  # adding the rounder leaves a whole number in the low bits
             primes = (whole.low * self._tables.over_prime[0] + ROUNDER * UNIT).bits()
-            return (whole.low + ROUNDER * UNIT).bits() - primes.short_product(constants[0])
+            lifted: Vec = (whole.low + ROUNDER * UNIT).bits()
+            return lifted - primes.short_product(constants[0])
         if whole.high is None:
             return self._montgomery(whole.low)
         high = self._montgomery(whole.high).signed_short_product(constants[3])

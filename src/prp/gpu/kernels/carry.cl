@@ -62,8 +62,6 @@ INLINE float sums_of_strip(Plane plane, Sums *sums, Sum *carries, Tally *tally, 
 #endif
         if (CHECKSUMS) {
             tally_point(&words, residue_of_whole(even), residue_of_whole(odd), tables, place, i);
-            FINISH(words.even);
-            FINISH(words.odd);
         }
         carries[i] = split_point(sums + i, even, odd, even_big, odd_big);
         FINISH(strain.worst_high_word);

@@ -16,13 +16,18 @@ typedef struct { long even, odd; } StripTally;
 
 INLINE int step_factor(global const Tables *tables, uint place, uint i) {
     const uint phase = phase_at(tables, own_row(0), place);
-    return i > 0 && phase + STEP_PHASES[i] < phase ? STEP_FACTORS[1][i] : STEP_FACTORS[0][i];
+    int whole = STEP_FACTORS[0][i], halved = STEP_FACTORS[1][i];
+    FORGET(whole);
+    FORGET(halved);
+    return i > 0 && phase + STEP_PHASES[i] < phase ? halved : whole;
 }
 
 INLINE void tally_point(StripTally *strip, int even, int odd, global const Tables *tables,
                         uint place, uint i) {
     strip->even = plus_signed_product(strip->even, even, step_factor(tables, place, i));
     strip->odd = plus_signed_product(strip->odd, odd, step_factor(tables, place + 1, i));
+    FINISH(strip->even);
+    FINISH(strip->odd);
 }
 
 INLINE int2 place_factors_at(global const Tables *tables, uint place) {
@@ -48,6 +53,8 @@ INLINE void tally_strip(Totals *totals, const StripTally *strip, global const Ta
     const int2 of_even = place_factors_at(tables, place), of_odd = place_factors_at(tables, place + 1);
     totals->product = plus_two_products(totals->product, even, of_even.x, odd, of_odd.x);
     totals->carry = plus_two_products(totals->carry, even, of_even.y, odd, of_odd.y);
+    FINISH(totals->product);
+    FINISH(totals->carry);
 }
 
 INLINE void tally_digits(Tally *tally, const Sums *digits, global const Tables *tables, uint strip) {

@@ -161,10 +161,14 @@ class Ran:
         return only
 
 
-def run_cli(*arguments):
+def run_cli(*arguments, verbose=True):
+    """Run a command. Unless told otherwise it gets -v, so that `err` has every message."""
+    words = [str(argument) for argument in arguments]
+    if verbose and words and words[0] not in ("-h", "--help", "-version", "--version"):
+        words.insert(0 if words[0].startswith("-") else 1, "-v")
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = cli.run([str(argument) for argument in arguments])
+        status = cli.run(words)
     return Ran(status, out.getvalue(), err.getvalue())
 
 
@@ -189,8 +193,8 @@ def copy_fixture(name):
     shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
 
 
-def run_queue(*arguments):
-    return run_cli("run", "--backend", "bigint", *arguments)
+def run_queue(*arguments, verbose=True):
+    return run_cli("run", "--backend", "bigint", *arguments, verbose=verbose)
 
 
 def replaying_at_most(iterations):

@@ -99,7 +99,7 @@ def finish_with(config):
     "config",
     [
         "! 256:2:256 INPLACE=1,L2_STRIPING=4\n!512:4:256 PAD=0",
-        *("-v 2", "-verbose 1", "-v", "-yield 1", "-noclean", "-time", "-roe", "-od 1.5", "-h"),
+        *("-yield 1", "-noclean", "-time", "-roe", "-od 1.5", "-h"),
         *("-block 2000", "-block 10000", "-block 100", "-log 0", "-iters 0", "-proof", "-user"),
         *("-B1 0", "-B2 0", "-B1 1000000 -B2 500000", "-rB2 30", "-D 2310", "-from 1000"),
         *("-workers 2", "-save 4", "-keep proof", "-carry long", "-use A=1,B", "-tmpDir /x"),

@@ -184,7 +184,7 @@ def test_python_callers_get_their_interrupt_after_the_save():
 
 @pytest.mark.posix_only(reason="on Windows, os.kill ends a process without a signal")
 def test_a_real_process_stops_on_a_real_signal():
-    command = [sys.executable, "-m", "prp", "test", "859433", "--backend", "cpu"]
+    command = [sys.executable, "-m", "prp", "test", "859433", "--backend", "cpu", "-v"]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as run:

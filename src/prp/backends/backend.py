@@ -87,7 +87,7 @@ class Backend:
             except DeviceError as error:
                 log.warning("Leaving the tuned variant. %s", str(error).splitlines()[0])
             else:
-                log.info("%s: using the variant that `prp tune` chose.", plan.modulus)
+                log.debug("%s: using the variant that `prp tune` chose.", plan.modulus)
                 return engine
         return self.family().open_default(plan, safe)
 

@@ -12,6 +12,7 @@ import click
 
 from prp.cli import control, measure, savefiles, status, torture, work
 from prp.cli.display import showing_messages
+from prp.cli.options import VERBOSE_FLAGS
 from prp.cli.owlflags import is_owl_flag
 from prp.errors import DeviceError, InputError, PrpError, StorageError
 from prp.units import printable
@@ -55,11 +56,14 @@ def run(arguments: Sequence[str]) -> int:
     failure: PrpError
     if list(arguments) == ["-version"]:
         arguments = ["--version"]
+    elif len(arguments) > 1 and arguments[0] in VERBOSE_FLAGS and arguments[1] in prp.commands:
+        arguments = [arguments[1], arguments[0], *arguments[2:]]
     elif arguments and is_owl_flag(arguments[0]):  # a command line that was written for gpuOwl
         arguments = ["run", *arguments]
     try:
-        with showing_messages():
-            return int(prp.main(list(arguments or ["--help"]), "prp", standalone_mode=False))
+        with showing_messages() as messages:
+            words = list(arguments or ["--help"])
+            return int(prp.main(words, "prp", standalone_mode=False, obj=messages))
     except click.Abort:
         return 128 + signal.SIGINT
     except click.UsageError as error:

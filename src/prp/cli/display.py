@@ -25,13 +25,14 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def showing_messages() -> Iterator[None]:
+def showing_messages() -> Iterator[logging.Handler]:
+    """Show news and warnings. Detail is logged as DEBUG, and `-v` lowers the handler to that."""
     package, handler = logging.getLogger("prp"), _Messages(logging.INFO)
     handler.setFormatter(DatedFormatter())
-    package.setLevel(logging.INFO)
+    package.setLevel(logging.DEBUG)
     package.addHandler(handler)
     try:
-        yield
+        yield handler
     finally:
         package.removeHandler(handler)
 

@@ -10,6 +10,7 @@ from prp.backends import Options
 from prp.cli import measure
 from prp.cli.configured import run_stoppable, work_paths
 from prp.cli.options import ENGINE, emit, take
+from prp.cli.verdict import describe_end
 from prp.errors import InputError
 from prp.names import cofactor_name, for_timing, parse_factors, parse_number
 from prp.queue.onetask import compute_and_deliver
@@ -25,7 +26,7 @@ _OWL_JOBS = ("prp", "ll", "pm1", "verify")
 
 
 def report(settings: Settings, as_json: bool, summary: Summary) -> None:
-    emit(summary, as_json, summary.final_line())
+    emit(summary, as_json, describe_end(summary))
     if summary.status == "stopped":
         settings.stop.raise_if_requested()  # so that a signal decides the exit status
 

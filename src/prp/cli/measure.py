@@ -78,7 +78,7 @@ def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) 
 
 
 @click.command()
-@shared("backend", "device", "ring", "threads", "dump", "dir", "json")
+@shared("backend", "device", "ring", "threads", "dump", *OUTPUT)
 def selftest(folder: Path, as_json: bool, **options: Any) -> int:
     """Compare the chosen backend with published residues."""
     failures = 0
@@ -91,7 +91,7 @@ def selftest(folder: Path, as_json: bool, **options: Any) -> int:
 
 
 @click.command()
-@shared("dir", "json")
+@shared(*OUTPUT)
 def devices(folder: Path, as_json: bool) -> int:
     """List the OpenCL devices, and the rings that each can run."""
     found = list_devices()

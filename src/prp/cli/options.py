@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from prp.files.workpaths import LAYOUTS
 from prp.units import parse_bound, parse_size, printable
 
 T = TypeVar("T")
+VERBOSE_FLAGS = ("-v", "--verbose")
 
 
 def parse_percent(text: str | int) -> int:
@@ -24,6 +26,12 @@ def parse_percent(text: str | int) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", digits):
         raise InputError(f"{str(text)[:40]!r} is not a percentage. Give 1 to 100.")
     return int(digits)
+
+
+def _show_detail(ctx: click.Context, option: click.Parameter, is_given: bool) -> None:
+    messages: logging.Handler = ctx.obj
+    if is_given:
+        messages.setLevel(logging.DEBUG)
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -51,6 +59,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "The work folder. Default: this one.",
     },
     "json": {"is_flag": True, "help": "Print each outcome as one line of JSON."},
+    "verbose": {
+        "is_flag": True,
+        "expose_value": False,
+        "callback": _show_detail,
+        "help": "Also show the detail, such as the transform in use and each check that passes.",
+    },
     "cross-check": {"is_flag": True, "help": "Have the CPU replay some GPU work, now and hourly."},
     "stop-after": {
         "type": int,
@@ -94,7 +108,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 ENGINE = ("backend", "device", "ring", "length", "threads", "dump")
 GUEST = ("priority", "on-battery", "throttle")  # for long work on a machine that is in use
-OUTPUT = ("dir", "json")
+OUTPUT = ("dir", "json", "verbose")
 
 
 def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
@@ -103,7 +117,8 @@ def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
     def decorate(command: Callable[..., int]) -> Callable[..., int]:
         for name in reversed(names):
             parameter = {"dir": "folder", "json": "as_json"}.get(name, name.replace("-", "_"))
-            command = click.option(f"--{name}", parameter, **_OPTIONS[name])(command)
+            flags = VERBOSE_FLAGS if name == "verbose" else (f"--{name}",)
+            command = click.option(*flags, parameter, **_OPTIONS[name])(command)
         return command
 
     return decorate

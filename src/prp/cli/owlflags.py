@@ -18,6 +18,7 @@ _RENAMED = {
     **{f"-{name}": f"--{name}" for name in (*_SAME, *_JOBS)},
     **dict.fromkeys(("-d", "-device", "-uid", "-pci"), "--device"),
     "-cpu": "--computer",
+    "-v": "--verbose",
     "-iters": "--stop-after",
     "-maxalloc": "--memory",
     "-b1": "--b1",
@@ -39,7 +40,7 @@ _OTHER_WORK = (  # most are PrMers's
     *("-wagstaff", "-worktodo"),
 )
 
-# Of the flags that prp ignores, these seldom take a value, so a word after one may be an exponent.
+# These seldom take a value, so a word after one may be an exponent.
 _WITHOUT_VALUE = (
     *("-cache", "-cleanup", "-noclean", "-noconfig", "-nospin", "-roe", "-safemath", "-smallest"),
     *("-time", "-unsafemath", "-v", "-verbose", "-yield"),
@@ -142,7 +143,7 @@ class Translator:
         )
 
     def _takes_next(self, word: str, name: str | None, following: str) -> bool:
-        if name:
+        if name and name != "--verbose":
             is_flag = is_owl_flag(following) or following.startswith("--")
             return self.own.get(name, True) and not is_flag
         may_be_argument = self.has_arguments and word.lower() in _WITHOUT_VALUE
@@ -167,7 +168,7 @@ class Translator:
             if not self.in_config or name[2:] in _JOBS:
                 raise InputError(f"{word} needs a value after it.")
             self.notices.ignore(written, "has no value")
-        elif value is None:
+        elif value is None or name == "--verbose":  # PRPLL's may have a level, and prp's has none
             yield Flag(name, None, written)
         elif name == "--fft":
             if length := _length(value):

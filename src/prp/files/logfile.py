@@ -36,7 +36,6 @@ class _LogFile(RotatingFileHandler):
         super().__init__(
             path, maxBytes=MAX_BYTES, backupCount=1, encoding="utf-8", errors="replace", delay=True
         )
-        self.setLevel(logging.INFO)
         self.setFormatter(DatedFormatter())
         self._path = path
         self._warned = False
@@ -61,10 +60,10 @@ class _LogFile(RotatingFileHandler):
 
 @contextmanager
 def logging_to(folder: Path) -> Iterator[None]:
-    """Copy all of prp's messages to the log in a work folder."""
+    """Copy all of prp's messages, the detail included, to the log in a work folder."""
     package, handler = logging.getLogger("prp"), _LogFile(folder / "prp.log")
     level = package.level
-    package.setLevel(min(package.getEffectiveLevel(), logging.INFO))
+    package.setLevel(logging.DEBUG)
     package.addHandler(handler)
     try:
         yield

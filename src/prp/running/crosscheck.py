@@ -69,7 +69,7 @@ class CrossCheck:
         subject = f"{ITERATIONS} iterations from iteration {self._iteration}"
         if helper.result():
             count_cross_check(self._folder.path)
-            log.info("Cross-check: the CPU agrees with %s.", subject)
+            log.debug("Cross-check: the CPU agrees with %s.", subject)
             return
         log.warning("Cross-check: the CPU disagrees with %s. Looking for the cause.", subject)
         report = self._stop.watch(self._investigate, "looking for the cause of a mismatch")

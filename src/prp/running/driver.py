@@ -62,7 +62,7 @@ class Driver:
                 self.backend = self.backend.fall_back(error)
                 self.ladder = Ladder(self.backend, self.folder.path, self.errors)
         if self._engine.info != self.info:
-            log.info("%s runs on %s.", self._engine.modulus, self._engine.info)
+            log.debug("%s runs on %s.", self._engine.modulus, self._engine.info)
         self.info, self._has_opened = self._engine.info, True
         return self._engine
 

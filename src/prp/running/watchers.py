@@ -23,7 +23,7 @@ class CheckLog(Watcher):
         self._name, self._total = computation.name, computation.total
 
     def checked(self, state: State, seconds_per_iteration: float, engine: Engine) -> None:
-        log.info(
+        log.debug(
             f"{self._name} checked at iteration {state.iteration} "
             f"({state.iteration / self._total:.2%}): res64 {res64(state.residue)}, "
             f"{1000 * seconds_per_iteration:.3f} ms/iter, round-off {engine.max_roundoff:.3f}"

@@ -66,7 +66,7 @@ class FactorResult(Summary):
             "F": f"has the {noun} {', '.join(self.factors)} (F)",
             "NF": "has no factor that these bounds can find (NF)",
             "stopped": f"stopped in stage {self.stage} at {self.iterations}",
-            "skipped": "needs no P-1",
+            "skipped": "gets no P-1, since that would cost more than it is likely to save",
         }[self.status]
         details = [f"{name} {bound}" for name, bound in (("B1", self.b1), ("B2", self.b2)) if bound]
         details.append(f"backend {self.backend}")
@@ -218,7 +218,7 @@ class Factoring(Task):
                 search.run()
                 status = "F" if search.factors else "NF"
             else:
-                log.info(
+                log.debug(
                     "P-1 would cost more than it is likely to save, so the test comes at once."
                 )
                 status = "skipped"
@@ -241,7 +241,7 @@ class Factoring(Task):
     def _write_outcome(
         self, assignment: Assignment, driver: Driver, summary: FactorResult, reported: bool = False
     ) -> None:
-        log.info("%s: status %s %s", self, summary.status, " ".join(summary.factors))
+        log.debug("%s: status %s %s", self, summary.status, " ".join(summary.factors))
         has_run = summary.status != "skipped"
         needs_line = has_run and not reported
         fields = assignment.result_fields(summary.result_fields(), driver) if needs_line else {}

@@ -38,7 +38,7 @@ def _checked_ll_state(savefile: Savefile, residue: int, driver: Driver) -> State
     try:
         check_not_stuck(state)
         if state.modulus.exponent > attempt.INLINE_CHECK_BITS:
-            log.info("Taking the Jacobi symbol of %s.", savefile.path)
+            log.debug("Taking the Jacobi symbol of %s.", savefile.path)
             run_in_helper(partial(check_jacobi, state), driver.settings.stop)
         else:
             check_jacobi(state)

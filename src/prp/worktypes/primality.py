@@ -168,7 +168,7 @@ class _PrimalityTest(Task):
         last = computation.checked
         passed, residue = self._verdict(last, driver.settings.stop)
         status: Literal["P", "C"] = "P" if passed else "C"
-        log.info("%s: status %s, res64 %s.", self, status, res64(residue))
+        log.debug("%s: status %s, res64 %s.", self, status, res64(residue))
         fields: Fields = {"status": status, **number_fields(self.modulus)}
         fields |= self._residue_fields(residue)
         pepin = Pepin.of(last.residue) if has_pepin_test(self.modulus) else None

@@ -192,7 +192,7 @@ class Prover(Watcher):
         return built if built.final == self._final() else None
 
     def _build(self, driver: Driver, path: Path) -> ProofFile:
-        log.info("Building the proof of %s.", self._modulus)
+        log.debug("Building the proof of %s.", self._modulus)
         driver.retrying(lambda engine: self._write(engine, path))
         return open_proof(path)
 

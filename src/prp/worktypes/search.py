@@ -162,7 +162,7 @@ class Search:
         history = own_history = folder.stage_history("stage1", self.b1)
         algorithm, start = Stage1, Stage1.start(modulus)
         if from_b1:
-            log.info("Stage 1 goes on from the kept one with B1 = %d.", from_b1)
+            log.debug("Stage 1 goes on from the kept one with B1 = %d.", from_b1)
             history = folder.stage_history("stage1", self.b1, from_b1)
             h = self._kept.stage_1_result(from_b1) or 0
             algorithm, start = Extension, Extension.start_from(modulus, h)
@@ -212,7 +212,7 @@ class Search:
             exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD", number=str(self._modulus)
         )
         if not is_over():
-            log.info("Taking the GCD of %s in the background.", self._modulus)
+            log.debug("Taking the GCD of %s in the background.", self._modulus)
             settings.report(waiting)
             if settings.fill_wait:
                 self._driver.release()

@@ -73,7 +73,7 @@ class SecondStage(Watcher):
             raise_if_stopped=self._raise_if_stopped,
         )
         size = format_size(plan.buffers * engine.prepared_bytes)
-        log.info(
+        log.debug(
             f"Stage 2 has D = {plan.step}, a polynomial of degree {plan.degree}, "
             f"and {plan.buffers} buffers in {size}."
         )
@@ -95,7 +95,7 @@ class SecondStage(Watcher):
         )
         self._step, buffers = stage.pairing.step, stage.pairing.buffers
         size = format_size(buffers * engine.prepared_bytes)
-        log.info("Stage 2 has D = %d, and %d buffers in %s.", self._step, buffers, size)
+        log.debug("Stage 2 has D = %d, and %d buffers in %s.", self._step, buffers, size)
         return stage
 
     def _open(self, engine: Engine, state: State) -> Stage2 | PolynomialStage2:

@@ -60,7 +60,7 @@ def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
 
 def holds(file: ProofFile, driver: Driver) -> bool:
     """Verify a proof. The squarings keep their checkpoints in the driver's task folder."""
-    log.info("Verifying the proof of %s.", file.modulus)
+    log.debug("Verifying the proof of %s.", file.modulus)
     if not has_threes(file.modulus, file.final, file.modulus.exponent):
         return False
     return all(_part_holds(file, part, driver) for part in range(file.parts))

@@ -72,7 +72,7 @@ def _ask_nearest(
             break
         if other := witness.read():
             name = f"{witness.name} (iteration {witness.iteration})"
-            log.info("Comparing %s with %s.", savefile.path, name)
+            log.debug("Comparing %s with %s.", savefile.path, name)
             is_before = witness.iteration <= savefile.iteration
             earlier, later = (other, residue) if is_before else (residue, other)
             if advance(earlier, distance(witness), driver) != later:

@@ -251,7 +251,7 @@ class Coordinator:
                         "the work folder at the same path, on storage with working locks."
                     )
             client.register_plugin(Keeper(catches_signals=client.cluster is not None))
-            client.forward_logging("prp", logging.INFO)
+            client.forward_logging("prp", logging.DEBUG)
             try:
                 self._work_through()
             finally:

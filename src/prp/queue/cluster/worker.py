@@ -37,7 +37,7 @@ class Keeper(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.stop, self.computing = Stop(), threading.Lock()
-        logging.getLogger("prp").setLevel(logging.INFO)
+        logging.getLogger("prp").setLevel(logging.DEBUG)
         # Dask's profiler reads all stacks 100 times a second, and that can deadlock Python 3.11.
         if profiler := worker.periodic_callbacks.pop("profile", None):
             profiler.stop()

@@ -1,9 +1,11 @@
-"""The price of proofs, and the start of a long queue."""
+"""The price of proofs, and the start and the status of a long queue."""
 
 import hashlib
+import io
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -12,6 +14,7 @@ import gmpy2
 from real_run import peak_mib, real_run
 
 import prp
+from prp import cli
 from prp.algorithms import proof
 from prp.algorithms.fermat import Fermat
 from prp.files.history import CHECKED
@@ -100,3 +103,32 @@ def test_starting_a_long_queue(measure):
         return figures
 
     measure(start)
+
+
+def test_the_status_of_a_very_long_queue(measure):
+    exponents = [P]
+    while len(exponents) < 100_000:
+        exponents.append(gmpy2.next_prime(exponents[-1]))
+    lines = (f"PRP={n:032X},1,2,{p},-1,77,0\n" for n, p in enumerate(exponents, 1))
+    Path("worktodo.txt").write_text("".join(lines))
+
+    def status(*flags):
+        began = time.process_time()
+        with redirect_stdout(io.StringIO()) as out:
+            assert cli.run(["status", *flags]) == 0
+        return out.getvalue(), time.process_time() - began, peak_mib()
+
+    def show():
+        text, head_seconds, head_mib = status()
+        assert f"M{P}" in text and "100,000 work lines" in text
+        text, json_seconds, json_mib = status("--json")
+        assert text.count("\n") == len(exponents)
+        return {
+            "head CPU s": head_seconds,
+            "head MiB": head_mib,
+            "json CPU s": json_seconds,
+            "json MiB": json_mib,
+        }
+
+    status()  # this may time the machine, which is done once a day
+    measure(show)

@@ -180,7 +180,7 @@ def test_workers_are_paused_resumed_and_stopped():
 @pytest.mark.quick
 def test_the_first_minutes_of_a_long_test_show_the_iteration():
     texts = describe_progress(Progress(136279841, 1234, 136279841, 25.0))
-    assert all(" 1234 (0.00%)" in text for text in texts)
+    assert all(" 1234 " in text and "(0.00%)" in text for text in texts)
     assert any(len(text) <= 75 and "25.000 ms/iter, 39.4 days left" in text for text in texts)
 
 

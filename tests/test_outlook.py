@@ -149,8 +149,8 @@ def test_finish_dates_follow_the_queue(still_calendar):
 def test_a_fresh_queue_is_dated_by_one_timing(still_calendar, private_cache, monkeypatch):
     monkeypatch.setattr(sampling, "_TINY", 0)
     write_work("PRP=4093", "Test=8191")
-    with on_a_laptop() as laptop, mock.patch("prp.diagnostics.bench.time") as clock:
-        laptop.seconds_per_product, clock.perf_counter = 4.0, laptop.monotonic
+    with on_a_laptop() as laptop:
+        laptop.seconds_per_product = 4.0
         hours = hours_shown("--backend", "bigint")
         busy = laptop.busy
         halved = hours_shown("--backend", "bigint", "--throttle", 50)
@@ -200,10 +200,10 @@ def test_status_says_what_happened_overnight():
     write_work("Cert=1,2,13,-1,3", "B1=100,B2=5000;Pfactor=9239", f"PRP={P}", "Test=127")
     with at_iteration(2000, rewrite(flip, "_x")):
         run_queue()
-    cert, factoring, composite, prime = run_cli("status").out.splitlines()
-    assert "Cert of M13, done" in cert and "P-1 of M9239, FACTOR FOUND: 800633263" in factoring
+    _, cert, factoring, composite, prime = run_cli("status").out.splitlines()
+    assert "Cert of M13     done" in cert and "P-1 of M9239    FACTOR FOUND: 800633263" in factoring
     assert f"composite (C), res64 {final_res64(P)}, 1 error corrected" in composite
-    assert "LL of M127, PRIME (P)" in prime
+    assert "LL of M127      PRIME (P)" in prime
     assert run_cli("status", "--json").out == ""  # a script gets new rows only if it asks
     rows = run_cli("status", "--json", "--recent", 3).outcomes
     assert [(row["result"], row["factors"], row["errors"]) for row in rows] == [

@@ -123,7 +123,7 @@ def test_a_wagstaff_result():
     (line,) = result_lines()
     assert [line[key] for key in ("k", "b", "n", "c", "known-factors")] == [1, 2, 9973, 1, ["3"]]
     assert "exponent" not in line and "shift-count" not in line
-    assert "PRP-3 of W9973, composite" in run_cli("status", "W9973").out
+    assert "PRP-3 of W9973  composite" in run_cli("status", "W9973").out
     assert not run_cli("status", "M9973").out
 
 
@@ -145,8 +145,8 @@ def test_fermat_primes_and_cofactors():
     assert [prp.test(f"F{m}", proof=4).status for m in range(7)] == list("PPPPPCC")
     assert prp.verify("proof/F4-4.proof").status == "P"
     assert "F4 is prime (P)" in run_cli("test", "F4").out
-    assert "F4, PRIME (P)" in run_cli("status", "F4").out
-    assert "F0, PROBABLE PRIME (P)" in run_cli("status", "F0").out
+    assert "F4  PRIME (P)" in run_cli("status", "F4").out
+    assert "F0  PROBABLE PRIME (P)" in run_cli("status", "F0").out
     assert prp.test("F8", factors=[1238926361552897]).is_prime
     assert not prp.test("F9", factors=[2424833]).is_prime
     assert prp.verify("proof/F5-4.proof", factors=[641]).status == "P"

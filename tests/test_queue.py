@@ -360,4 +360,4 @@ def test_status_of_a_folder_running_or_not():
     assert (first["state"], first["iteration"], first["errors"]) == ("stopped", 3000, 1)
     assert first["aid"] == AID and first["ms_per_iter"] > 0 and second["finish"] >= first["finish"]
     assert "kind ECM" in third["reason"] and (fourth["exponent"], fourth["iteration"]) == (127, 60)
-    assert "at 3000 of 4441 (67.55%)" in run_cli("status").out
+    assert "iteration 3000  67.55%" in run_cli("status").out

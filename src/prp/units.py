@@ -70,9 +70,11 @@ def format_moment(timestamp: float) -> str:
 
 def printable(text: str) -> str:
     """Spell out control codes, so that text from a file cannot command the terminal."""
+    if text.isprintable():  # far quicker than a look at each character
+        return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def counted(count: int, noun: str) -> str:
     """Give "1 line" or "2 lines"."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"{count} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -130,9 +130,14 @@ def take(kind: type[T], given: dict[str, Any]) -> T:
     return kind(**{name: given[name] for name in names if name in given})
 
 
+def say(text: str) -> None:
+    """Print on standard output."""
+    with suppress(OSError):  # the terminal may be gone, and the exit status still counts
+        # Left to itself, Click would write past the stand-in that a progress bar puts here.
+        click.echo(printable(text), file=sys.stdout)
+
+
 def emit(outcome: Any, as_json: bool, text: str) -> None:
     """Print an outcome: its fields as JSON, or else the text."""
     fields = outcome if isinstance(outcome, dict) else dataclasses.asdict(outcome)
-    with suppress(OSError):  # the terminal may be gone, and the exit status still counts
-        # Left to itself, Click would write past the stand-in that a progress bar puts here.
-        click.echo(json.dumps(fields) if as_json else printable(text), file=sys.stdout)
+    say(json.dumps(fields) if as_json else text)

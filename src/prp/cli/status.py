@@ -1,70 +1,31 @@
 """The commands that look in on a work folder: `prp status` and `prp skip`."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from prp.algorithms.verdict import pass_proves_prime
 from prp.backends import Options
 from prp.cli.configured import Configured, work_paths
-from prp.cli.options import OUTPUT, emit, shared, take
+from prp.cli.options import OUTPUT, emit, say, shared, take
+from prp.cli.statustext import describe_status
 from prp.errors import InputError
-from prp.files.workers import Worker, read_workers
-from prp.names import cofactor_name, is_named, parse_number
+from prp.files.workers import read_workers
+from prp.modulus import Modulus
+from prp.names import is_named, parse_number
 from prp.queue import skipping
 from prp.queue.entry import Entry
-from prp.queue.recent import Recent, recent_results
-from prp.queue.status import read_status
+from prp.queue.recent import recent_results
+from prp.queue.status import read_overview, read_status
 from prp.running.settings import Settings
 from prp.units import require_count
-from prp.worktypes.summary import describe_checks
 
 _USUAL_RECENT = 5
-_PAUSES = {
-    "request": "paused until `prp resume`",
-    "battery": "paused until the machine is plugged in",
-    "suspended": "suspended until `fg`",
-}
-_VERDICTS = {"P": "PRIME (P)", "C": "composite (C)", "NF": "no factor (NF)"}
 
 
-def _describe_worker(worker: Worker) -> str:
-    text = f"Worker {worker.worker} on {worker.host}, {worker.device}: {worker.state}"
-    return f"{text} with the {worker.task}" if worker.task else text
-
-
-def _describe_task(entry: Entry) -> str:
-    if entry.reason:
-        return f"{entry.task} in {entry.file} cannot run. {entry.reason}"
-    parts = [f"{entry.task}: {entry.state}"]
-    if entry.paused:
-        parts = [f"{entry.task}: {_PAUSES.get(entry.paused, 'paused')}", f"on {entry.host}"]
-    elif entry.state == "running":
-        parts[0] += f" on {entry.host}, {entry.device}"
-    if entry.iteration and entry.total:
-        where = f"{entry.stage} at {entry.iteration} of {entry.total}".strip()
-        parts.append(f"{where} ({entry.iteration / entry.total:.2%})")
-    if entry.ms_per_iter:
-        parts.append(f"{entry.ms_per_iter:.3f} ms/iter")
-    parts += describe_checks(entry.errors, entry.cross_checks, entry.last_cross_check)
-    if entry.finish:
-        parts.append(f"ends about {entry.finish}")
-    text = ", ".join(parts)
-    return f"{text}. {entry.advice}" if entry.advice else text
-
-
-def _describe_result(recent: Recent) -> str:
-    verdict = _VERDICTS.get(recent.result, recent.result)
-    if recent.factors:
-        verdict = f"FACTOR FOUND: {', '.join(recent.factors)}"
-    elif recent.result == "P" and not pass_proves_prime(
-        parse_number(recent.number), ll=recent.worktype == "LL", known_factors=recent.known_factors
-    ):
-        verdict = f"PROBABLE {verdict}"
-    parts = [verdict, f"res64 {recent.res64}"] if recent.res64 else [verdict]
-    parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)
-    name = cofactor_name(recent.number, recent.known_factors)
-    return f"Finished {recent.time}: {recent.worktype} of {name}, {', '.join(parts)}"
+def _of_number(entries: list[Entry], only: Modulus | None) -> list[Entry]:
+    return [entry for entry in entries if not only or is_named(entry.number, only)]
 
 
 @click.command(cls=Configured)
@@ -75,27 +36,33 @@ def _describe_result(recent: Recent) -> str:
     metavar="N",
     help=f"List the last N results. Default: {_USUAL_RECENT}, or none with --json.",
 )
+@click.option("--all", "everything", is_flag=True, help="List every task, however long the queue.")
 @shared("layout", "pool", "results", "backend", "device", "throttle", "b1", "b2", *OUTPUT)
-def status(p: str | None, recent: int | None, **given: Any) -> int:
-    """Show the queue, with progress, errors and finish dates, and the recent results.
+def status(p: str | None, recent: int | None, everything: bool, as_json: bool, **given: Any) -> int:
+    """Show the recent results, and the queue with its progress and finish dates.
 
-    With P, show only that number. The flags of `prp run` that it has serve to date work that has
-    not begun.
+    With P, show only that number. To date work that has not begun, give the same --backend,
+    --device, --throttle and bounds as you give to `prp run`.
     """
     require_count(recent, "--recent", 0, 1000)
     if recent is None:  # a script may take every line of JSON for a task or a worker
-        recent = 0 if given["as_json"] else _USUAL_RECENT
+        recent = 0 if as_json else _USUAL_RECENT
     if not given["folder"].is_dir():
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
     all_paths, only = work_paths(given), None if p is None else parse_number(p)
-    entries = read_status(all_paths, take(Settings, given | {"options": take(Options, given)}))
-    entries = [entry for entry in entries if not only or is_named(entry.number, only)]
-    for result in recent_results(all_paths, recent, only) if recent else []:
-        emit(result, given["as_json"], _describe_result(result))
-    for worker in read_workers(given["folder"]):
-        emit(worker, given["as_json"], _describe_worker(worker))
-    for entry in entries:
-        emit(entry, given["as_json"], _describe_task(entry))
+    settings = take(Settings, given | {"options": take(Options, given)})
+    results = recent_results(all_paths, recent, only) if recent else []
+    workers = read_workers(given["folder"])
+    if as_json:
+        entries = _of_number(read_status(all_paths, settings), only)
+        for row in (*results, *workers, *entries):
+            say(json.dumps(vars(row)))
+    else:
+        overview = read_overview(all_paths, settings, whole=everything or bool(only))
+        entries = _of_number(overview.entries, only)
+        overview = replace(overview, entries=entries)
+        if text := describe_status(results, workers, overview, everything):
+            say(text)
     if not entries:
         work_file = all_paths[0].work_file.absolute()
         work = f"work on {only}" if only else "work"

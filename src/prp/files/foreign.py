@@ -7,11 +7,17 @@ from prp.errors import InputError, PrpError
 from prp.files import owl, prime95
 from prp.files.savefile import Savefile
 from prp.files.taskfolder import TaskFolder
+from prp.modulus import Modulus
 
 
 def open_savefile(path: Path) -> Savefile:
     """Read the header, or raise InputError with the file's name and what is wrong."""
     return prime95.open_savefile(path) if prime95.is_savefile(path) else owl.open_savefile(path)
+
+
+def savefile_stems(modulus: Modulus) -> list[str]:
+    """A number has no savefile unless the work folder holds something with one of these stems."""
+    return [*owl.subfolders(modulus), *prime95.stems(modulus)]
 
 
 def find_savefiles(task: TaskFolder, refuse: Callable[[PrpError], None]) -> list[Savefile]:

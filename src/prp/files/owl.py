@@ -175,9 +175,14 @@ def write_savefile(path: Path, state: State, program: str, *, errors: int, secon
     replace_file(path, [f"{line}\n".encode(), crc, words])
 
 
+def subfolders(modulus: Modulus) -> tuple[str, str]:
+    """Name the folders of a number's PRP test and LL test."""
+    return str(modulus.exponent), f"ll-{modulus.exponent}"
+
+
 def find_paths(folder: Path, modulus: Modulus) -> list[Path]:
     p = modulus.exponent
-    paths = [*folder.glob(f"{p}/{p}*"), *folder.glob(f"ll-{p}/{p}*")]
+    paths = [path for name in subfolders(modulus) for path in folder.glob(f"{name}/{p}*")]
     return [path for path in paths if path.suffix in (".prp", ".ll", ".owl")]
 
 

@@ -32,6 +32,8 @@ class PastResult(msgspec.Struct, rename="kebab"):
     c: Literal[-1, 1] = -1
     status: str = "done"  # a Cert has none
     res64: str = ""
+    b1: Count = 0
+    b2: Count = 0
     factors: list[str] = []
     known_factors: list[str] = []
     errors: dict[str, Count] = {}
@@ -49,6 +51,11 @@ class PastResult(msgspec.Struct, rename="kebab"):
         return datetime.strptime(self.timestamp, TIME_FORMAT).replace(tzinfo=UTC).timestamp()
 
 
+def _with_lower_case_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """gpuOwl writes B1 where prp and Prime95 write b1."""
+    return {key.lower(): value for key, value in pairs}
+
+
 def read_last_results(path: Path) -> list[PastResult]:
     """Read the end of the file. Pass over any line that is damaged, or in another form."""
     with explaining("read", path):
@@ -60,8 +67,9 @@ def read_last_results(path: Path) -> list[PastResult]:
     found = []
     for line in lines:
         with suppress(RecursionError, ValueError, msgspec.ValidationError):
+            fields = json.loads(line, object_pairs_hook=_with_lower_case_keys)
             # Without `strict`, a number may be in quotes, as gpuOwl writes it.
-            result = msgspec.convert(json.loads(line), PastResult, strict=False)
+            result = msgspec.convert(fields, PastResult, strict=False)
             if result.modulus and 0 <= result.moment <= _LATEST_MOMENT:
                 found.append(result)
     return found

@@ -113,10 +113,16 @@ def _name(modulus: Modulus) -> str:
     return f"p{digits[:place]}{ascii_uppercase[millions - first]}{digits[place:]}"
 
 
+def stems(modulus: Modulus) -> set[str]:
+    """Give the names that a number's savefiles may have, without their suffixes."""
+    return {_name(modulus), f"p{modulus.exponent}"}
+
+
 def find_paths(folder: Path, modulus: Modulus) -> list[Path]:
     """List the savefile, its backups, and one that was not yet renamed into place."""
-    stems = {_name(modulus), f"p{modulus.exponent}"}
-    paths = (path for stem in stems for path in folder.glob(f"{stem}*") if path.stem == stem)
+    paths = (
+        path for stem in stems(modulus) for path in folder.glob(f"{stem}*") if path.stem == stem
+    )
     return [path for path in paths if re.fullmatch(r"|\.bu[0-9]*|\.write", path.suffix)]
 
 

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, groupby, zip_longest
 
 from prp.files.heartbeat import SQUARING_STAGES
 from prp.queue.entry import Entry
+from prp.queue.order import Order, holds_up_its_number
 from prp.units import format_moment
 
 _SIMILAR = 4  # a speed says little about an exponent that is more than this many times larger
@@ -27,7 +27,7 @@ class Rate:
         return self.ms_per_squaring * p * math.log(p) / (own * math.log(own))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unfinished:
     """A task that is running, stopped or waiting."""
 
@@ -36,6 +36,10 @@ class Unfinished:
     later_squarings: float = 0.0  # the time of the stages after its current one
     rate: Rate | None = None  # if it has run
     goes_first: bool = False
+
+    @property
+    def is_running(self) -> bool:
+        return self.entry.state == "running"
 
     def set_finish(self, start: float, rate: Rate | None) -> float | None:
         """Date its entry, and give that moment. Give None if that needs a rate."""
@@ -61,12 +65,18 @@ class _Device:
     rate: Rate
 
 
-def _in_order(queued: list[Unfinished]) -> Iterator[Unfinished]:
-    """Certs come first. Then the work files take turns, with one task each."""
-    yield from (task for task in queued if task.goes_first)
-    others = [task for task in queued if not task.goes_first]
-    by_file = (list(group) for _, group in groupby(others, lambda task: task.entry.file))
-    yield from filter(None, chain.from_iterable(zip_longest(*by_file)))
+def in_running_order(tasks: list[Unfinished]) -> list[Unfinished]:
+    """List those that are in a work file."""
+    by_file: dict[str, list[Unfinished]] = {}
+    for task in tasks:
+        if task.entry.file:
+            by_file.setdefault(task.entry.file, []).append(task)
+    order = Order(
+        by_file,
+        goes_first=lambda task: task.goes_first,
+        has_begun=lambda task: task.entry.state != "waiting",
+    )
+    return list(order.to_the_end())
 
 
 def _idle_rate(
@@ -75,7 +85,7 @@ def _idle_rate(
     """Take the speed of a stopped task, or else measure one, unless that would disturb a run."""
     rates = [task.rate for task in tasks if task.rate]
     similar = next((rate for rate in rates if _SIMILAR * rate.exponent >= largest), None)
-    if similar or any(task.entry.state == "running" for task in tasks):
+    if similar or any(task.is_running for task in tasks):
         return similar
     return sample(largest)
 
@@ -86,24 +96,26 @@ def set_finish_dates(tasks: list[Unfinished], sample: Callable[[int], Rate | Non
     `sample(p)` measures the speed near an exponent. It is called only if no task can tell.
     """
     now = time.time()
-    devices, queued = [], []
-    factored_at: dict[str | None, float] = {}  # by number, since a test waits for its P-1
+    devices = []
+    held_until: dict[str | None, float] = {}  # by number
     for task in tasks:
-        is_running = task.entry.state == "running"
-        if task.entry.file and not is_running:
-            queued.append(task)
-        elif (end := task.set_finish(now, task.rate)) and is_running and task.rate:
-            devices.append(_Device(end, task.rate))
-            if task.entry.kind == "pm1":
-                factored_at[task.entry.number] = end
+        if task.is_running:
+            end = task.set_finish(now, task.rate)
+            if end and task.rate:
+                devices.append(_Device(end, task.rate))
+                if holds_up_its_number(task.entry.kind):
+                    held_until[task.entry.number] = end
+        elif not task.entry.file:  # it is dated as if its command were given again now
+            task.set_finish(now, task.rate)
+    queued = [task for task in in_running_order(tasks) if not task.is_running]
     if queued and not devices:
         rate = _idle_rate(tasks, max(task.exponent for task in queued), sample)
         if rate is None:
             return
         devices.append(_Device(now, rate))
-    for task in _in_order(queued):
+    for task in queued:
         device = min(devices, key=lambda device: device.free_at)
-        start = max(device.free_at, factored_at.get(task.entry.number, now))
+        start = max(device.free_at, held_until.get(task.entry.number, now))
         device.free_at = task.set_finish(start, device.rate) or start
-        if task.entry.kind == "pm1":
-            factored_at[task.entry.number] = device.free_at
+        if holds_up_its_number(task.entry.kind):
+            held_until[task.entry.number] = device.free_at

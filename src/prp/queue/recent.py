@@ -26,6 +26,8 @@ class Recent:
     errors: int
     file: str
     number: str
+    b1: int | None
+    b2: int | None  # None if there was no stage 2
 
 
 def recent_results(
@@ -53,6 +55,8 @@ def recent_results(
             errors=sum(line.errors.values()),
             file=str(path),
             number=str(line.modulus),
+            b1=line.b1 or None,
+            b2=line.b2 if line.b2 > line.b1 else None,
         )
         for line, path in found[max(0, len(found) - count) :]
     ]

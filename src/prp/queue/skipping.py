@@ -8,12 +8,12 @@ from prp.files.workpaths import WorkPaths
 from prp.modulus import Modulus
 from prp.names import is_named
 from prp.queue.entry import Entry
-from prp.queue.status import read_status
+from prp.queue.status import read_overview
 
 
 def skip(all_paths: list[WorkPaths], modulus: Modulus | None) -> Entry:
     """With no number and several tasks running, take the one whose line has been deleted."""
-    running = [entry for entry in read_status(all_paths) if entry.state == "running"]
+    running = [entry for entry in read_overview(all_paths).entries if entry.state == "running"]
     wanted = [entry for entry in running if entry.file or entry.advice]
     if modulus:
         wanted = [entry for entry in wanted if is_named(entry.number, modulus)]

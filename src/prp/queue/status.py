@@ -2,25 +2,43 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from prp.errors import InputError, PrpError, StorageError
 from prp.files.crosschecks import read_cross_checks
-from prp.files.foreign import find_savefiles
+from prp.files.foreign import find_savefiles, savefile_stems
 from prp.files.heartbeat import Heartbeat, read_heartbeat
 from prp.files.recovery import read_recovery
 from prp.files.taskfolder import TaskFolder
 from prp.files.workpaths import WorkPaths
 from prp.files.worktodo import WorkFile
+from prp.modulus import Modulus
 from prp.queue.entry import Entry
-from prp.queue.forecast import Rate, Unfinished, set_finish_dates
+from prp.queue.forecast import Rate, Unfinished, in_running_order, set_finish_dates
 from prp.queue.linewatch import GOES_ON
 from prp.queue.sampling import sample_rate
 from prp.running.settings import Settings
-from prp.worktypes.table import BY_KIND, BadLine, parse_line, parse_lines, waiting_outcome
+from prp.worktypes.table import (
+    BY_KIND,
+    BadLine,
+    head_of,
+    looks_like_work,
+    parse_line,
+    parse_once,
+    waiting_outcome,
+)
 from prp.worktypes.task import Task, WorkLine
+
+HEAD_LINES = 1000  # of each work file, for an overview
+
+
+@dataclass(frozen=True)
+class Overview:
+    entries: list[Entry]  # running tasks first, and the queue in the order that it will run
+    work_lines: int  # in all the work files
+    is_whole: bool  # whether every one of them was read
 
 
 def _unstarted_entry(task: Task) -> Entry:
@@ -70,15 +88,37 @@ def _entry(task: Task, work_folder: Path) -> Entry:
     return entry
 
 
-def _line_entry(line: WorkLine, paths: WorkPaths, claimed: set[Path]) -> Entry:
-    """`claimed` holds the task folders of earlier lines. Two lines may share one."""
-    folder = line.task.folder_in(paths.folder).path
-    entry = _unstarted_entry(line.task) if folder in claimed else _entry(line.task, paths.folder)
-    claimed.add(folder)
-    entry.file, entry.aid = str(paths.work_file), line.aid
+class _WorkFolder:
+    """It is listed once, since a look at the disk for each line of a long queue takes minutes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._task_folders = {(one.kind, one.modulus): one for one in TaskFolder.all_in(path)}
+        self._stems = {file.stem for file in path.glob("*")}
+        self._claimed: set[tuple[str, Modulus]] = set()
+
+    def claim(self, task: Task) -> Entry:
+        """Give the entry of a line's task. If two lines share a task folder, the first has it."""
+        key = task.kind, task.modulus
+        if key in self._claimed:
+            return _unstarted_entry(task)
+        self._claimed.add(key)
+        if key in self._task_folders or not self._stems.isdisjoint(savefile_stems(task.modulus)):
+            return _entry(task, self.path)
+        entry = _unstarted_entry(task)
+        entry.folder = str(task.folder_in(self.path).path)
+        return entry
+
+    def unclaimed(self) -> list[TaskFolder]:
+        return [folder for key, folder in self._task_folders.items() if key not in self._claimed]
+
+
+def _line_entry(line: WorkLine, file: str, work_folder: _WorkFolder) -> Entry:
+    entry = work_folder.claim(line.task)
+    entry.file, entry.aid = file, line.aid
     if entry.state != "finished":
         try:
-            line.task.with_inputs(paths.folder)
+            line.task.with_inputs(work_folder.path)
         except InputError as error:
             entry.state, entry.reason = "unrunnable", str(error)
     return entry
@@ -107,22 +147,22 @@ def _entry_without_line(folder: TaskFolder) -> tuple[Entry, Task]:
     return entry, line.task
 
 
-def _entries(all_paths: list[WorkPaths]) -> Iterator[tuple[Entry, Task | None]]:
+def _entries(texts: dict[WorkPaths, list[str]]) -> Iterator[tuple[Entry, Task | None]]:
     """Give each entry with its task, which a line that cannot be read lacks."""
-    claimed: set[Path] = set()
-    for paths in all_paths:
-        for line in parse_lines(WorkFile(paths.work_file).lines):
+    work_folders = {paths.folder: _WorkFolder(paths.folder) for paths in texts}
+    for paths, lines in texts.items():
+        file, work_folder = str(paths.work_file), work_folders[paths.folder]
+        for line in parse_once(lines):
             if isinstance(line, BadLine):
                 shown = ascii(line.text[:120])
-                entry = Entry("unrunnable", shown, file=str(paths.work_file), reason=line.reason)
-                yield entry, None
+                yield Entry("unrunnable", shown, file=file, reason=line.reason), None
                 continue
-            yield _line_entry(line, paths, claimed), line.task
+            yield _line_entry(line, file, work_folder), line.task
             if line.then:
-                yield _line_entry(line.then, paths, claimed), line.then.task
-    for work_folder in dict.fromkeys(paths.folder for paths in all_paths):
-        for folder in TaskFolder.all_in(work_folder):
-            if folder.path not in claimed and folder.kind in BY_KIND:
+                yield _line_entry(line.then, file, work_folder), line.then.task
+    for work_folder in work_folders.values():
+        for folder in work_folder.unclaimed():
+            if folder.kind in BY_KIND:
                 with suppress(PrpError):
                     entry, task = _entry_without_line(folder)
                     if entry.state != "waiting":
@@ -142,13 +182,39 @@ def _unfinished(entry: Entry, task: Task, settings: Settings) -> Unfinished:
     )
 
 
-def read_status(all_paths: list[WorkPaths], settings: Settings | None = None) -> list[Entry]:
-    """With the `settings` that a run would have, time the machine if the dates need that."""
-    found = list(_entries(all_paths))
-    unfinished = [
-        _unfinished(entry, task, settings or Settings())
-        for entry, task in found
-        if task and entry.state in ("running", "stopped", "waiting")
-    ]
+def _dated(
+    texts: dict[WorkPaths, list[str]], settings: Settings | None
+) -> tuple[list[Entry], list[Unfinished]]:
+    entries, unfinished, run_settings = [], [], settings or Settings()
+    for entry, task in _entries(texts):
+        entries.append(entry)
+        if task and entry.state in ("running", "stopped", "waiting"):
+            unfinished.append(_unfinished(entry, task, run_settings))
     set_finish_dates(unfinished, partial(sample_rate, settings) if settings else lambda _: None)
-    return [entry for entry, _ in found]
+    return entries, unfinished
+
+
+def read_status(all_paths: list[WorkPaths], settings: Settings | None = None) -> list[Entry]:
+    """List every task, in the order of the lines.
+
+    With the `settings` that a run would have, time the machine if the dates need that.
+    """
+    entries, _ = _dated({paths: WorkFile(paths.work_file).lines for paths in all_paths}, settings)
+    return entries
+
+
+def read_overview(
+    all_paths: list[WorkPaths], settings: Settings | None = None, *, whole: bool = False
+) -> Overview:
+    """Unless the `whole` queue is wanted, the far end of a long work file is only counted."""
+    texts, work_lines, is_whole = {}, 0, True
+    for paths in all_paths:
+        lines = WorkFile(paths.work_file).lines
+        begun = (folder.modulus for folder in TaskFolder.all_in(paths.folder))
+        texts[paths] = lines if whole else head_of(lines, HEAD_LINES, begun)
+        work_lines += sum(map(looks_like_work, lines))
+        is_whole &= len(texts[paths]) == len(lines)
+    entries, unfinished = _dated(texts, settings)
+    turns = {id(task.entry): turn for turn, task in enumerate(in_running_order(unfinished))}
+    entries.sort(key=lambda entry: (entry.state != "running", turns.get(id(entry), -1)))
+    return Overview(entries, work_lines, is_whole)

@@ -12,10 +12,10 @@ from prp.files.taskfolder import BusyError, TaskFolder
 from prp.files.workpaths import WorkPaths
 from prp.files.worktodo import ADDITION_SUFFIXES, WorkFile
 from prp.queue.delivery import deliver_waiting
+from prp.queue.order import Order, holds_up_its_number
 from prp.queue.setaside import SetAside
 from prp.system.stopping import Stop
 from prp.units import counted
-from prp.worktypes.factoring import Factoring
 from prp.worktypes.summary import Summary
 from prp.worktypes.table import BadLine, find_lines, parse_lines
 from prp.worktypes.task import Assignment, WorkLine
@@ -83,30 +83,21 @@ class Queue:
                 self._note_unrunnable(paths.work_file, line)
         return found
 
-    def _first_turn(self, by_file: dict[Path, list[Assignment]]) -> int:
-        """Give the place of the file whose turn it is. After a restart, a begun task keeps it."""
-        if self._last_turn in by_file:
-            return list(by_file).index(self._last_turn) + 1
-        begun = (bool(found) and found[0].task_folder.path.exists() for found in by_file.values())
-        return next((place for place, is_begun in enumerate(begun) if is_begun), 0)
-
     def assignments(self) -> Iterator[Assignment]:
-        """Give the tasks that are waiting, in the order in which they are to run.
-
-        The files take turns, so that one which is always refilled cannot starve the others.
-        """
+        """Give the task that is to run next, and then those to try if it cannot."""
         self._unrunnable = set()
-        by_file = {paths.work_file: self._assignments_in(paths) for paths in self._find_paths()}
-        turn, files = self._first_turn(by_file), list(by_file.values())
-        found = [assignment for file in files[turn:] + files[:turn] for assignment in file]
-        found.sort(key=lambda assignment: not assignment.task.goes_first)
-        being_factored = set()
-        for assignment in self.set_aside.sift(found):
-            # A factor would end the later lines of its number, so they wait for the P-1.
-            if assignment.task.modulus not in being_factored:
+        order = Order(
+            {paths.work_file: self._assignments_in(paths) for paths in self._find_paths()},
+            goes_first=lambda assignment: assignment.task.goes_first,
+            has_begun=lambda assignment: assignment.task_folder.path.exists(),
+            last_turn=self._last_turn,
+        )
+        held_up = set()
+        for assignment in self.set_aside.sift(list(order.for_the_next_turn())):
+            if assignment.task.modulus not in held_up:
                 yield assignment
-            if isinstance(assignment.task, Factoring):
-                being_factored.add(assignment.task.modulus)
+            if holds_up_its_number(assignment.task.kind):
+                held_up.add(assignment.task.modulus)
 
     def take_turn(self, assignment: Assignment) -> None:
         """Note that a task has had its turn, so that the next one comes from the next file."""
@@ -142,7 +133,7 @@ class Queue:
         if self._unrunnable:
             files = ", ".join(sorted({str(path) for path, _ in self._unrunnable}))
             lines = counted(len(self._unrunnable), "line")
-            raise InputError(f"{lines} in {files} cannot run. `prp status` gives the reasons.")
+            raise InputError(f"{lines} in {files} cannot run. `prp status` says why.")
 
     def say_empty(self, waiting: bool) -> None:
         files = " or ".join(str(paths.work_file.absolute()) for paths in self._find_paths())

@@ -2,6 +2,15 @@
 
 from dataclasses import dataclass
 
+from prp.files.heartbeat import SQUARING_STAGES
+
+
+def unit_of(stage: str) -> str:
+    """Name what a stage counts. Stage 2 counts the bound up to which all primes are done."""
+    if stage in SQUARING_STAGES:
+        return "iteration"
+    return "bound" if stage == "stage 2" else "step"
+
 
 @dataclass(frozen=True)
 class Progress:

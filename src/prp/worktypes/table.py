@@ -1,7 +1,7 @@
 """The table of work types, and the reading of work lines and outcomes through it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -38,8 +38,7 @@ class BadLine:
     reason: str
 
 
-@lru_cache(maxsize=2**17)  # the work files are read again for each task
-def parse_line(text: str) -> WorkLine | BadLine | None:
+def _parse_line(text: str) -> WorkLine | BadLine | None:
     """Give None for a comment."""
     text = as_it_looks(text).strip()
     if text.startswith(COMMENT_MARKS):
@@ -60,9 +59,39 @@ def parse_line(text: str) -> WorkLine | BadLine | None:
         return BadLine(text, str(error))
 
 
+parse_line = lru_cache(maxsize=2**17)(_parse_line)  # a run reads the work files anew for each task
+
+
+def parse_once(texts: Iterable[str]) -> Iterator[WorkLine | BadLine]:
+    """Like `parse_lines`, for a caller that will not ask again: nothing is kept in memory."""
+    return filter(None, map(_parse_line, texts))
+
+
 def parse_lines(texts: Iterable[str]) -> list[WorkLine | BadLine]:
     """Parse a work file, leaving out its comments."""
     return [line for line in map(parse_line, texts) if line]
+
+
+def looks_like_work(text: str) -> bool:
+    return text.lstrip()[:1].isalnum()
+
+
+def head_of(texts: list[str], count: int, begun: Iterable[Modulus]) -> list[str]:
+    """Keep the first `count` work lines, and any later one that may go first or may have begun.
+
+    Nothing is parsed, so this is quick on a long file.
+    """
+    words = [word for word, work_type in _BY_KEYWORD.items() if work_type.goes_first]
+    for modulus in begun:
+        words += [str(modulus.exponent), "fermat"] if modulus.is_fermat else [str(modulus.exponent)]
+    matters = re.compile("|".join(words))
+    kept = []
+    for text in texts:
+        is_work = looks_like_work(text)
+        count -= is_work
+        if count >= 0 or not is_work or matters.search(as_it_looks(text).lower()):
+            kept.append(text)
+    return kept
 
 
 def lines_of_number(texts: Iterable[str], modulus: Modulus) -> list[tuple[int, WorkLine]]:

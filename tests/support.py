@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import random
+import re
 import shutil
 import sys
 import time
@@ -170,6 +171,26 @@ def run_cli(*arguments, verbose=True):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = cli.run(words)
     return Ran(status, out.getvalue(), err.getvalue())
+
+
+def screen_lines(output, width):
+    """Play output on a terminal that wraps lines, and knows the codes that erase the bar."""
+    lines, row, column = [""], 0, 0
+    for token in re.findall(r"\x1b\[[?0-9;]*[A-Za-z]|.", output, re.DOTALL):
+        if token == "\r":
+            column = 0
+        elif token == "\x1b[2K":
+            lines[row] = ""
+        elif token == "\x1b[1A":
+            row -= 1
+        elif not token.startswith("\x1b"):
+            if token == "\n" or column == width:
+                row, column = row + 1, 0
+                lines += [""] * (row + 1 - len(lines))
+            if token != "\n":
+                lines[row] = lines[row][:column].ljust(column) + token + lines[row][column + 1 :]
+                column += 1
+    return lines
 
 
 def until(condition):

@@ -23,6 +23,7 @@ from support import (
     result_lines,
     run_cli,
     run_queue,
+    screen_lines,
     until,
     write_work,
 )
@@ -182,26 +183,6 @@ def test_the_first_minutes_of_a_long_test_show_the_iteration():
     texts = describe_progress(Progress(136279841, 1234, 136279841, 25.0))
     assert all(" 1234 " in text and "(0.00%)" in text for text in texts)
     assert any(len(text) <= 75 and "25.000 ms/iter, 39.4 days left" in text for text in texts)
-
-
-def screen_lines(output, width):
-    """Play output on a terminal that wraps lines, and knows the codes that erase the bar."""
-    lines, row, column = [""], 0, 0
-    for token in re.findall(r"\x1b\[[?0-9;]*[A-Za-z]|.", output, re.DOTALL):
-        if token == "\r":
-            column = 0
-        elif token == "\x1b[2K":
-            lines[row] = ""
-        elif token == "\x1b[1A":
-            row -= 1
-        elif not token.startswith("\x1b"):
-            if token == "\n" or column == width:
-                row, column = row + 1, 0
-                lines += [""] * (row + 1 - len(lines))
-            if token != "\n":
-                lines[row] = lines[row][:column].ljust(column) + token + lines[row][column + 1 :]
-                column += 1
-    return lines
 
 
 @pytest.mark.posix_only(reason="it needs a pseudo-terminal and Ctrl-Z")

@@ -1,5 +1,6 @@
 """The progress bar: one line at the foot of a terminal, which leaves nothing behind."""
 
+import logging
 import os
 import sys
 import time
@@ -62,6 +63,12 @@ class Bar:
         self._paused = reason is not None
         self._draw()
 
+    def hide(self) -> None:
+        """Take the bar away until there is more progress."""
+        self._due = 0.0
+        with suppress(OSError):
+            self._live.update("", refresh=True)
+
     def _draw(self) -> None:
         if self._progress is None or time.monotonic() < self._due:
             return
@@ -74,6 +81,17 @@ class Bar:
             self._live.update(_line(self._progress, self._paused, width), refresh=True)
 
 
+class _HidingTheBar(logging.Handler):
+    """After news such as "Waiting for more", the bar of an ended task would look like a hang."""
+
+    def __init__(self, bar: Bar) -> None:
+        super().__init__(logging.INFO)
+        self._bar = bar
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._bar.hide()
+
+
 @contextmanager
 def showing_bar() -> Iterator[Bar]:
     live = Live(
@@ -83,9 +101,13 @@ def showing_bar() -> Iterator[Bar]:
         # On the same terminal, an outcome must go above the bar, as messages do.
         redirect_stdout=sys.stdout.isatty() and os.path.sameopenfile(1, 2),
     )
+    bar = Bar(live)
+    package, hiding = logging.getLogger("prp"), _HidingTheBar(bar)
     live.start()
+    package.addHandler(hiding)
     try:
-        yield Bar(live)
+        yield bar
     finally:
+        package.removeHandler(hiding)
         with suppress(OSError):
             live.stop()

@@ -189,8 +189,7 @@ class Attempt:
         progress = Progress(
             exponent=self._engine.modulus.exponent,
             iteration=self.reached,
-            # A test that is told to stop early shows its progress towards that stop.
-            total=computation.total if computation.stage else computation.end,
+            total=computation.goal,
             ms_per_iter=self._average.ms_per_iter,
             stage=computation.stage,
             number=str(self._engine.modulus),

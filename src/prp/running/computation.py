@@ -9,6 +9,7 @@ from prp.algorithms.base import Algorithm, State
 from prp.engine import Engine
 from prp.files.checkpoint import Checkpoint
 from prp.files.history import CHECKED, UNCHECKED, History
+from prp.running.progress import unit_of
 from prp.running.settings import Settings
 from prp.system import workclock
 
@@ -59,6 +60,11 @@ class Computation:
     @property
     def name(self) -> str:
         return f"{self.latest.modulus} {self.stage}".strip()
+
+    @property
+    def goal(self) -> int:
+        """What progress is measured against. For a test that is told to stop early, that stop."""
+        return self.total if self.stage else self.end
 
     @property
     def done(self) -> bool:
@@ -126,5 +132,5 @@ def resume(
     )
     if latest.iteration > start.iteration:
         computation.resumed_from = latest.iteration
-        log.info("Resuming %s from iteration %d.", computation.name, latest.iteration)
+        log.info("Resuming %s from %s %d.", computation.name, unit_of(stage), latest.iteration)
     return computation

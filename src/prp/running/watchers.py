@@ -11,6 +11,7 @@ from prp.files.owllog import OwlLog
 from prp.files.workpaths import WorkPaths, mirror_folder
 from prp.modulus import res64
 from prp.running.computation import Computation, Watcher
+from prp.running.progress import unit_of
 from prp.system.disk import delete
 
 log = logging.getLogger(__name__)
@@ -20,12 +21,13 @@ class CheckLog(Watcher):
     """Logs each check that is passed."""
 
     def __init__(self, computation: Computation) -> None:
-        self._name, self._total = computation.name, computation.total
+        self._name, self._total = computation.name, computation.goal
+        self._unit = unit_of(computation.stage)
 
     def checked(self, state: State, seconds_per_iteration: float, engine: Engine) -> None:
         log.debug(
-            f"{self._name} checked at iteration {state.iteration} "
-            f"({state.iteration / self._total:.2%}): res64 {res64(state.residue)}, "
+            f"{self._name} checked at {self._unit} {state.iteration} "
+            f"({state.iteration / max(1, self._total):.2%}): res64 {res64(state.residue)}, "
             f"{1000 * seconds_per_iteration:.3f} ms/iter, round-off {engine.max_roundoff:.3f}"
         )
 

@@ -142,10 +142,18 @@ def _throughput(exponents: Sequence[str], options: Options, as_json: bool) -> No
 
 @click.command()
 @click.argument("exponents", metavar="[P]...", nargs=-1)
-@click.option("--iters", type=int, metavar="N", help="Square 3 exactly N times. Default: for 3 s.")
+@click.option(
+    "--iters", type=int, metavar="N", help="Run exactly N iterations. Default: as many as take 3 s."
+)
 @click.option("--profile", is_flag=True, help="Show each kernel's time and memory traffic.")
-@click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw ms/iter against P.")
-@click.option("--throughput", is_flag=True, help="Time each split of the cores into workers.")
+@click.option(
+    "--plot",
+    "picture",
+    type=Path,
+    metavar="FILE",
+    help="Draw the speeds as a .png, .svg or .pdf picture.",
+)
+@click.option("--throughput", is_flag=True, help="Find how many tests to run at once on this CPU.")
 @click.option("--ring", metavar="NAME,...", help=f"Compare these rings: {', '.join(RING_NAMES)}.")
 @click.option("--length", metavar="WORDS,...", help="Compare these lengths, like 4M,4.5M.")
 @click.option("--threads", metavar="N,...", help="Compare these numbers of CPU threads.")
@@ -160,7 +168,10 @@ def bench(
     as_json: bool,
     **given: Any,
 ) -> int:
-    """Measure milliseconds per iteration, and the time for a test."""
+    """Measure milliseconds per iteration, and the time for a test.
+
+    By default, P is 6972593, 77936863 and 136279841 in turn.
+    """
     require_count(iters, "--iters", 1, 2**63)
     lists = {name: given.pop(name) for name in ("ring", "length", "threads")}
     if "," in (lists["threads"] or "") and given["backend"] == "auto" and given["device"] is None:
@@ -168,7 +179,7 @@ def bench(
     settings = _settings(Options(**given), lists)
     if throughput:
         if "" not in settings or iters or profile or picture:
-            raise InputError("--throughput does not go with lists, --iters, --profile or --plot.")
+            raise InputError("With --throughput, omit any list, --iters, --profile and --plot.")
         _throughput(exponents, settings[""], as_json)
         return 0
     if picture:

@@ -27,7 +27,7 @@ def pause(**given: Any) -> int:
 @click.command(cls=Configured)
 @shared(*OUTPUT)
 def resume(**given: Any) -> int:
-    """Undo `prp pause`."""
+    """Have a paused prp go on."""
     news = "no longer waits for `prp resume`."
     return _report(control.resume(given["folder"]), "resumed", news, given["as_json"])
 

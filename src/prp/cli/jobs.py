@@ -84,7 +84,9 @@ def run_owl_job(given: dict[str, Any]) -> int | None:
         return _measure(given["instead"], given["prp"] or given["ll"] or given["pm1"], given)
     if not jobs:
         if given["factors"] is not None:
-            raise InputError("-factors needs -prp, -pm1 or -verify. A work line lists its own.")
+            raise InputError(
+                "-factors needs -prp, -pm1 or -verify. In a work file, put factors in the line."
+            )
         return None
     (job,) = jobs
     if job == "verify":

@@ -9,7 +9,7 @@ import click
 from prp.backends import Options, list_devices, ring_choices
 from prp.cli.bench import USUAL_EXPONENTS, bench, odd_exponents
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
-from prp.diagnostics.checker import run_check
+from prp.diagnostics.checker import CheckResult, run_check
 from prp.diagnostics.selftest import run_selftest
 from prp.diagnostics.tuner import TuneResult, run_tune
 from prp.errors import InputError
@@ -17,48 +17,64 @@ from prp.names import for_timing
 from prp.units import format_length
 
 
+def _describe_check(result: CheckResult) -> str:
+    subject = f"{result.number} on {result.backend} ({result.device}, {result.ring})"
+    if not result.match:
+        return (
+            f"The check FAILED: the residues DIFFER for {subject}.\n"
+            f"Wrong side: {result.wrong_side}. Operation: {result.operation}, at iteration "
+            f"{result.first_bad_iteration} from the start value {result.start}. "
+            f"Stage: {result.stage}.\nThe full report is in {result.report}"
+        )
+    judge = "big integers" if result.backend == "oracle" else "the oracle"
+    engine = {"gpu": "Your OpenCL device", "cpu": "Your CPU"}.get(result.backend, "The oracle")
+    return (
+        f"{engine} passed: it agrees with {judge} in every operation.\n"
+        f"For {subject}, {result.method}. The res64 is {result.res64}."
+    )
+
+
 @click.command()
-@click.argument("p")
-@click.option("--iters", default=100, metavar="N", show_default=True, help="From each start.")
+@click.argument("p", default=USUAL_EXPONENTS[0])
+@click.option("--iters", default=100, metavar="N", help="Compare N squarings. Default: 100.")
 @click.option(
     "--against",
     metavar="oracle|RING",
-    help="What runs those iterations beside it: the oracle, or the CPU engine in a ring. "
+    help="Compare those squarings with the oracle, or with the CPU engine in this ring. "
     "Default: the oracle, unless that would take over a minute.",
 )
 @shared(*ENGINE, *OUTPUT)
 def check(
     p: str, iters: int, against: str | None, folder: Path, as_json: bool, **options: Any
 ) -> int:
-    """Compare OpenCL, or else the CPU engine, with the oracle in every operation."""
+    """Check that your GPU, or else your CPU, computes correctly.
+
+    Each operation modulo 2^P - 1 is compared with the oracle, which is prp's slow and simple
+    engine. P is 6972593 by default. Give one near the exponents that you will test.
+    """
     result = run_check(for_timing(p), iters, Options(**options), folder, against)
-    text = f"{result.number} on {result.backend} ({result.device}, {result.ring}): "
-    if result.match:
-        text += f"match, res64 {result.res64}. To find that, {result.method}."
-    else:
-        text += (
-            f"the residues DIFFER. Wrong side: {result.wrong_side}. Operation: {result.operation}, "
-            f"at iteration {result.first_bad_iteration} from the start value {result.start}. "
-            f"Stage: {result.stage}. See {result.report}"
-        )
-    emit(result, as_json, text)
+    emit(result, as_json, _describe_check(result))
     return 0 if result.match else 1
 
 
 def _gain(result: TuneResult) -> str:
     if result.default_ms_per_iter is None:
-        return "The untuned variant was rejected."
+        return "The untuned variant failed, so there is nothing to compare with."
     if result.default_ms_per_iter == result.ms_per_iter:
-        return "That is the untuned variant, so nothing is gained."
+        return "No variant was clearly faster than the untuned one, so that one stays."
     saved = 1 - result.ms_per_iter / result.default_ms_per_iter
-    return f"That takes {saved:.1%} less time than the untuned {result.default_ms_per_iter:.4f}."
+    return f"That takes {saved:.1%} less time than the untuned variant."
 
 
 @click.command()
 @click.argument("exponents", metavar="[P]...", nargs=-1)
 @shared(*ENGINE, *OUTPUT)
 def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) -> int:
-    """Find and remember the fastest correct variant for each exponent."""
+    """Find the fastest settings for this machine, and remember them.
+
+    This takes up to three minutes for each P, which is 136279841 by default. Close other programs
+    first.
+    """
     choices = [
         ring_choices(p, Options(**options))
         for p in odd_exponents(exponents or USUAL_EXPONENTS[-1:])
@@ -71,7 +87,7 @@ def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) 
         text = (
             f"{result.number}: {result.ms_per_iter:.4f} ms/iter with {result.ring} at length "
             f"{format_length(result.length)} ({result.variant}), the best of {result.tried} "
-            f"({result.rejected} rejected). {_gain(result)} Saved in {result.file}"
+            f"({result.rejected} rejected).\n{_gain(result)}\nThe choice is saved in {result.file}"
         )
         emit(result, as_json, text)
     return 0
@@ -80,11 +96,11 @@ def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) 
 @click.command()
 @shared("backend", "device", "ring", "threads", "dump", *OUTPUT)
 def selftest(folder: Path, as_json: bool, **options: Any) -> int:
-    """Compare the chosen backend with published residues."""
+    """Compare a few short runs with published results."""
     failures = 0
     for result in run_selftest(Options(**options)):
         failures += not result.passed
-        verdict = "ok" if result.passed else f"FAILED: {result.res64} is not {result.expected}"
+        verdict = "passed" if result.passed else f"FAILED: {result.res64} is not {result.expected}"
         what = f"{result.iterations} {result.kind.upper()} iterations on {result.backend}"
         emit(result, as_json, f"M{result.exponent}, {what}: {verdict}")
     return 1 if failures else 0
@@ -93,10 +109,13 @@ def selftest(folder: Path, as_json: bool, **options: Any) -> int:
 @click.command()
 @shared(*OUTPUT)
 def devices(folder: Path, as_json: bool) -> int:
-    """List the OpenCL devices, and the rings that each can run."""
+    """List the GPUs and other OpenCL devices that prp can use."""
     found = list_devices()
     if not found:
-        click.echo("No OpenCL device was found. The CPU backend needs none.", err=True)
+        click.echo(
+            "No OpenCL device was found, so prp will use the CPU. For a GPU, install its driver.",
+            err=True,
+        )
     for device in found:
         kind, rings = device.kind, device.rings
         names = ("index", "name", "platform", "driver", "uuid", "pci", "memory")

@@ -39,24 +39,32 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "default": "auto",
         "type": str.lower,
         "metavar": "|".join(BACKENDS),
-        "help": "auto takes a GPU if one works, else the CPU.",
+        "help": "What does the arithmetic. auto, the default, takes a GPU if one works, and "
+        "otherwise the CPU. bigint and oracle are slow, and serve to check the others.",
     },
-    "device": {"metavar": "INDEX|UUID|PCI", "help": "An OpenCL device from `prp devices`."},
+    "device": {"metavar": "INDEX|UUID|PCI", "help": "Use this device from `prp devices`."},
     "ring": {
         "default": "auto",
         "type": str.lower,
         "metavar": "|".join(RING_NAMES),
-        "help": "The transform's arithmetic. auto takes the fastest.",
+        "help": "The kind of number that the transform computes with. "
+        "auto, the default, takes the fastest.",
     },
-    "length": {"metavar": "WORDS", "help": "Transform length, like 7.5M. Default: prp chooses."},
+    "length": {
+        "metavar": "WORDS",
+        "help": "The length of the transform (FFT), such as 7.5M. Default: prp chooses.",
+    },
     "fft": {"hidden": True},  # gpuOwl's -fft
-    "threads": {"type": int, "metavar": "N", "help": "CPU threads. Default: one per core."},
-    "dump": {"metavar": "FOLDER", "help": "Write out the kernel source, build log and binary."},
+    "threads": {"type": int, "metavar": "N", "help": "Use N CPU threads. Default: one per core."},
+    "dump": {
+        "metavar": "FOLDER",
+        "help": "Write the OpenCL source, build log and binary into this folder.",
+    },
     "dir": {
         "default": ".",
         "type": Path,
         "metavar": "FOLDER",
-        "help": "The work folder. Default: this one.",
+        "help": "The folder for work files, checkpoints and results. Default: the current one.",
     },
     "json": {"is_flag": True, "help": "Print each outcome as one line of JSON."},
     "verbose": {
@@ -65,19 +73,48 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "callback": _show_detail,
         "help": "Also show the detail, such as the transform in use and each check that passes.",
     },
-    "cross-check": {"is_flag": True, "help": "Have the CPU replay some GPU work, now and hourly."},
+    "cross-check": {
+        "is_flag": True,
+        "help": "Have the CPU repeat a little of the GPU's work, at the start and then hourly.",
+    },
     "stop-after": {
         "type": int,
         "metavar": "N",
         "help": "Stop when a task has run N more iterations. Each task and P-1 stage counts anew.",
     },
-    "proof": {"type": int, "metavar": "POWER", "help": "The proof's power, or 0 for none."},
-    "proof-disk": {"type": parse_size, "metavar": "SIZE", "help": "Disk for a proof. Default: 6G."},
-    "block": {"type": int, "metavar": "N", "help": "The Gerbicz block of a new test."},
+    "proof": {
+        "type": int,
+        "metavar": "POWER",
+        "help": "The power of a PRP test's proof, or 0 for no proof. Each step up doubles the disk "
+        "that it needs, and halves the time to verify it. Default: prp chooses.",
+    },
+    "proof-disk": {
+        "type": parse_size,
+        "metavar": "SIZE",
+        "help": "The most disk that a proof may take during the test. Default: 6G.",
+    },
+    "block": {
+        "type": int,
+        "metavar": "N",
+        "help": "The block size of a new PRP test's error check: 200, 400, 500 or 1000. "
+        "Default: prp chooses.",
+    },
     "log": {"type": int, "metavar": "N", "help": "Show the residue every N iterations."},
-    "b1": {"type": parse_bound, "metavar": "BOUND", "help": "P-1's bound for stage 1."},
-    "b2": {"type": parse_bound, "metavar": "BOUND", "help": "Stage 2's bound. B1 skips it."},
-    "memory": {"type": parse_size, "metavar": "SIZE", "help": "Memory for stage 2, like 8G."},
+    "b1": {
+        "type": parse_bound,
+        "metavar": "BOUND",
+        "help": "The bound for stage 1 of P-1. Default: prp chooses.",
+    },
+    "b2": {
+        "type": parse_bound,
+        "metavar": "BOUND",
+        "help": "The bound for stage 2. Make it equal to B1 to skip that stage.",
+    },
+    "memory": {
+        "type": parse_size,
+        "metavar": "SIZE",
+        "help": "The most memory that stage 2 of P-1 may take, such as 8G.",
+    },
     "priority": {
         "default": "lowest",
         "envvar": "PRP_PRIORITY",
@@ -95,16 +132,25 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "PERCENT",
         "help": "Work only this share of the time, for less heat and a smooth desktop.",
     },
-    "user": {"metavar": "NAME", "help": "The user name in results."},
-    "computer": {"metavar": "NAME", "help": "The computer name in results."},
+    "user": {"metavar": "NAME", "help": "Your GIMPS user name, for the result lines."},
+    "computer": {"metavar": "NAME", "help": "This computer's name, for the result lines."},
     "layout": {
         "default": "auto",
         "type": str.lower,
         "metavar": "|".join(LAYOUTS),
-        "help": "Whose file names to use. auto takes PRPLL's if there is a worktodo-0.txt.",
+        "help": "Name the work and results files as this program does. auto, the default, follows "
+        "PRPLL if there is a file like worktodo-0.txt, and otherwise gpuOwl.",
     },
-    "pool": {"type": Path, "metavar": "FOLDER", "help": "A shared folder with more work."},
-    "results": {"type": Path, "metavar": "FILE", "help": "The name of the results file."},
+    "pool": {
+        "type": Path,
+        "metavar": "FOLDER",
+        "help": "Also take work from this shared folder, and put the results there.",
+    },
+    "results": {
+        "type": Path,
+        "metavar": "FILE",
+        "help": "The file for the result lines. Default: results.txt.",
+    },
 }
 ENGINE = ("backend", "device", "ring", "length", "threads", "dump")
 GUEST = ("priority", "on-battery", "throttle")  # for long work on a machine that is in use

@@ -13,7 +13,7 @@ def require_plottable(path: Path) -> None:
     try:
         from matplotlib.backend_bases import FigureCanvasBase
     except ImportError:
-        raise InputError("--plot needs matplotlib. Install it, or prp's extra `plot`.") from None
+        raise InputError("--plot needs matplotlib. Run: pip install matplotlib") from None
     if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
         raise InputError(f"Cannot draw {path}. End its name in .png, .svg or .pdf.")
     if not path.parent.is_dir():

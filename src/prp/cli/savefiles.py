@@ -25,7 +25,7 @@ def import_(file: Path, **given: Any) -> int:
         flags = " --ll" if moved.kind == "ll" else ""
         text = (
             f"{Modulus(moved.exponent)} is at iteration {moved.iterations}, with {moved.residues} "
-            f"proof residues. `prp test {moved.exponent}{flags}` goes on."
+            f"proof residues. To go on, run `prp test {moved.exponent}{flags}`."
         )
         emit(moved, given["as_json"], text)
         return 0
@@ -35,15 +35,17 @@ def import_(file: Path, **given: Any) -> int:
 
 @click.command(cls=Configured)
 @click.argument("p")
-@click.option("--ll", is_flag=True, help="Take the Lucas-Lehmer test, if there is a PRP test too.")
+@click.option("--ll", is_flag=True, help="Export the Lucas-Lehmer test, if P has a PRP test too.")
 @click.option(
     "--format",
     "program",
     type=click.Choice(["prpll", "gpuowl"]),
     default="prpll",
-    help="The program that is to go on. Default: prpll.",
+    help="The program that will go on with the test. Default: prpll.",
 )
-@click.option("--to", type=Path, metavar="FOLDER", help="Its work folder. Default: this one.")
+@click.option(
+    "--to", type=Path, metavar="FOLDER", help="That program's work folder. Default: prp's own."
+)
 @shared(*GUEST, *ENGINE, "fft", *OUTPUT)
 def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:
     """Write a test's state as a savefile of PRPLL or gpuOwl."""

@@ -39,7 +39,7 @@ def _of_number(entries: list[Entry], only: Modulus | None) -> list[Entry]:
 @click.option("--all", "everything", is_flag=True, help="List every task, however long the queue.")
 @shared("layout", "pool", "results", "backend", "device", "throttle", "b1", "b2", *OUTPUT)
 def status(p: str | None, recent: int | None, everything: bool, as_json: bool, **given: Any) -> int:
-    """Show the recent results, and the queue with its progress and finish dates.
+    """Show recent results, progress and finish dates.
 
     With P, show only that number. To date work that has not begun, give the same --backend,
     --device, --throttle and bounds as you give to `prp run`.

@@ -20,17 +20,20 @@ def _describe(result: TortureResult) -> str:
     length = f" at length {format_length(result.length)}" if result.length else ""
     subject = f"M{result.exponent}{length}, {counted(result.workers, 'worker')}"
     if result.passed:
-        return f"{subject}: {result.iterations} squarings, all right"
+        return f"{subject}: {result.iterations} squarings with no error"
     return f"{subject}: {result.error}"
 
 
 @click.command()
-@click.option("--minutes", default=15.0, metavar="N", help="How long to go on. Default: 15.")
+@click.option("--minutes", default=15.0, metavar="N", help="Run for N minutes. Default: 15.")
 @shared("backend", "device", "ring", "threads", *OUTPUT)
 def torture(minutes: float, folder: Path, as_json: bool, **options: Any) -> int:
-    """Load all cores or a GPU with checked work. One error is a failure."""
+    """Test whether this machine is stable under full load.
+
+    The GPU, or else every core, does checked work. A single error is a failure.
+    """
     if not 0 < minutes <= _MOST_MINUTES:
-        raise InputError(f"--minutes {minutes:g} is out of range. Give over 0, up to a million.")
+        raise InputError(f"--minutes {minutes:g} is out of range. Give more than 0, up to 1000000.")
 
     def conclude(verdict: str) -> None:
         click.echo(verdict, err=as_json)

@@ -29,13 +29,21 @@ _TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
 
 @click.command(cls=Configured)
 @click.argument("p")
-@click.option("--ll", is_flag=True, help="Use Lucas-Lehmer instead of PRP.")
+@click.option("--ll", is_flag=True, help="Run the Lucas-Lehmer test instead of the PRP test.")
 @click.option("--factors", metavar="F1,F2", help="Test what is left after these known factors.")
-@click.option("--shift", type=int, metavar="N", help="First shift. Default: random for LL, else 0.")
-@click.option("--iters", type=int, metavar="N", help="Stop at iteration N.")
+@click.option(
+    "--shift",
+    type=int,
+    metavar="N",
+    help="Multiply the start value by 2^N, so that a double check computes with other data. "
+    "Default: random for Lucas-Lehmer, and 0 for PRP.",
+)
+@click.option("--iters", type=int, metavar="N", help="Save and stop at iteration N.")
 @shared(*_TESTING, *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def test(p: str, ll: bool, **given: Any) -> int:
-    """Test 2^P - 1, resuming from a checkpoint if there is one.
+    """Test whether 2^P - 1 is prime.
+
+    Ctrl-C saves the work, and the same command goes on with it.
 
     P may also be a name: M9941, the Wagstaff number W986191, the Fermat number F20, or "2^9973+1".
     """
@@ -49,20 +57,23 @@ def test(p: str, ll: bool, **given: Any) -> int:
     "--bits",
     type=float,
     metavar="B",
-    help="No factor is below 2^B. Default: GIMPS's usual depth.",
+    help="Trial factoring has found no factor below 2^B. This guides the choice of bounds. "
+    "Default: GIMPS's usual depth.",
 )
 @click.option(
     "--tests-saved",
     default=FIRST_TEST_SAVES,
     metavar="T",
-    help=f"How many tests a factor would save. Default: {FIRST_TEST_SAVES}.",
+    help="How many primality tests a factor would save. A larger T gives larger bounds. "
+    f"Default: {FIRST_TEST_SAVES}.",
 )
-@click.option("--factors", metavar="F1,F2", help="Known factors, which are not to be found again.")
+@click.option("--factors", metavar="F1,F2", help="Known factors, which prp is not to report again.")
 @shared(*_FACTORING, "cross-check", "stop-after", *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
-    """Look for factors of 2^P - 1, or of a named number, by P-1.
+    """Look for factors of 2^P - 1 by the P-1 method.
 
-    prp chooses any bound that is not given.
+    P may also be a name, as for `prp test`. Larger bounds find more factors, and take longer. prp
+    chooses any bound that you do not give.
     """
     known = jobs.known_factors(given)
     task = Factoring(parse_number(p), known, bits=bits, tests_saved=tests_saved)
@@ -71,10 +82,12 @@ def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
 
 @click.command(cls=Configured)
 @click.argument("file", type=Path)
-@click.option("--factors", metavar="F1,F2", help="Also divide out these factors, for the verdict.")
+@click.option(
+    "--factors", metavar="F1,F2", help="Give the verdict on what is left after these factors."
+)
 @shared(*GUEST, *ENGINE, "fft", *OUTPUT)
 def verify(file: Path, **given: Any) -> int:
-    """Check a proof file."""
+    """Check the proof of a PRP test, and give its verdict."""
     return jobs.verify_proof(file, given)
 
 
@@ -114,19 +127,20 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
 @click.option(
     "--workers",
     metavar="N|all|auto",
-    help="Run N tasks at once, one on each GPU, or as many as get the most done.",
+    help="Run N tasks at once. all runs one on each GPU, and auto as many as get the most done.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @click.option(
-    "--tls-ca-file", type=Path, metavar="FILE", help="The cluster's certificate authority."
+    "--tls-ca-file", type=Path, metavar="FILE", help="The certificate of the cluster's authority."
 )
 @click.option("--tls-cert", type=Path, metavar="FILE", help="This machine's certificate.")
-@click.option("--tls-key", type=Path, metavar="FILE", help="Its private key.")
+@click.option("--tls-key", type=Path, metavar="FILE", help="This machine's private key.")
 @shared("layout", *_TESTING, *_FACTORING, *_SENDER, *GUEST, *ENGINE, "fft", *OUTPUT)
 def run(wait: bool, **given: Any) -> int:
-    """Work through worktodo.txt into results.txt and proof/.
+    """Do the tasks in worktodo.txt.
 
-    The flags of gpuOwl and PRPLL work too, here and in config.txt.
+    Results go to results.txt, and proofs to the folder proof. The flags of gpuOwl and PRPLL work
+    too, here and in config.txt.
     """
     if (exit_status := jobs.run_owl_job(given)) is not None:
         return exit_status

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from prp.backends import Backend
@@ -12,6 +12,7 @@ from prp.diagnostics import startup
 from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError, MismatchError
 from prp.files.tuning import Winner, with_transform, write_winner
+from prp.system.load import OtherLoad
 from prp.system.stopping import Stop
 from prp.transform.plan import Plan
 from prp.units import format_length
@@ -20,6 +21,8 @@ BUDGET_SECONDS = 140.0  # no trial starts that would likely end after this
 _SAMPLE_SECONDS = 0.15
 _SAMPLES = 3
 _FINALISTS = 3
+_REMATCH_ROUNDS = 5  # noise alone wins them all about once in 250 times
+_STEADY_SPREAD = 1.1  # a variant whose timings lie further apart was disturbed
 _RIVAL_TIME = 1.6  # a ring that is likely this much slower than the best is not tried
 _CHECKED_ITERATIONS = 8
 _SHAPES = (4, 2, 1)  # how many to try of the likeliest length, and of the next two
@@ -49,6 +52,7 @@ class _Trial:
     variant: Any
     seconds: float = math.inf  # per iteration; it stays infinite for a rejected variant
     engine: Engine | None = None
+    timings: list[float] = field(default_factory=list)  # `seconds` is the least of them
 
 
 def _probe(engine: Engine) -> int:
@@ -98,8 +102,10 @@ class _Search:
             engine = trial.engine or self._backend.family().open_variant(trial.plan, trial.variant)
             if _probe(engine) != self._expected:
                 raise MismatchError("Its residue differs from the CPU engine's")
-            trial.seconds, trial.engine = min(trial.seconds, _time(engine)), engine
-            log.info("%s: %.4f ms/iter", name, 1000 * trial.seconds)
+            trial.timings.append(_time(engine))
+            trial.seconds, trial.engine = min(trial.timings), engine
+            level = logging.INFO if len(trial.timings) == 1 else logging.DEBUG
+            log.log(level, "%s: %.4f ms/iter", name, 1000 * trial.timings[-1])
         except (ComputeError, DeviceError) as error:
             trial.seconds, trial.engine = math.inf, None
             log.warning("%s is rejected. %s", name, str(error).splitlines()[0])
@@ -123,6 +129,27 @@ class _Search:
         for finalist in self.ranked()[:_FINALISTS]:  # again, since timings are noisy
             if self._in_time():
                 self._measure(finalist)
+        Stop().watch(self._rematch, "timing the winner against the untuned variant")
+
+    def _rematch(self) -> None:
+        """Time the winner and the untuned variant in turns, since the load may have changed.
+
+        A gain counts only if each of the winner's timings beats each of the other's.
+        """
+        default, ranked = self.trials[0], self.ranked()
+        if default.seconds == math.inf or ranked[0] is default:
+            return
+        winner = ranked[0]
+        for trial in (default, winner) * _REMATCH_ROUNDS:
+            self._measure(trial)
+            if trial.seconds == math.inf:  # it is rejected after all
+                return self._rematch()
+        if max(winner.timings[-_REMATCH_ROUNDS:]) >= min(default.timings[-_REMATCH_ROUNDS:]):
+            for trial in ranked:  # in a tie, the first trial ranks first
+                trial.seconds = max(trial.seconds, default.seconds)
+
+    def is_unsteady(self) -> bool:
+        return any(max(one.timings) > _STEADY_SPREAD * min(one.timings) for one in self.ranked())
 
 
 def run_tune(choices: list[tuple[float, Backend]]) -> TuneResult:
@@ -130,11 +157,18 @@ def run_tune(choices: list[tuple[float, Backend]]) -> TuneResult:
     backends = [backend for relative_time, backend in choices if relative_time <= _RIVAL_TIME]
     backend = backends[0]
     search, family, modulus = _Search(backends), backend.family(), backend.plan.modulus
+    other_load = OtherLoad()
     search.run()
     if not (ranked := search.ranked()):
         raise DeviceError(
-            f"No variant is right on {backend}. "
+            f"No variant gave the right residue on {backend}. "
             f"`prp check {modulus.argument}` can locate the fault."
+        )
+    on_a_gpu = backend.device and backend.device.is_gpu
+    if search.is_unsteady() or (other_load.is_heavy() and not on_a_gpu):
+        log.warning(
+            "The machine seems busy, so these timings are not reliable. "
+            "Close other programs, a running prp included, and run `prp tune` again."
         )
     best, default = ranked[0], search.trials[0]
     paths = {}

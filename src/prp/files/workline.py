@@ -119,7 +119,7 @@ class LineParts:
 
 def split_line(text: str) -> LineParts:
     if len(text) > LONGEST_LINE:
-        raise InputError(f"It is over the limit of {LONGEST_LINE} characters.")
+        raise InputError(f"The line is over the limit of {LONGEST_LINE} characters.")
     match = _LINE.fullmatch(text)
     if not match:
         raise InputError(

@@ -15,13 +15,14 @@ from prp.errors import DeviceError, DeviceMemoryError, InputError
 from prp.gpu.loader import query_16_bytes
 from prp.gpu.variant import Limits, amd_limits
 from prp.transform.rings import RINGS
+from prp.units import format_size
 
 _UUID_QUERY, _PCI_QUERY = 0x106A, 0x410F  # cl_khr_device_uuid, cl_khr_pci_bus_info
 _PCI_PATTERN = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?")
 _MICROSOFT = 0x1414
 _DIRECT3D_PLATFORM = "OpenCLOn12"  # it offers every card again, through Direct3D
 _DRM = Path("/sys/class/drm")
-_SEE_LIST = "`prp devices` lists what there is."
+_SEE_LIST = "`prp devices` lists the devices."
 
 log = logging.getLogger(__name__)
 
@@ -199,6 +200,11 @@ def find_device(devices: list[Device], selector: str) -> Device:
     return matches[0]
 
 
+def _is_oversized_buffer(error: cl.Error) -> bool:
+    # An error that pyopencl raises by itself has only a text, and no code.
+    return "INVALID_BUFFER_SIZE" in str(error)
+
+
 @contextmanager
 def explaining_errors(device: Device) -> Iterator[None]:
     try:
@@ -209,6 +215,12 @@ def explaining_errors(device: Device) -> Iterator[None]:
             "or use --backend cpu."
         ) from error
     except cl.Error as error:
+        if _is_oversized_buffer(error):
+            raise DeviceMemoryError(
+                f"This number needs a larger buffer than {device} allows, which is "
+                f"{format_size(device.handle.max_mem_alloc_size)}. "
+                "Use --backend cpu, or a card with more memory."
+            ) from error
         raise DeviceError(
             f"{device} failed ({error}). Undo any overclocking, update the driver or restart "
             "the computer, then run the same command again."

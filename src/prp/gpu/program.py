@@ -31,7 +31,8 @@ class Build:
 
 
 def build(context: cl.Context, device: Device, source: Source, dialect: Dialect) -> Build:
-    options = "-cl-std=CL1.2"
+    # Without -w, some compilers write "4 warnings generated." straight to the user's terminal.
+    options = "-cl-std=CL1.2 -w"
     if dialect == "nvidia":
         options += f" -cl-nv-maxrregcount={source.registers} -cl-nv-verbose"
         options += f" -D COMPUTE_CAPABILITY={device.compute_capability}"

@@ -64,6 +64,6 @@ def sample_rate(settings: Settings, p: int) -> Rate | None:
     try:
         ms_per_squaring = _ms_per_squaring(modulus, settings.options)
     except (PrpError, MemoryError) as error:
-        log.warning("There are no finish dates, since the timing failed. %s", error)
+        log.warning("There are no finish dates, since prp could not time the machine. %s", error)
         return None
     return Rate(modulus.exponent, ms_per_squaring * 100 / settings.throttle)

@@ -66,7 +66,9 @@ class Queue:
         self._unrunnable.add(key)
         if key not in self._explained and len(self._unrunnable) <= _MOST_EXPLAINED:
             shown = line.text[:120]
-            log.warning("%s keeps a line that cannot run: %a. %s", path, shown, line.reason)
+            log.warning(
+                "prp cannot run the line %a, and leaves it in %s. %s", shown, path, line.reason
+            )
         self._explained.add(key)
 
     def refuse(self, assignment: Assignment, reason: str) -> None:

@@ -28,6 +28,8 @@ WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
 BY_KIND = {work_type.kind: work_type for work_type in WORK_TYPES}
 _BY_KEYWORD = {word: work_type for work_type, words in WORK_TYPES.items() for word in words}
 _KEYWORD = re.compile(rf"\b(?:b[12]|{'|'.join(_BY_KEYWORD)})\s*+=", re.IGNORECASE)
+_GIVE_BACK = "If you delete it, give the assignment back with AutoPrimeNet's --unreserve EXPONENT."
+_ASK_FOR_OTHER_WORK = "To get no more like it, set AutoPrimeNet to fetch PRP, LL or P-1 work."
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,22 @@ def _parse_line(text: str) -> WorkLine | BadLine | None:
         # For Prime95 this is a comment. But one that holds a task was probably pasted from a forum.
         if keyword := _KEYWORD.search(text):
             start = ascii(text[: keyword.start()][:20])
-            return BadLine(text, f"It starts with {start}. Delete that, or put # before it.")
+            return BadLine(text, f"It starts with {start}. Delete that, or put # before the line.")
         return None
+    line = None
     try:
         line = split_line(text)
-        work_type = _BY_KEYWORD.get(line.keyword.lower())
-        if work_type is None:
-            raise InputError(f"prp does not do work of the kind {line.keyword[:20]}.")
-        return work_type.parse(line)
+        if work_type := _BY_KEYWORD.get(line.keyword.lower()):
+            return work_type.parse(line)
     except InputError as error:
+        if line and line.aid:
+            return BadLine(text, f"{error} Correct the line, or delete it. {_GIVE_BACK}")
         return BadLine(text, str(error))
+    reason = (
+        f"prp does not do work of the kind {line.keyword[:20]}. "
+        "Move the line to a program that does, such as Prime95, or delete it."
+    )
+    return BadLine(text, f"{reason} {_GIVE_BACK} {_ASK_FOR_OTHER_WORK}" if line.aid else reason)
 
 
 parse_line = lru_cache(maxsize=2**17)(_parse_line)  # a run reads the work files anew for each task

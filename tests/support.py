@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import random
+import re
 import shutil
 import sys
 import time
@@ -160,11 +161,35 @@ class Ran:
         return only
 
 
-def run_cli(*arguments):
+def run_cli(*arguments, verbose=True):
+    """Run a command. Unless told otherwise it gets -v, so that `err` has every message."""
+    words = [str(argument) for argument in arguments]
+    if verbose and words and words[0] not in ("-h", "--help", "-version", "--version"):
+        words.insert(0 if words[0].startswith("-") else 1, "-v")
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = cli.run([str(argument) for argument in arguments])
+        status = cli.run(words)
     return Ran(status, out.getvalue(), err.getvalue())
+
+
+def screen_lines(output, width):
+    """Play output on a terminal that wraps lines, and knows the codes that erase the bar."""
+    lines, row, column = [""], 0, 0
+    for token in re.findall(r"\x1b\[[?0-9;]*[A-Za-z]|.", output, re.DOTALL):
+        if token == "\r":
+            column = 0
+        elif token == "\x1b[2K":
+            lines[row] = ""
+        elif token == "\x1b[1A":
+            row -= 1
+        elif not token.startswith("\x1b"):
+            if token == "\n" or column == width:
+                row, column = row + 1, 0
+                lines += [""] * (row + 1 - len(lines))
+            if token != "\n":
+                lines[row] = lines[row][:column].ljust(column) + token + lines[row][column + 1 :]
+                column += 1
+    return lines
 
 
 def until(condition):
@@ -188,8 +213,8 @@ def copy_fixture(name):
     shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
 
 
-def run_queue(*arguments):
-    return run_cli("run", "--backend", "bigint", *arguments)
+def run_queue(*arguments, verbose=True):
+    return run_cli("run", "--backend", "bigint", *arguments, verbose=verbose)
 
 
 def replaying_at_most(iterations):

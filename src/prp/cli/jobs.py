@@ -10,6 +10,7 @@ from prp.backends import Options
 from prp.cli import measure
 from prp.cli.configured import run_stoppable, work_paths
 from prp.cli.options import ENGINE, emit, take
+from prp.cli.verdict import describe_end
 from prp.errors import InputError
 from prp.names import cofactor_name, for_timing, parse_factors, parse_number
 from prp.queue.onetask import compute_and_deliver
@@ -25,7 +26,7 @@ _OWL_JOBS = ("prp", "ll", "pm1", "verify")
 
 
 def report(settings: Settings, as_json: bool, summary: Summary) -> None:
-    emit(summary, as_json, summary.final_line())
+    emit(summary, as_json, describe_end(summary))
     if summary.status == "stopped":
         settings.stop.raise_if_requested()  # so that a signal decides the exit status
 
@@ -83,7 +84,9 @@ def run_owl_job(given: dict[str, Any]) -> int | None:
         return _measure(given["instead"], given["prp"] or given["ll"] or given["pm1"], given)
     if not jobs:
         if given["factors"] is not None:
-            raise InputError("-factors needs -prp, -pm1 or -verify. A work line lists its own.")
+            raise InputError(
+                "-factors needs -prp, -pm1 or -verify. In a work file, put factors in the line."
+            )
         return None
     (job,) = jobs
     if job == "verify":

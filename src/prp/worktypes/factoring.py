@@ -82,7 +82,7 @@ class FactorResult(Summary):
             "F": f"has the {noun} {listed} (F)",
             "NF": "has no factor that these bounds can find (NF)",
             "stopped": f"stopped in stage {self.stage} at {self.iterations}{so_far}",
-            "skipped": "needs no P-1",
+            "skipped": "gets no P-1, since that would cost more than it is likely to save",
         }[self.status]
         details = [f"{name} {bound}" for name, bound in (("B1", self.b1), ("B2", self.b2)) if bound]
         if self.b2_start:
@@ -282,7 +282,7 @@ class Factoring(Task):
                 search.run(must_reach_b2=self._must_reach_b2(assignment, driver.settings))
                 status = "F" if search.factors else "NF"
             else:
-                log.info(
+                log.debug(
                     "P-1 would cost more than it is likely to save, so the test comes at once."
                 )
                 status = "skipped"
@@ -308,7 +308,7 @@ class Factoring(Task):
     def _write_outcome(
         self, assignment: Assignment, driver: Driver, summary: FactorResult, reported: bool = False
     ) -> None:
-        log.info("%s: status %s %s", self, summary.status, " ".join(summary.factors))
+        log.debug("%s: status %s %s", self, summary.status, " ".join(summary.factors))
         if not are_factors(summary.factors, self.modulus):
             raise DeviceError("A factor went wrong in memory. Test the processor and its memory.")
         has_run = summary.status != "skipped"

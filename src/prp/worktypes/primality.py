@@ -192,7 +192,7 @@ class _PrimalityTest(Task):
         last = computation.checked
         fields = self._verdict_fields(last, driver.settings.stop)
         status, low_bits = fields["status"], fields["res64"].lower()
-        log.info("%s: status %s, res64 %s.", self, status, low_bits)
+        log.debug("%s: status %s, res64 %s.", self, status, low_bits)
         unvouched = 0 if prover and prover.confirms_test else last.unvouched
         if unvouched:
             fields["unvouched-iterations"] = unvouched

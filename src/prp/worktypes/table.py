@@ -1,7 +1,7 @@
 """The table of work types, and the reading of work lines and outcomes through it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,6 +29,8 @@ WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
 BY_KIND = {work_type.kind: work_type for work_type in WORK_TYPES}
 _BY_KEYWORD = {word: work_type for work_type, words in WORK_TYPES.items() for word in words}
 _KEYWORD = re.compile(rf"\b(?:b[12]|{'|'.join(_BY_KEYWORD)})\s*+=", re.IGNORECASE)
+_GIVE_BACK = "If you delete it, give the assignment back with AutoPrimeNet's --unreserve EXPONENT."
+_ASK_FOR_OTHER_WORK = "To get no more like it, set AutoPrimeNet to fetch PRP, LL or P-1 work."
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class BadLine:
     reason: str
 
 
-@lru_cache(maxsize=2**17)  # the work files are read again for each task
-def parse_line(text: str) -> WorkLine | BadLine | None:
+def _parse_line(text: str) -> WorkLine | BadLine | None:
     """Give None for a comment."""
     text = as_it_looks(text).strip()
     if text.startswith(COMMENT_MARKS):
@@ -49,21 +50,57 @@ def parse_line(text: str) -> WorkLine | BadLine | None:
         # For Prime95 this is a comment. But one that holds a task was probably pasted from a forum.
         if keyword := _KEYWORD.search(text):
             start = ascii(text[: keyword.start()][:20])
-            return BadLine(text, f"It starts with {start}. Delete that, or put # before it.")
+            return BadLine(text, f"It starts with {start}. Delete that, or put # before the line.")
         return None
+    line = None
     try:
         line = split_line(text)
-        work_type = _BY_KEYWORD.get(line.keyword.lower())
-        if work_type is None:
-            raise InputError(f"prp does not do work of the kind {line.keyword[:20]}.")
-        return work_type.parse(line)
+        if work_type := _BY_KEYWORD.get(line.keyword.lower()):
+            return work_type.parse(line)
     except InputError as error:
+        if line and line.aid:
+            return BadLine(text, f"{error} Correct the line, or delete it. {_GIVE_BACK}")
         return BadLine(text, str(error))
+    reason = (
+        f"prp does not do work of the kind {line.keyword[:20]}. "
+        "Move the line to a program that does, such as Prime95, or delete it."
+    )
+    return BadLine(text, f"{reason} {_GIVE_BACK} {_ASK_FOR_OTHER_WORK}" if line.aid else reason)
+
+
+parse_line = lru_cache(maxsize=2**17)(_parse_line)  # a run reads the work files anew for each task
+
+
+def parse_once(texts: Iterable[str]) -> Iterator[WorkLine | BadLine]:
+    """Like `parse_lines`, for a caller that will not ask again: nothing is kept in memory."""
+    return filter(None, map(_parse_line, texts))
 
 
 def parse_lines(texts: Iterable[str]) -> list[WorkLine | BadLine]:
     """Parse a work file, leaving out its comments."""
     return [line for line in map(parse_line, texts) if line]
+
+
+def looks_like_work(text: str) -> bool:
+    return text.lstrip()[:1].isalnum()
+
+
+def head_of(texts: list[str], count: int, begun: Iterable[Modulus]) -> list[str]:
+    """Keep the first `count` work lines, and any later one that may go first or may have begun.
+
+    Nothing is parsed, so this is quick on a long file.
+    """
+    words = [word for word, work_type in _BY_KEYWORD.items() if work_type.goes_first]
+    for modulus in begun:
+        words += [str(modulus.exponent), "fermat"] if modulus.is_fermat else [str(modulus.exponent)]
+    matters = re.compile("|".join(words))
+    kept = []
+    for text in texts:
+        is_work = looks_like_work(text)
+        count -= is_work
+        if count >= 0 or not is_work or matters.search(as_it_looks(text).lower()):
+            kept.append(text)
+    return kept
 
 
 def lines_of_number(texts: Iterable[str], modulus: Modulus) -> list[tuple[int, WorkLine]]:

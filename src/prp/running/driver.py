@@ -18,6 +18,7 @@ from prp.running.average import AverageSpeed
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace, choose_block
+from prp.running.progress import unit_of
 from prp.running.recovery import Ladder
 from prp.running.settings import Settings
 from prp.running.throttle import ThrottledEngine
@@ -93,10 +94,12 @@ class Driver:
         self._engine = None
         gc.collect()
 
-    def failed(self, error: ComputeError, checked: int = 0, reached: int = 0) -> None:
+    def failed(
+        self, error: ComputeError, checked: int = 0, reached: int = 0, stage: str = ""
+    ) -> None:
         """Count an error that came between two iterations, and drop the engine that made it."""
         self._engine = None  # the fault may lie in its tables
-        self.ladder.failed(error, checked, reached)
+        self.ladder.failed(error, checked, reached, unit_of(stage))
 
     def retrying(self, compute: Callable[[Engine], T]) -> T:
         """Run something short that has no checkpoints, from its start again after an error."""
@@ -132,7 +135,7 @@ class Driver:
             attempt.run()
         except ComputeError as error:
             computation.go_back()
-            self.failed(error, computation.checked.iteration, attempt.reached)
+            self.failed(error, computation.checked.iteration, attempt.reached, computation.stage)
             return False
         return True
 

@@ -117,14 +117,14 @@ class Ladder:
             self._errors[kind] = count
             self._remember()
 
-    def failed(self, error: ComputeError, checked: int, reached: int) -> None:
+    def failed(self, error: ComputeError, checked: int, reached: int, unit: str) -> None:
         """Count an error between two iterations, and climb if it does not look like an accident."""
         self._errors[error.kind] += 1
         self._repeats = self._repeats + 1 if checked <= self._failed_up_to else 0
         self._failed_up_to = max(self._failed_up_to, reached - 1, checked)
         if isinstance(error, RoundoffError):
             self._roundoffs += 1
-        log.warning("%s. Going back to iteration %d.", error, checked)
+        log.warning("%s. Going back to %s %d.", error, unit, checked)
         # The safe variant rounds no better than the fast one, so round-off skips it.
         rungs_to_next_length = 1 if self.rung.safe else 2
         has_next_length = self._level + rungs_to_next_length < len(self._rungs)

@@ -16,16 +16,16 @@ from real_run import peak_mib, real_run
 import prp
 from prp import cli
 from prp.algorithms import proof
-from prp.algorithms.fermat import Fermat
+from prp.algorithms.squarings import PrpSquarings
+from prp.files.gimps.proof import open_proof
 from prp.files.history import CHECKED
-from prp.files.proof import open_proof
-from prp.files.residues import Residues
 from prp.files.taskfolder import TaskFolder
-from prp.modulus import Modulus
-from prp.worktypes import proving
+from prp.modulus import SpecialModulus
+from prp.worktypes.proof import proving
+from prp.worktypes.proof.residues import Residues
 
 P = 136279841
-MODULUS = Modulus(P)
+MODULUS = SpecialModulus(P)
 GPU = prp.Options(backend="gpu")
 
 
@@ -63,7 +63,7 @@ def test_gpu_building_a_proof(gpu, measure):
     """The residues are made up, so verification is left out. It takes p / 256 iterations more."""
     folder, final = TaskFolder(Path(), "prp", MODULUS), MODULUS.dense_residue(seed=1)
     with folder.locked():
-        last = replace(Fermat.start(MODULUS, block=1000), iteration=P, residue=final)
+        last = replace(PrpSquarings.start(MODULUS, block=1000), iteration=P, residue=final)
         folder.history.save(CHECKED, last, seconds=0)
         for k in proof.points(P, 8):
             Residues(folder.path, MODULUS).write(k, 1 << k)

@@ -7,15 +7,15 @@ import pytest
 from real_run import real_run
 
 import prp
-from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
-from prp.algorithms.pairing import Pairing
-from prp.algorithms.polynomial import PolynomialStage2
-from prp.algorithms.polyplan import PolynomialPlan
-from prp.algorithms.stage2 import Stage2
+from prp.algorithms.pm1.pairing import PairingStage2
+from prp.algorithms.pm1.pairplan import Pairing
+from prp.algorithms.pm1.polynomial import PolynomialStage2
+from prp.algorithms.pm1.polyplan import PolynomialPlan
+from prp.algorithms.squarings import PrpSquarings
 from prp.backends import choose_backend
-from prp.modulus import Modulus
-from prp.worktypes.stage2choice import highest_degree
+from prp.modulus import SpecialModulus
+from prp.worktypes.pm1.method import highest_degree
 
 P = 77936863
 GPU_RINGS = ["fp64", "m31m61", "fp32m61", "fp32m31m61", "m61"]
@@ -58,12 +58,12 @@ def with_and_without_checksums(backend):
 
 @pytest.mark.parametrize("p", [1257787, 6972593, P])
 def test_cpu_ll(in_turns, p):
-    modulus = Modulus(p)
+    modulus = SpecialModulus(p)
     backend = choose_backend(modulus, prp.Options(backend="cpu", threads=1))
     checked, plain = engines = with_and_without_checksums(backend)
     block = 1000 if p < P else 200
-    ll, fermat = Lucas.start(modulus, block, shift=p // 3), Fermat.start(modulus, block)
-    algorithms = Lucas(checked, ll), Fermat(plain, fermat)
+    ll, fermat = Lucas.start(modulus, block, shift=p // 3), PrpSquarings.start(modulus, block)
+    algorithms = Lucas(checked, ll), PrpSquarings(plain, fermat)
     compare_stretches(in_turns, engines, algorithms, count=max(30, 2 * 10**9 // p))
 
 
@@ -75,17 +75,17 @@ def test_stage_2(request, in_turns, hardware, ring, method):
     """Here an iteration is one number between the bounds."""
     if hardware == "gpu":
         request.getfixturevalue("gpu")
-    modulus, plan = Modulus(P if hardware == "gpu" else 6972593), PolynomialPlan(210, 32)
+    modulus, plan = SpecialModulus(P if hardware == "gpu" else 6972593), PolynomialPlan(210, 32)
     backend = choose_backend(modulus, prp.Options(backend=hardware, ring=ring, threads=1))
     while method == "polynomial" and highest_degree(backend.plan) < plan.degree:
         backend = replace(backend, plan=backend.plan.longer(), tuned=None)
-    engines, start = with_and_without_checksums(backend), Stage2.start(modulus, 10**6, 10**8)
+    engines, start = with_and_without_checksums(backend), PairingStage2.start(modulus, 10**6, 10**8)
     shared = {"h": modulus.dense_residue(seed=1), "b2": 10**8, "raise_if_stopped": lambda: None}
 
     def open_stage(engine):
         if method == "polynomial":
             return PolynomialStage2(engine, start, plan=plan, **shared)
-        return Stage2(
+        return PairingStage2(
             engine, start, buffers=48, choose_pairing=lambda *_: Pairing(210, 48), **shared
         )
 

@@ -11,22 +11,22 @@ import pytest
 from real_run import device_memory, peak_mib, real_run
 
 import prp
-from prp.algorithms.pairing import Costs, choose_pairing
-from prp.algorithms.primes import prime_flags
-from prp.algorithms.stage1 import Stage1, exponent_length
+from prp.algorithms.pm1.pairplan import Costs, choose_pairing
+from prp.algorithms.pm1.primes import prime_flags
+from prp.algorithms.pm1.stage1 import Stage1, exponent_length
+from prp.files.gimps.workpaths import find_work_paths
 from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
-from prp.files.workpaths import find_work_paths
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.queue.onetask import compute_and_deliver
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
-from prp.worktypes.factoring import Factoring
-from prp.worktypes.search import Search
+from prp.worktypes.pm1.search import Search
+from prp.worktypes.pm1.task import Factoring
 from prp.worktypes.task import Assignment
 
 P, B1, B2 = 136279841, 10**6, 3 * 10**7
-MODULUS = Modulus(P)
+MODULUS = SpecialModulus(P)
 GPU = prp.Options(backend="gpu")
 
 

@@ -13,7 +13,7 @@ from real_run import checked_res64, real_run
 import prp
 from prp.backends import choose_backend
 from prp.diagnostics.startup import time_squarings
-from prp.modulus import Modulus, res64
+from prp.modulus import SpecialModulus, res64
 from prp.system.processors import usable_cpus
 
 
@@ -52,7 +52,7 @@ def timed_squarings(engine, count):
 )
 def test_gpu_with_small_groups(gpu, in_turns, ring, p):
     """Many drivers allow only 256 threads in a work-group. The peer is prp without that limit."""
-    usual = choose_backend(Modulus(p), prp.Options(backend="gpu", ring=ring))
+    usual = choose_backend(SpecialModulus(p), prp.Options(backend="gpu", ring=ring))
     capped = replace(usual.device, limits=replace(usual.device.limits, threads=256))
     engines = replace(usual, device=capped).open(), usual.open()
 
@@ -95,7 +95,7 @@ def test_cpu(in_turns, pytestconfig, p, threads):
     if threads > usable_cpus():
         pytest.skip("too few cores")
     program, options = pytestconfig.getoption("gwnum"), prp.Options(backend="cpu", threads=threads)
-    engine = choose_backend(Modulus(p), options, tuned=False).open()
+    engine = choose_backend(SpecialModulus(p), options, tuned=False).open()
     count = math.ceil(750 / timed_squarings(engine, 20)[0])
 
     def pair():
@@ -136,12 +136,14 @@ def test_plus_one(request, in_turns, backend, ring, p):
 @pytest.mark.parametrize("ring", ["m61", "no-fp64"])
 @pytest.mark.parametrize("p", [6972593, 77936863])
 def test_cpu_without_fp64_against_gmp(in_turns, ring, p):
-    x = gmpy2.mpz(Modulus(p).dense_residue(seed=1))
-    engine = choose_backend(Modulus(p), prp.Options(backend="cpu", ring=ring, threads=1)).open()
+    x = gmpy2.mpz(SpecialModulus(p).dense_residue(seed=1))
+    engine = choose_backend(
+        SpecialModulus(p), prp.Options(backend="cpu", ring=ring, threads=1)
+    ).open()
 
     def pair():
         y, began = engine.load(x), time.perf_counter()
-        expected = Modulus(p).square(Modulus(p).square(x))
+        expected = SpecialModulus(p).square(SpecialModulus(p).square(x))
         gmp_seconds = time.perf_counter() - began
         engine.square(y, 2)
         assert engine.read(y) == expected

@@ -6,7 +6,7 @@ import struct
 import zlib
 from pathlib import Path
 
-from support import hex64, ll_residue, prp_residue
+from tests.support import hex64, ll_residue, prp_residue
 
 OWL_FORMS = ("PRP 13", "PRP 12", "PRP 11", "PRP 10", "PRP 9", "LL 13", "LL E=", "LL 1")
 

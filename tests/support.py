@@ -22,9 +22,9 @@ import gmpy2
 import pytest
 
 from prp import Options, cli
-from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
-from prp.modulus import Modulus
+from prp.algorithms.squarings import PrpSquarings
+from prp.modulus import SpecialModulus
 from prp.transform.plan import MIN_BITS, Plan, max_exponent
 from prp.transform.rings import FP64
 
@@ -113,9 +113,9 @@ def assert_arithmetic(engine, seed=0):
         shift = 2 * shift % (2 * p)
         value = (value * value - (gmpy2.mpz(2) << shift)) % modulus
     engine.mul(x, factor)
-    engine.ladder(x, [1, 0])
+    engine.square_and_triple(x, [1, 0])
     engine.mul(x, factor, minus=other)
-    engine.ladder(x, [1])
+    engine.square_and_triple(x, [1])
     assert engine.read(x) == 3 * ((3 * (value * b) ** 2) ** 2 * (b - a)) ** 2 % modulus
     assert (engine.read(kept), engine.read(y)) == (a % modulus, b % modulus)
     engine.add(kept, y, -1)
@@ -219,14 +219,14 @@ def run_queue(*arguments, verbose=True):
 
 def replaying_at_most(iterations):
     """Make a small test like a large one, which cannot be replayed to vouch for a savefile."""
-    return mock.patch("prp.worktypes.vouching.affordable_replay", return_value=iterations)
+    return mock.patch("prp.worktypes.handover.vouching.affordable_replay", return_value=iterations)
 
 
 def stage_2_by(method):
     """Have P-1 use this method, wherever it fits."""
     if method == "pairing":
-        return mock.patch("prp.worktypes.stage2choice.choose_polynomial", return_value=None)
-    return mock.patch("prp.algorithms.pairing.Pairing.seconds", lambda *_: 1e6)
+        return mock.patch("prp.worktypes.pm1.method.choose_polynomial", return_value=None)
+    return mock.patch("prp.algorithms.pm1.pairplan.Pairing.seconds", lambda *_: 1e6)
 
 
 def killed_at_step(nth, *arguments):
@@ -253,7 +253,7 @@ def checkpoints(pattern="*.checked"):
 
 
 @contextlib.contextmanager
-def at_iteration(iteration, action, times=1, kinds=(Fermat, Lucas)):
+def at_iteration(iteration, action, times=1, kinds=(PrpSquarings, Lucas)):
     """Call action(test) when a running computation reaches an iteration. Yields the calls."""
     calls = []
 
@@ -374,12 +374,13 @@ def edge_exponents(length, ring=FP64):
     """The lowest, the highest, and both sides of each change in how carries are handled."""
     top = max_exponent(length, ring)
     steps = [
-        Plan(Modulus(bits * length), length) for bits in range(MIN_BITS + 1, top // length + 1)
+        Plan(SpecialModulus(bits * length), length)
+        for bits in range(MIN_BITS + 1, top // length + 1)
     ]
     changes = [
         s.exponent
         for s in steps
-        if s.carry_reach != Plan(Modulus(s.exponent - 1), length).carry_reach
+        if s.carry_reach != Plan(SpecialModulus(s.exponent - 1), length).carry_reach
     ]
     return [MIN_BITS * length + 1, top, *(p + side for p in changes for side in (-1, 0, 1))]
 
@@ -389,5 +390,5 @@ def assert_cpu_arithmetic_at_the_edges(length):
 
     for p in edge_exponents(length):
         for safe in (False, True):
-            engine = CpuFamily(1 + p % 3).open_default(Plan(Modulus(p), length), safe)
+            engine = CpuFamily(1 + p % 3).open_default(Plan(SpecialModulus(p), length), safe)
             assert_arithmetic(engine, seed=p)

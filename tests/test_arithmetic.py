@@ -9,10 +9,10 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from faults import editing_stored
-from support import BIGINT, COMPOSITE, final_res64, write_work
 
 import prp
+from tests.faults import editing_stored
+from tests.support import BIGINT, COMPOSITE, final_res64, write_work
 
 
 def random_step(rng, values, modulus):

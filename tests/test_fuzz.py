@@ -2,7 +2,7 @@
 
 import logging
 
-from fuzz import READERS, run_fuzzer
+from tools.fuzz import READERS, run_fuzzer
 
 
 def test_mangled_files_give_no_traceback_and_no_stall(monkeypatch):

@@ -7,16 +7,16 @@ import random
 import gmpy2
 import numpy as np
 import pytest
-from support import assert_arithmetic
 
 from prp.diagnostics import startup
 from prp.errors import InputError
-from prp.modulus import MAX_EXPONENT, Modulus
+from prp.modulus import MAX_EXPONENT, SpecialModulus
 from prp.reference import BigintEngine
 from prp.transform.digits import from_digits, to_digits
 from prp.transform.fields import FP64
 from prp.transform.plan import Plan, choose_plan, lengths, max_exponent, nearby_plans
 from prp.units import format_length, parse_length
+from tests.support import assert_arithmetic
 
 pytestmark = pytest.mark.quick
 
@@ -24,23 +24,23 @@ pytestmark = pytest.mark.quick
 def random_plans(count):
     rng = random.Random(1)
     for length in rng.choices(lengths()[:24], k=count):
-        yield Plan(Modulus(rng.randint(3 * length, max_exponent(length))), length), rng
+        yield Plan(SpecialModulus(rng.randint(3 * length, max_exponent(length))), length), rng
 
 
 def test_lengths_are_close_and_cover_every_exponent():
     for shorter, longer in itertools.pairwise(lengths()):
         assert shorter < longer <= 1.125 * shorter
-        assert choose_plan(Modulus(max_exponent(shorter))).length == shorter
-        assert choose_plan(Modulus(max_exponent(shorter) + 1)).length == longer
-    assert choose_plan(Modulus(MAX_EXPONENT)).longer().longer()
+        assert choose_plan(SpecialModulus(max_exponent(shorter))).length == shorter
+        assert choose_plan(SpecialModulus(max_exponent(shorter) + 1)).length == longer
+    assert choose_plan(SpecialModulus(MAX_EXPONENT)).longer().longer()
 
 
 def test_the_cpu_has_twenty_lengths_an_octave_and_picks_among_those_that_fit():
     assert sum(2**22 <= n < 2**23 for n in lengths(fine=True)) == 20
     for p in random.Random(1).sample(range(300_000, 300_000_000), 20):
-        plans = nearby_plans(choose_plan(Modulus(p)))
-        assert choose_plan(Modulus(p)) in plans
-        assert all(choose_plan(Modulus(p), plan.length) == plan for plan in plans)
+        plans = nearby_plans(choose_plan(SpecialModulus(p)))
+        assert choose_plan(SpecialModulus(p)) in plans
+        assert all(choose_plan(SpecialModulus(p), plan.length) == plan for plan in plans)
 
 
 def test_lengths_are_written_and_read_alike():
@@ -92,9 +92,11 @@ def test_big_integer_helpers():
         modulus = 2**p - 1
         for value in (0, modulus, -modulus, -1, *(rng.getrandbits(3 * p) - 4**p for _ in range(9))):
             residue, bits = value % modulus, rng.randint(-2 * p, 2 * p)
-            assert Modulus(p).reduce(value) == residue
-            assert Modulus(p).rotate(residue, bits) == residue * pow(2, bits, modulus) % modulus
-            assert Modulus(p).divide(residue, 9) == residue * pow(9, -1, modulus) % modulus
+            assert SpecialModulus(p).reduce(value) == residue
+            assert (
+                SpecialModulus(p).rotate(residue, bits) == residue * pow(2, bits, modulus) % modulus
+            )
+            assert SpecialModulus(p).divide(residue, 9) == residue * pow(9, -1, modulus) % modulus
 
 
 def test_the_known_answer_divisor_divides_no_mersenne_number_in_range():
@@ -103,4 +105,4 @@ def test_the_known_answer_divisor_divides_no_mersenne_number_in_range():
 
 def test_the_reference_engine():
     for p in (2, 3, 61, 1279):
-        assert_arithmetic(BigintEngine(Modulus(p)), seed=p)
+        assert_arithmetic(BigintEngine(SpecialModulus(p)), seed=p)

@@ -5,22 +5,22 @@ import random
 import gmpy2
 import numpy as np
 import pytest
-from support import COMPOSITE, PRIME, assert_arithmetic, final_res64, proof_holds, run_cli
 
 import prp
 from prp import oracle
 from prp.backends import choose_backend
 from prp.diagnostics.matrices import matrix_rows
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.transform.fields import FP64
 from prp.transform.passes import Pass
 from prp.transform.plan import lengths, max_exponent
+from tests.support import COMPOSITE, PRIME, assert_arithmetic, final_res64, proof_holds, run_cli
 
 
 @pytest.mark.parametrize("length", [n for n in lengths() if n <= 1024])
 def test_every_operation_at_both_ends_of_a_length(length):
     for p in (3 * length + 1, max_exponent(length)):
-        assert_arithmetic(oracle.OracleEngine(Modulus(p), length), seed=p)
+        assert_arithmetic(oracle.OracleEngine(SpecialModulus(p), length), seed=p)
 
 
 @pytest.mark.parametrize("n", [1, 2, 12, 13, 90, 128])
@@ -34,7 +34,7 @@ def test_the_transform_is_the_sum_that_defines_it(n):
 
 
 def test_carries_that_run_all_the_way_round():
-    engine, modulus = oracle.OracleEngine(Modulus(PRIME), 256), 2**PRIME - 1
+    engine, modulus = oracle.OracleEngine(SpecialModulus(PRIME), 256), 2**PRIME - 1
     for value in (0, 1, modulus - 1, modulus - 2, 2 ** (PRIME - 1), modulus // 3, modulus // 2):
         x = engine.load(value)
         engine.square(x, 3)
@@ -43,8 +43,8 @@ def test_carries_that_run_all_the_way_round():
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_the_fast_engines_have_the_oracles_matrix(backend):
-    fast = choose_backend(Modulus(PRIME), prp.Options(backend=backend)).open()
-    plain = oracle.OracleEngine(Modulus(PRIME), fast.plan.length, fast.variant.height)
+    fast = choose_backend(SpecialModulus(PRIME), prp.Options(backend=backend)).open()
+    plain = oracle.OracleEngine(SpecialModulus(PRIME), fast.plan.length, fast.variant.height)
     value = 0x12345 + sum(7 << fast.plan.start_bit(j) for j in range(3, 256, 5))  # no carries
     fast.run([Pass.COLUMNS], fast.load(value))
     rows, pairs = matrix_rows(fast, FP64, is_product=False), plain.columns(plain.load(value))

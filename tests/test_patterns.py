@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import gmpy2
 import pytest
-from support import in_the_sweep, result_lines
 
 import prp
 from prp.algorithms.blinding import Blinding
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan, max_exponent
 from prp.transform.rings import FP32, FP32M31M61, FP32M61, FP64, M31, M31M61, M61, RINGS
+from tests.support import in_the_sweep, result_lines
 
 CPU = prp.Options(backend="cpu")
 
@@ -39,7 +39,7 @@ def assert_patterned_products(backend, ring, length, c, count, twos=0):
     """Take the top exponent that has so many factors of two, and no other in the length."""
     top = max_exponent(length, ring)
     p = next(p for p in range(top, 0, -1) if math.gcd(p, length) == 2**twos)
-    plan, rng = Plan(Modulus(p, c), length, ring), random.Random(p)
+    plan, rng = Plan(SpecialModulus(p, c), length, ring), random.Random(p)
     m = prp.Modulus(f"2^{p}{c:+}", prp.Options(backend=backend, ring=ring.name, length=length))
     cases = []
     for _ in range(count):
@@ -104,7 +104,7 @@ def test_random_looking_operands_are_not_blinded(monkeypatch):
 
 @pytest.mark.quick
 def test_blinding_changes_no_product():
-    engine, rng = BigintEngine(Modulus(127, 1)), random.Random(1)
+    engine, rng = BigintEngine(SpecialModulus(127, 1)), random.Random(1)
     a, b = rng.getrandbits(127), rng.getrandbits(127)
     x, blinding = engine.load(a), Blinding(engine)
     blinding.square(x, 3)

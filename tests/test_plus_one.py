@@ -9,7 +9,15 @@ from pathlib import Path
 
 import gmpy2
 import pytest
-from support import (
+
+import prp
+from prp.algorithms.proof import middles
+from prp.algorithms.verdict import fermat_verdict
+from prp.files.gimps.proof import write_proof
+from prp.modulus import SpecialModulus
+from prp.names import parse_number
+from prp.reference import BigintEngine
+from tests.support import (
     BIGINT,
     at_iteration,
     checkpoints,
@@ -24,14 +32,6 @@ from support import (
     write_work,
 )
 
-import prp
-from prp.algorithms.proof import middles
-from prp.algorithms.verdict import fermat_verdict
-from prp.files.proof import write_proof
-from prp.modulus import Modulus
-from prp.names import parse_number
-from prp.reference import BigintEngine
-
 WAGSTAFF_EXPONENTS = (
     *(3, 5, 7, 11, 13, 17, 19, 23, 31, 43, 61, 79, 101, 127, 167, 191, 199, 313, 347, 701),
     *(1709, 2617),
@@ -45,7 +45,7 @@ CPU, GPU = prp.Options(backend="cpu"), prp.Options(backend="gpu")
 def test_host_arithmetic(c):
     rng = random.Random(c)
     for n in (2, 3, 7, 8, 64, 101):
-        modulus, value = Modulus(n, c), 2**n + c
+        modulus, value = SpecialModulus(n, c), 2**n + c
         edges = [k * value + side for k in (-2, -1, 0, 1, 2, value) for side in (-1, 0, 1)]
         for number in (*edges, *(rng.randint(-(value**3), value**3) for _ in range(50))):
             assert modulus.reduce(number) == number % value
@@ -97,7 +97,9 @@ def test_exactly_the_known_wagstaff_exponents_pass():
     """Whole tests are run for all that pass, and for a sample of the rest."""
     primes = [p for p in range(3, 3000) if gmpy2.is_prime(p)]
     passing = [
-        p for p in primes if fermat_verdict(Modulus(p, 1), plus_one_residue(p, p), 3, lambda: 0)[0]
+        p
+        for p in primes
+        if fermat_verdict(SpecialModulus(p, 1), plus_one_residue(p, p), 3, lambda: 0)[0]
     ]
     assert tuple(passing) == WAGSTAFF_EXPONENTS
     for p in (*passing, *primes[::40]):
@@ -159,7 +161,7 @@ def test_a_wagstaff_proof_and_a_forgery_that_only_3_reveals():
     shown = prp.verify(path, CPU)
     assert (shown.valid, shown.status, shown.number) == (True, "P", "W2617")
 
-    modulus = Modulus(2617, 1)
+    modulus = SpecialModulus(2617, 1)
     final = (plus_one_residue(2617, 2617) + modulus.value // 3) % modulus.value
     values = middles(BigintEngine(modulus), final, 2, lambda k: plus_one_residue(2617, k))
     write_proof(path, modulus, ["3"], 2, [final, *values])

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import gmpy2
 import pytest
-from support import BIGINT, hex64, plus_one_residue, result_lines, run_queue, write_work
 
 import prp
 from prp.algorithms.verdict import fermat_verdict
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
+from tests.support import BIGINT, hex64, plus_one_residue, result_lines, run_queue, write_work
 
 pytestmark = pytest.mark.quick
 
@@ -91,7 +91,9 @@ def test_no_choice_of_known_factors_makes_a_repeated_prime_pass():
             known = math.prod(part for part in parts if rng.random() < 0.7)
             cofactor = (2**n + 1) // known
             if math.gcd(cofactor, known) > 1:
-                passed, _ = fermat_verdict(Modulus(n, 1), plus_one_residue(n, n), known, list)
+                passed, _ = fermat_verdict(
+                    SpecialModulus(n, 1), plus_one_residue(n, n), known, list
+                )
                 assert passed == gmpy2.is_prime(cofactor), (n, known)
                 tried += 1
     assert tried > 300

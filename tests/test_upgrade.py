@@ -7,7 +7,9 @@ import json
 from pathlib import Path
 
 import pytest
-from support import (
+
+import prp
+from tests.support import (
     BIGINT,
     COMPOSITE,
     copy_fixture,
@@ -21,8 +23,6 @@ from support import (
     run_queue,
     stage_2_by,
 )
-
-import prp
 
 pytestmark = pytest.mark.quick
 

@@ -10,7 +10,7 @@ from prp.diagnostics.checker import CheckResult
 from prp.errors import DeviceError, InputError, PrpError, StorageError
 from prp.running.progress import Progress
 from prp.version import __version__
-from prp.worktypes.factoring import FactorResult
+from prp.worktypes.pm1.task import FactorResult
 from prp.worktypes.primality import TestResult
 
 __all__ = [

@@ -12,20 +12,20 @@ from prp.backends import Options, choose_backend
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.checker import CheckResult, run_check
 from prp.errors import InputError, PrpError
-from prp.files.workpaths import find_work_paths
+from prp.files.gimps.workpaths import find_work_paths
 from prp.names import for_timing, parse_factors, parse_number
-from prp.queue.entry import Entry
+from prp.overview.entry import Entry
+from prp.overview.report import read_status
 from prp.queue.onetask import compute_and_deliver, compute_in_memory
-from prp.queue.status import read_status
 from prp.running.progress import Progress
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
 from prp.units import parse_size, require_count
-from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring, FactorResult
+from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring, FactorResult
 from prp.worktypes.primality import LucasTest, PrpTest, TestResult
+from prp.worktypes.proof.verifying import VerifyResult, run_verify
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Assignment, Task
-from prp.worktypes.verifying import VerifyResult, run_verify
 
 
 def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:

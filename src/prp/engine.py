@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol, TypeAlias
 
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.units import format_length
 
 # Only the engine that made one of these may look inside it.
@@ -49,7 +49,7 @@ class Engine(Protocol):
     its work is done.
     """
 
-    modulus: Modulus
+    modulus: SpecialModulus
     info: EngineInfo
     max_roundoff: float  # the worst that any `read` has seen
     prepared_bytes: int
@@ -73,7 +73,7 @@ class Engine(Protocol):
     def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         """Repeat `count` times: double the shift, then x <- x^2 + plus 2^shift."""
 
-    def ladder(self, x: Reg, bits: Sequence[int]) -> None:
+    def square_and_triple(self, x: Reg, bits: Sequence[int]) -> None:
         """For each bit: x <- x^2 3^bit."""
 
     def prepare(self, y: Reg, into: Prepared | None = None) -> Prepared:

@@ -11,7 +11,7 @@ MAX_EXPONENT = 1_200_000_000
 
 
 @dataclass(frozen=True)
-class Modulus:
+class SpecialModulus:
     """The number M = 2^exponent + c. Its arithmetic is on the host, for work that is rare."""
 
     exponent: int

@@ -9,7 +9,7 @@ from dataclasses import replace
 import gmpy2
 
 from prp.errors import InputError
-from prp.modulus import MAX_EXPONENT, Modulus
+from prp.modulus import MAX_EXPONENT, SpecialModulus
 
 _LARGEST_FERMAT_INDEX = MAX_EXPONENT.bit_length() - 1
 _RANGE = f"Give a whole number from 2 to {MAX_EXPONENT}, such as 9941."
@@ -22,7 +22,7 @@ def _shown(number: int) -> str:
     return str(number) if number.bit_length() < 128 else "given"
 
 
-def in_range(modulus: Modulus) -> Modulus:
+def in_range(modulus: SpecialModulus) -> SpecialModulus:
     n = modulus.exponent
     if modulus.is_mersenne and not 2 <= n <= MAX_EXPONENT:
         raise InputError(f"The exponent {_shown(n)} is out of range. {_RANGE}")
@@ -33,10 +33,10 @@ def in_range(modulus: Modulus) -> Modulus:
     return modulus
 
 
-def fermat_number(index: int) -> Modulus:
+def fermat_number(index: int) -> SpecialModulus:
     if not 0 <= index <= _LARGEST_FERMAT_INDEX:
         raise InputError(f"F{index} is out of range. Give one of F0 to F{_LARGEST_FERMAT_INDEX}.")
-    return Modulus(2**index, c=1)
+    return SpecialModulus(2**index, c=1)
 
 
 def _nearest_primes(n: int) -> str:
@@ -44,7 +44,7 @@ def _nearest_primes(n: int) -> str:
     return " or ".join(str(q) for q in near if q <= MAX_EXPONENT)
 
 
-def _wagstaff_number(p: int) -> Modulus:
+def _wagstaff_number(p: int) -> SpecialModulus:
     if not 3 <= p <= MAX_EXPONENT:
         raise InputError(f"W{p} is out of range. Give a prime from 3 to {MAX_EXPONENT}.")
     if not gmpy2.is_prime(p):
@@ -52,7 +52,7 @@ def _wagstaff_number(p: int) -> Modulus:
             f"W{p} is no Wagstaff number, since {p} is not prime. "
             f"Give a prime exponent, such as {_nearest_primes(p)}, or write 2^{p}+1."
         )
-    return Modulus(p, c=1, wagstaff=True)
+    return SpecialModulus(p, c=1, wagstaff=True)
 
 
 def _not_a_number(name: object) -> InputError:
@@ -68,11 +68,11 @@ def _not_a_number(name: object) -> InputError:
     )
 
 
-def parse_number(name: str | int) -> Modulus:
+def parse_number(name: str | int) -> SpecialModulus:
     """Read an exponent of a Mersenne number, or a name like M9941, W986191, F20 or 2^9973+1."""
     if not isinstance(name, str):
         try:
-            return in_range(Modulus(operator.index(name)))
+            return in_range(SpecialModulus(operator.index(name)))
         except TypeError:
             raise _not_a_number(name) from None
     name = name.strip()
@@ -80,30 +80,30 @@ def parse_number(name: str | int) -> Modulus:
         letter, number = match[1].upper(), int(match[2])
         if letter == "F":
             return fermat_number(number)
-        return _wagstaff_number(number) if letter == "W" else in_range(Modulus(number))
+        return _wagstaff_number(number) if letter == "W" else in_range(SpecialModulus(number))
     if match := _FORMULA.fullmatch(name):
-        return in_range(Modulus(int(match[1]), c=int(f"{match[2]}1")))
+        return in_range(SpecialModulus(int(match[1]), c=int(f"{match[2]}1")))
     if match := _WAGSTAFF_FORMULA.fullmatch(name):
         return _wagstaff_number(int(match[1]))
     raise _not_a_number(name)
 
 
-def is_named(name: str | None, modulus: Modulus) -> bool:
+def is_named(name: str | None, modulus: SpecialModulus) -> bool:
     """Tell whether a name that prp wrote stands for this modulus."""
     return name is not None and parse_number(name) == modulus
 
 
-def modulus_named(file_name: str) -> Modulus | None:
+def modulus_named(file_name: str) -> SpecialModulus | None:
     """Undo `Modulus.file_name`. Give None for any other text."""
     match = re.fullmatch(r"([MP])([0-9]{1,30})|F([0-9]{1,2})", file_name)
     if not match:
         return None
     if match[3]:
-        return Modulus(2 ** int(match[3]), c=1)
-    return Modulus(int(match[2]), c=-1 if match[1] == "M" else 1)
+        return SpecialModulus(2 ** int(match[3]), c=1)
+    return SpecialModulus(int(match[2]), c=-1 if match[1] == "M" else 1)
 
 
-def for_testing(modulus: Modulus) -> Modulus:
+def for_testing(modulus: SpecialModulus) -> SpecialModulus:
     """Refuse a Mersenne number whose exponent is not prime, and say why."""
     p = in_range(modulus).exponent
     if modulus.is_mersenne and not gmpy2.is_prime(p):  # exact below 2^64
@@ -115,7 +115,7 @@ def for_testing(modulus: Modulus) -> Modulus:
     return modulus
 
 
-def for_timing(name: str | int) -> Modulus:
+def for_timing(name: str | int) -> SpecialModulus:
     """Read a number for timing or checking an engine. A Mersenne exponent need only be odd."""
     modulus = parse_number(name)
     p = modulus.exponent
@@ -124,7 +124,7 @@ def for_timing(name: str | int) -> Modulus:
     return modulus
 
 
-def require_mersenne(modulus: Modulus, what: str, cure: str) -> None:
+def require_mersenne(modulus: SpecialModulus, what: str, cure: str) -> None:
     if not modulus.is_mersenne:
         raise InputError(f"{what} is only for Mersenne numbers, and {modulus} is none. {cure}")
 
@@ -136,14 +136,14 @@ def parse_factors(text: str) -> tuple[str, ...]:
     return tuple(word.lstrip("0") or "0" for word in words)
 
 
-def named_by_factors(modulus: Modulus, factors: Iterable[str]) -> Modulus:
+def named_by_factors(modulus: SpecialModulus, factors: Iterable[str]) -> SpecialModulus:
     """2^p + 1 with the known factor 3 is a Wagstaff number, if p is an odd prime."""
     p = modulus.exponent
     wagstaff = not modulus.is_mersenne and "3" in factors and p > 2 and bool(gmpy2.is_prime(p))
     return replace(modulus, wagstaff=wagstaff)
 
 
-def with_implied_factors(modulus: Modulus, factors: tuple[str, ...]) -> tuple[str, ...]:
+def with_implied_factors(modulus: SpecialModulus, factors: tuple[str, ...]) -> tuple[str, ...]:
     """The name of a Wagstaff number implies the factor 3."""
     return ("3", *factors) if modulus.wagstaff and "3" not in factors else factors
 
@@ -156,7 +156,7 @@ def cofactor_name(number: str, factors: Iterable[str]) -> str:
     return "/".join([f"({number})" if shown and "^" in number else number, *shown])
 
 
-def require_factors(modulus: Modulus, factors: Iterable[str]) -> None:
+def require_factors(modulus: SpecialModulus, factors: Iterable[str]) -> None:
     """Refuse known factors whose product is not a proper divisor of the modulus."""
     product = gmpy2.mpz(1)
     for text in factors:

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from prp.engine import STRAIN_LIMIT, EngineInfo
 from prp.errors import RoundoffError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system.jit import njit
 from prp.units import format_length
 
@@ -280,7 +280,7 @@ class OracleEngine:
 
     def __init__(
         self,
-        modulus: Modulus,
+        modulus: SpecialModulus,
         length: int,
         height: int | None = None,
         checksum: tuple[int, int] | None = None,
@@ -390,7 +390,7 @@ class OracleEngine:
             shift = self.modulus.shift_after(shift, 1)
             self._multiply(x, None, plus=plus, shift=shift)
 
-    def ladder(self, x: Register, bits: Sequence[int]) -> None:
+    def square_and_triple(self, x: Register, bits: Sequence[int]) -> None:
         for bit in bits:
             self._multiply(x, None, factor=3 if bit else 1)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import gmpy2
 
 from prp.engine import EngineInfo
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Number:
 
 
 class BigintEngine:
-    def __init__(self, modulus: Modulus) -> None:
+    def __init__(self, modulus: SpecialModulus) -> None:
         self.modulus = modulus
         self.info = EngineInfo("bigint", "GMP", "integer", 0)
         self.max_roundoff = 0.0
@@ -44,7 +44,7 @@ class BigintEngine:
             shift = self.modulus.shift_after(shift, 1)
             self._set_to_product(x, x.value * x.value, addend=gmpy2.mpz(plus) << shift)
 
-    def ladder(self, x: Number, bits: Sequence[int]) -> None:
+    def square_and_triple(self, x: Number, bits: Sequence[int]) -> None:
         for bit in bits:
             self._set_to_product(x, x.value * x.value, factor=3**bit)
 

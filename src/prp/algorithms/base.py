@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from prp.errors import MismatchError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 
 # Cuts a number of squarings into short runs. Between runs, the caller can show progress or stop.
 Slices: TypeAlias = Callable[[int], Iterable[int]]
@@ -16,7 +16,7 @@ class State:
     """An algorithm at one iteration. Residues are unshifted integers, so any engine can go on."""
 
     kind: str
-    modulus: Modulus
+    modulus: SpecialModulus
     iteration: int
     residue: int
     block: int  # checks fall on multiples of this many iterations

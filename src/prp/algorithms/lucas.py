@@ -8,7 +8,7 @@ from dataclasses import replace
 from prp.algorithms.base import Slices, State, require_same_residue
 from prp.engine import Engine
 from prp.errors import JacobiError, StuckError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 
 
 def check_jacobi(state: State) -> None:
@@ -47,13 +47,13 @@ class Lucas:
         self._s = engine.load(state.modulus.rotate(state.residue, state.shift))
 
     @staticmethod
-    def start(modulus: Modulus, block: int = 0, shift: int = 0) -> State:
+    def start(modulus: SpecialModulus, block: int = 0, shift: int = 0) -> State:
         """Give the first state. A block of 0 is left to the driver to choose."""
         four = modulus.reduce(4)
         return State("ll", modulus, iteration=0, residue=four, block=block, first_shift=shift)
 
     @staticmethod
-    def last_iteration(modulus: Modulus) -> int:
+    def last_iteration(modulus: SpecialModulus) -> int:
         return modulus.exponent - 2
 
     @staticmethod

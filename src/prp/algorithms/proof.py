@@ -13,7 +13,7 @@ from prp.algorithms.blinding import Blinding
 from prp.algorithms.powers import power as raised
 from prp.algorithms.powers import times
 from prp.engine import Engine, Reg
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 
 MAX_POWER = 13
 # Joined claims are raised to different powers of this, so that their errors do not cancel.
@@ -42,23 +42,23 @@ def highest_power(p: int) -> int:
     return max(fits) if p > 2 else 0  # every residue of M2 is zero
 
 
-def residue_size(modulus: Modulus) -> int:
+def residue_size(modulus: SpecialModulus) -> int:
     """Give the bytes of a residue in a proof. They hold p bits, also modulo 2^p + 1."""
     return (modulus.exponent + 7) // 8
 
 
-def encode(modulus: Modulus, residue: int) -> bytes:
+def encode(modulus: SpecialModulus, residue: int) -> bytes:
     """If the residue 2^p does not fit, it is written as 0, which no residue in a proof is."""
     return modulus.to_bytes(residue)[: residue_size(modulus)]
 
 
-def decode(modulus: Modulus, data: bytes) -> int:
+def decode(modulus: SpecialModulus, data: bytes) -> int:
     residue = int.from_bytes(data, "little")
     return residue or (1 << modulus.exponent if len(data) < modulus.residue_bytes else 0)
 
 
 class _HashChain:
-    def __init__(self, modulus: Modulus, final: int) -> None:
+    def __init__(self, modulus: SpecialModulus, final: int) -> None:
         self._modulus, self._digest = modulus, b""
         self.challenge(final)
 

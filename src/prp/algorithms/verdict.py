@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import gmpy2
 
-from prp.modulus import Modulus, res64
+from prp.modulus import SpecialModulus, res64
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,22 @@ class Pepin:
         )
 
 
-def has_pepin_test(modulus: Modulus) -> bool:
+def has_pepin_test(modulus: SpecialModulus) -> bool:
     """A Fermat number other than 3 is prime just when Pépin's residue is -1."""
     return modulus.is_fermat and modulus.exponent > 1
 
 
-def pass_proves_prime(modulus: Modulus, *, ll: bool, known_factors: list[str]) -> bool:
+def pass_proves_prime(modulus: SpecialModulus, *, ll: bool, known_factors: list[str]) -> bool:
     """Lucas-Lehmer and Pépin's test prove a prime. A cofactor can only be a probable prime."""
     return ll or (has_pepin_test(modulus) and not known_factors)
 
 
-def last_iteration_for(modulus: Modulus, residue_type: int) -> int:
+def last_iteration_for(modulus: SpecialModulus, residue_type: int) -> int:
     ends_early = residue_type in (2, 4) or has_pepin_test(modulus)
     return modulus.exponent - 1 if ends_early else modulus.exponent
 
 
-def _shared_with_cofactor(modulus: Modulus, known: int) -> int:
+def _shared_with_cofactor(modulus: SpecialModulus, known: int) -> int:
     """Give gcd(M / known, known), without writing M out."""
     square = gmpy2.mpz(known) ** 2
     remainder = (gmpy2.powmod(2, modulus.exponent, square) + modulus.c) % square
@@ -54,7 +54,11 @@ def _shared_with_cofactor(modulus: Modulus, known: int) -> int:
 
 
 def fermat_verdict(
-    modulus: Modulus, final: int, known: int, raise_if_stopped: Callable[[], None], base: int = 3
+    modulus: SpecialModulus,
+    final: int,
+    known: int,
+    raise_if_stopped: Callable[[], None],
+    base: int = 3,
 ) -> tuple[bool, int]:
     """Give whether M / known passes, and the residue of type 1 or 5.
 
@@ -76,7 +80,7 @@ def fermat_verdict(
     return modulus.reduce((residue - expected) * known) == 0, residue
 
 
-def variant_verdict(modulus: Modulus, last: int, residue_type: int) -> tuple[bool, int]:
+def variant_verdict(modulus: SpecialModulus, last: int, residue_type: int) -> tuple[bool, int]:
     """Give whether M passes, and the residue of type 2, 3 or 4."""
     passing = (9,) if residue_type == 3 else (3, -3)
     passed = last in map(modulus.reduce, passing)

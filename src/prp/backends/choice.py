@@ -11,7 +11,7 @@ from prp.backends.devices import choose_device
 from prp.backends.options import Options
 from prp.backends.race import fastest
 from prp.errors import DeviceError, InputError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system.stopping import Stop
 from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, lengths
 from prp.transform.rings import FP32M31M61, FP32M61, FP64, M31M61, M61, RINGS, Ring
@@ -39,7 +39,7 @@ def _rings_in_question(options: Options, device: "Device | None") -> list[Ring]:
     return [FP64, *without_fp64] if device and device.is_gpu else [FP64]
 
 
-def _plan(modulus: Modulus, ring: Ring, options: Options, least_length: int) -> Plan:
+def _plan(modulus: SpecialModulus, ring: Ring, options: Options, least_length: int) -> Plan:
     if options.length is not None:
         length = parse_length(options.length) if isinstance(options.length, str) else options.length
         return choose_plan(modulus, length, ring)
@@ -52,7 +52,9 @@ def _plan(modulus: Modulus, ring: Ring, options: Options, least_length: int) -> 
     return plan
 
 
-def _plans(modulus: Modulus, rings: list[Ring], options: Options, least_length: int) -> list[Plan]:
+def _plans(
+    modulus: SpecialModulus, rings: list[Ring], options: Options, least_length: int
+) -> list[Plan]:
     """Give a plan for each of the rings that can do what the options ask."""
     plans, errors = [], []
     for ring in rings:
@@ -82,7 +84,7 @@ def _with_best_length(backend: Backend, least_length: int) -> Backend:
 
 
 def ring_choices(
-    modulus: Modulus, options: Options, least_length: int = 0
+    modulus: SpecialModulus, options: Options, least_length: int = 0
 ) -> list[tuple[float, Backend]]:
     """List a backend for each ring in question, the likely fastest first.
 
@@ -113,7 +115,7 @@ def ring_choices(
 
 
 def choose_backend(
-    modulus: Modulus, options: Options, tuned: bool = True, least_length: int = 0
+    modulus: SpecialModulus, options: Options, tuned: bool = True, least_length: int = 0
 ) -> Backend:
     """Take the fastest ring: by what tuning found, or else by a short race or an estimate."""
     choices = ring_choices(modulus, options, least_length)

@@ -18,7 +18,7 @@ from prp.cli.plot import plot, require_plottable
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.throughput import run_throughput
 from prp.errors import InputError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.names import for_timing
 from prp.system.processors import processor_name
 from prp.transform.plan import largest_exponent
@@ -31,7 +31,7 @@ USUAL_EXPONENTS = ("6972593", "77936863", "136279841")
 log = logging.getLogger(__name__)
 
 
-def odd_exponents(exponents: Sequence[str]) -> list[Modulus]:
+def odd_exponents(exponents: Sequence[str]) -> list[SpecialModulus]:
     """Refuse any bad exponent before working on the first."""
     return [for_timing(p) for p in exponents]
 

@@ -14,10 +14,10 @@ from prp.cli.display import showing_progress
 from prp.cli.options import take
 from prp.cli.owlflags import Flag, Notices, Translator
 from prp.errors import InputError
-from prp.files import prime95ini
-from prp.files.config import read_config
+from prp.files.foreign import prime95ini
+from prp.files.gimps.config import read_config
+from prp.files.gimps.workpaths import WorkPaths, find_work_paths
 from prp.files.textfile import is_text
-from prp.files.workpaths import WorkPaths, find_work_paths
 from prp.running.settings import Settings
 from prp.system.priority import lower_priority
 from prp.system.stopping import Stop, Stopped

@@ -15,11 +15,11 @@ from prp.errors import InputError
 from prp.names import cofactor_name, for_timing, parse_factors, parse_number
 from prp.queue.onetask import compute_and_deliver
 from prp.running.settings import Settings
-from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring
+from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
+from prp.worktypes.proof.verifying import VerifyResult, run_verify
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Assignment, Task
-from prp.worktypes.verifying import VerifyResult, run_verify
 
 # The options of `prp run` that stand for gpuOwl's flags, and name a job in place of the queue.
 _OWL_JOBS = ("prp", "ll", "pm1", "verify")

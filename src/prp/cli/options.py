@@ -14,7 +14,7 @@ import click
 
 from prp.backends import BACKENDS, RING_NAMES
 from prp.errors import InputError
-from prp.files.workpaths import LAYOUTS
+from prp.files.gimps.workpaths import LAYOUTS
 from prp.units import parse_bound, parse_size, printable
 
 T = TypeVar("T")

@@ -7,11 +7,11 @@ import click
 
 from prp.cli.configured import Configured, run_stoppable
 from prp.cli.options import ENGINE, GUEST, OUTPUT, emit, shared
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.names import for_testing, parse_number
 from prp.running.settings import Settings
-from prp.worktypes.exporting import run_export
-from prp.worktypes.importing import run_import
+from prp.worktypes.handover.exporting import run_export
+from prp.worktypes.handover.importing import run_import
 
 
 @click.command("import", cls=Configured)
@@ -24,7 +24,8 @@ def import_(file: Path, **given: Any) -> int:
         moved = run_import(file, given["folder"], settings)
         flags = " --ll" if moved.kind == "ll" else ""
         text = (
-            f"{Modulus(moved.exponent)} is at iteration {moved.iterations}, with {moved.residues} "
+            f"{SpecialModulus(moved.exponent)} is at iteration {moved.iterations}, "
+            f"with {moved.residues} "
             f"proof residues. To go on, run `prp test {moved.exponent}{flags}`."
         )
         emit(moved, given["as_json"], text)

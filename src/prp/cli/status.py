@@ -11,20 +11,20 @@ from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, say, shared, take
 from prp.cli.statustext import describe_status
 from prp.errors import InputError
-from prp.files.workers import read_workers
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.names import is_named, parse_number
-from prp.queue import skipping
-from prp.queue.entry import Entry
-from prp.queue.recent import recent_results
-from prp.queue.status import read_overview, read_status
+from prp.overview import skipping
+from prp.overview.entry import Entry
+from prp.overview.recent import recent_results
+from prp.overview.report import read_overview, read_status
+from prp.queue.cluster.workers import read_workers
 from prp.running.settings import Settings
 from prp.units import require_count
 
 _USUAL_RECENT = 5
 
 
-def _of_number(entries: list[Entry], only: Modulus | None) -> list[Entry]:
+def _of_number(entries: list[Entry], only: SpecialModulus | None) -> list[Entry]:
     return [entry for entry in entries if not only or is_named(entry.number, only)]
 
 

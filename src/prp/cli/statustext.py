@@ -6,11 +6,11 @@ from rich.cells import cell_len, set_cell_size
 
 from prp.algorithms.verdict import pass_proves_prime
 from prp.cli.outlook import describe_speed
-from prp.files.workers import Worker
 from prp.names import cofactor_name, parse_number
-from prp.queue.entry import Entry
-from prp.queue.recent import Recent
-from prp.queue.status import Overview
+from prp.overview.entry import Entry
+from prp.overview.recent import Recent
+from prp.overview.report import Overview
+from prp.queue.cluster.workers import Worker
 from prp.running.progress import unit_of
 from prp.units import counted, printable
 from prp.worktypes.summary import describe_checks

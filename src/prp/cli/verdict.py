@@ -2,7 +2,7 @@
 
 import gmpy2
 
-from prp.modulus import Modulus, factor_product
+from prp.modulus import SpecialModulus, factor_product
 from prp.names import parse_number
 from prp.worktypes.summary import Summary
 
@@ -16,7 +16,7 @@ KNOWN_PRIME_EXPONENTS = (
 )
 
 
-def decimal_digits(modulus: Modulus, known_factors: list[str]) -> int:
+def decimal_digits(modulus: SpecialModulus, known_factors: list[str]) -> int:
     """Count the digits of what is left after the known factors, without writing it out."""
     # The 1 in 2^n ± 1 can be left out: an odd number cannot cross a power of ten by it.
     with gmpy2.context(precision=256):

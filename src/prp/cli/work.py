@@ -19,7 +19,7 @@ from prp.queue.solo import work_through
 from prp.queue.workercount import worker_count
 from prp.queue.worklist import Queue
 from prp.running.settings import Settings
-from prp.worktypes.factoring import FIRST_TEST_SAVES, Factoring
+from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
 
 _SENDER = ("user", "computer", "pool", "results")

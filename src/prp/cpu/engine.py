@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu import tally, tasks, team
+from prp.cpu import dispatch, tally, team
 from prp.cpu.codelets import Program
 from prp.cpu.columns import Columns
 from prp.cpu.convolution import Convolver
@@ -64,10 +64,10 @@ class CpuEngine(TransformEngine[Stored, Stored]):
             Workbench(plan, variant, columns, words, factors) for _ in range(variant.threads)
         ]
         self._checksum = checksum
-        self._empty_log = tally.empty_log(checksum, shape, tasks.chain_order(plan, shape))
-        self._spans = tasks.new_spans(plan, shape, variant.group)
+        self._empty_log = tally.empty_log(checksum, shape, dispatch.chain_order(plan, shape))
+        self._spans = dispatch.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
-        self._plain_extra = tasks.locate_extras(PLAIN, plan, shape)
+        self._plain_extra = dispatch.locate_extras(PLAIN, plan, shape)
         self._alone_until = 0.0
         self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], list[Program]]] = {}
         self._convolver = Convolver(list(self._rows.values()), self._helpers, variant.threads)
@@ -90,7 +90,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         if key not in self._routines:
             kinds = [step for step in passes if step not in _COLUMN_PASSES] or [Pass.SQUARE]
             self._routines[key] = (
-                tasks.list_phases(key, self._spans, self._pairs, bool(self._checksum)),
+                dispatch.list_phases(key, self._spans, self._pairs, bool(self._checksum)),
                 list(map(self._product_program, kinds)),
             )
         phases, products = self._routines[key]
@@ -98,12 +98,14 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         digits = x.array.reshape(len(x.array), -1)
         located = self._plain_extra  # most short runs have no other, and locating one is slow
         if extras is not PLAIN:
-            located = tasks.locate_extras(extras, self.plan, self.variant.shape)
+            located = dispatch.locate_extras(extras, self.plan, self.variant.shape)
         programs = products[0].table, products[-1].table
         log = self._empty_log
         if self._checksum and not _CARRYING_PASSES.isdisjoint(passes):
             log = log._replace(entries=np.zeros((len(extras), self.threads, len(Tally)), np.int64))
-        self._share_out(tasks.Job(phases, located, *programs, digits, addresses, self._spans, log))
+        self._share_out(
+            dispatch.Job(phases, located, *programs, digits, addresses, self._spans, log)
+        )
         if len(log.entries):
             self._tallies.append(log.entries.sum(axis=1))
         self._pass_on_strain(passes, x, spectra)
@@ -153,13 +155,13 @@ class CpuEngine(TransformEngine[Stored, Stored]):
             output.spectrum.strain, output.untangled = strain, True
         self._untangle(outputs, True, between)
 
-    def _share_out(self, job: tasks.Job) -> None:
+    def _share_out(self, job: dispatch.Job) -> None:
         began, used = time.monotonic(), time.process_time()
         helpers = self._benches[1:] if began >= self._alone_until else []
         board = team.new_board(1 + len(helpers))
         for number, bench in enumerate(helpers, 1):
-            self._helpers.submit(tasks.work, board, number, job, bench.tables, bench.totals)
-        tasks.work(board, 0, job, self._benches[0].tables, self._benches[0].totals)
+            self._helpers.submit(dispatch.work, board, number, job, bench.tables, bench.totals)
+        dispatch.work(board, 0, job, self._benches[0].tables, self._benches[0].totals)
         elapsed, used = time.monotonic() - began, time.process_time() - used
         if helpers and elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed:
             self._alone_until = began + _ALONE_RUNS * elapsed

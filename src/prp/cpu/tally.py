@@ -70,7 +70,7 @@ class StripTally:
     def _residue_of_sum(self, whole: Whole) -> Vec:
         constants = self._tables.constants
         if not self._ring.finite:  # adding the rounder leaves a whole number in the low bits
-            primes = (whole.low * self._tables.over_prime[0] + ROUNDER * UNIT).bits()
+            primes: Vec = (whole.low * self._tables.over_prime[0] + ROUNDER * UNIT).bits()
             lifted: Vec = (whole.low + ROUNDER * UNIT).bits()
             return lifted - primes.short_product(constants[0])
         if whole.high is None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
-from prp.algorithms.fermat import Fermat
+from prp.algorithms.squarings import PrpSquarings
 from prp.backends import Backend
 from prp.diagnostics import startup
 from prp.engine import Engine
@@ -85,7 +85,7 @@ def _time_and_check(engine: Engine, iterations: int, speed: float) -> tuple[floa
     sparse = min(engine.modulus.exponent.bit_length() + 1, iterations - 1)
     blocks = min(max(2, int(iterations * speed)), _MOST_BLOCKS)  # of a second or more, if possible
     block = max(-(-iterations // blocks), sparse + 1)
-    test = Fermat(engine, Fermat.start(engine.modulus, block, 0))
+    test = PrpSquarings(engine, PrpSquarings.start(engine.modulus, block, 0))
     seconds, timed = 0.0, 0
     while test.iteration < iterations:
         end = min(test.iteration + block, iterations)

@@ -22,7 +22,7 @@ from prp.diagnostics.matrices import shared_fields
 from prp.diagnostics.report import write_report
 from prp.engine import Engine
 from prp.errors import InputError
-from prp.modulus import Modulus, res64
+from prp.modulus import SpecialModulus, res64
 from prp.system.stopping import Stop
 from prp.transform.plan import MIN_TRANSFORM_EXPONENT, Plan, choose_plan, lengths
 from prp.transform.rings import RINGS, Ring
@@ -62,7 +62,7 @@ class CheckResult:
         return self.match
 
 
-def _backend_to_test(modulus: Modulus, options: Options) -> Backend:
+def _backend_to_test(modulus: SpecialModulus, options: Options) -> Backend:
     """Take OpenCL wherever there is any, even on a device that is no GPU."""
     if options.backend == "bigint":
         raise InputError("Big integers are what the engines are judged by. Omit --backend.")
@@ -174,7 +174,11 @@ def _method(runner: Backend, iterations: int, bitwise: bool) -> str:
 
 
 def run_check(
-    modulus: Modulus, iterations: int, options: Options, folder: Path, against: str | None = None
+    modulus: SpecialModulus,
+    iterations: int,
+    options: Options,
+    folder: Path,
+    against: str | None = None,
 ) -> CheckResult:
     require_count(iterations, "--iters", 1, 2**63)
     if modulus.exponent < MIN_TRANSFORM_EXPONENT:

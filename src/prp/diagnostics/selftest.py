@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
+from prp.algorithms.squarings import PrpSquarings
 from prp.backends import Backend, Options, choose_backend
 from prp.diagnostics.startup import open_tested
 from prp.errors import ComputeError
-from prp.modulus import Modulus, res64
+from prp.modulus import SpecialModulus, res64
 from prp.system.stopping import Stop
 
 # Kind, exponent, iterations and res64, from the self-test tables of Ernst Mayer's Mlucas 21.
@@ -36,7 +36,7 @@ class SelftestResult:
 
 
 def _compute(backend: Backend, kind: str, iterations: int) -> str | None:
-    algorithm = Fermat if kind == "prp" else Lucas
+    algorithm = PrpSquarings if kind == "prp" else Lucas
     try:
         engine = open_tested(backend, Stop())
         test = algorithm(
@@ -50,7 +50,7 @@ def _compute(backend: Backend, kind: str, iterations: int) -> str | None:
 
 def run_selftest(options: Options) -> Iterator[SelftestResult]:
     for kind, p, iterations, expected in KNOWN_ANSWERS:
-        backend = choose_backend(Modulus(p), options)
+        backend = choose_backend(SpecialModulus(p), options)
         if p > _LARGEST_WITHOUT_GPU and not (backend.device and backend.device.is_gpu):
             return
         found = _compute(backend, kind, iterations)

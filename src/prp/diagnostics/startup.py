@@ -7,8 +7,8 @@ from functools import partial
 
 import gmpy2
 
-from prp.algorithms.pairing import Costs
-from prp.algorithms.stage2 import Squares
+from prp.algorithms.pm1.pairing import Squares
+from prp.algorithms.pm1.pairplan import Costs
 from prp.backends import Backend
 from prp.engine import Engine, Reg
 from prp.errors import MismatchError
@@ -37,7 +37,7 @@ def check_known_answer(engine: Engine) -> None:
         later = later**2 - Fraction(2, 2**place)
     prepared_later = engine.prepare(x)
     x, before = engine.copy(x), x
-    engine.ladder(x, [1])
+    engine.square_and_triple(x, [1])
     engine.add(x, before, -1)
     engine.mul(x, prepared_first)
     engine.mul(x, prepared_first, minus=prepared_later)

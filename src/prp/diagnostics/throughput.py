@@ -12,7 +12,7 @@ from prp.backends import Backend, Options, choose_backend
 from prp.diagnostics import startup
 from prp.errors import ComputeError, DeviceError, InputError, MismatchError, StorageError
 from prp.files.tuning import Winner, read_winners, with_transform, write_winner
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system.processors import usable_cores
 from prp.system.stopping import Stop
 
@@ -39,7 +39,7 @@ class Throughput:
     number: str = ""
 
 
-def _on_cpu(modulus: Modulus, options: Options, threads: int) -> Backend:
+def _on_cpu(modulus: SpecialModulus, options: Options, threads: int) -> Backend:
     return choose_backend(modulus, replace(options, backend="cpu", threads=threads))
 
 
@@ -76,7 +76,7 @@ def _hardware(backend: Backend) -> str:
     return with_transform(f"{backend.family().hardware}, throughput", backend.plan)
 
 
-def run_throughput(modulus: Modulus, options: Options) -> list[Throughput]:
+def run_throughput(modulus: SpecialModulus, options: Options) -> list[Throughput]:
     """Time each even split that memory has room for, and remember the best."""
     if options.backend not in ("auto", "cpu") or options.device is not None:
         raise InputError("--throughput measures the CPU engine. Omit --backend and --device.")
@@ -102,7 +102,7 @@ def run_throughput(modulus: Modulus, options: Options) -> list[Throughput]:
     return [replace(split, best=split is best) for split in splits]
 
 
-def best_worker_count(modulus: Modulus, options: Options) -> int:
+def best_worker_count(modulus: SpecialModulus, options: Options) -> int:
     """Give what `run_throughput` found for this length, and run that if it has not run yet."""
     whole = _on_cpu(modulus, options, options.threads or usable_cores())
     if not whole.has_variants:

@@ -11,12 +11,12 @@ from threading import Event
 
 import psutil
 
-from prp.algorithms.fermat import Fermat
+from prp.algorithms.squarings import PrpSquarings
 from prp.backends import Backend, Options, choose_backend, choose_device
 from prp.diagnostics import startup
 from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError, InputError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system import workclock
 from prp.system.processors import usable_cpus
 from prp.system.stopping import Stop
@@ -50,7 +50,7 @@ class TortureResult:
     length: int
 
 
-def _with_margin(modulus: Modulus, options: Options) -> Backend:
+def _with_margin(modulus: SpecialModulus, options: Options) -> Backend:
     backend = choose_backend(modulus, options)
     while backend.has_variants and backend.plan.spare_bits < _LEAST_SPARE_BITS:
         tight = backend.plan
@@ -76,7 +76,7 @@ def _choose_loads(options: Options) -> tuple[list[Backend], int]:
     backends: list[Backend] = []
     for p in GPU_EXPONENTS if device and device.is_gpu else CPU_EXPONENTS:
         try:
-            backend = _with_margin(Modulus(p), options)
+            backend = _with_margin(SpecialModulus(p), options)
         except InputError:  # the ring that was asked for does not reach this far
             if not backends:
                 raise
@@ -90,8 +90,8 @@ def _choose_loads(options: Options) -> tuple[list[Backend], int]:
 
 def _square_and_check(engine: Engine, seed: int, block: int, is_over: Callable[[], bool]) -> int:
     """Square until the turn is over. Give how often, or raise ComputeError if any was wrong."""
-    start = Fermat.start_from(engine.modulus, engine.modulus.dense_residue(seed))
-    chain = Fermat(engine, replace(start, block=block))
+    start = PrpSquarings.start_from(engine.modulus, engine.modulus.dense_residue(seed))
+    chain = PrpSquarings(engine, replace(start, block=block))
     while not (chain.iteration and is_over()):
         chain.advance(block)
     chain.check(chain.snapshot(), lambda count: [count])

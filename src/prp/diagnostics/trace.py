@@ -9,7 +9,7 @@ from prp.diagnostics.matrices import matrix_holds
 from prp.diagnostics.operations import Operation
 from prp.engine import Engine, Reg
 from prp.errors import ComputeError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.reference import BigintEngine, Number
 from prp.transform.passes import Pass, TransformEngine
 
@@ -30,7 +30,7 @@ class _Step(NamedTuple):
 
 
 class _Recorder(BigintEngine):
-    def __init__(self, modulus: Modulus) -> None:
+    def __init__(self, modulus: SpecialModulus) -> None:
         super().__init__(modulus)
         self.steps: deque[_Step] = deque()
 

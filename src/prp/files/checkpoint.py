@@ -10,7 +10,7 @@ import msgspec
 
 from prp.algorithms.base import State
 from prp.errors import StorageError
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system.disk import reading, replace_file
 
 VERSION = 3
@@ -108,13 +108,13 @@ def _split(path: Path, data: bytes) -> tuple[_Header, memoryview]:
         raise DamagedError(f"its header cannot be read ({error})") from None
 
 
-def read_checkpoint(path: Path, kind: str, modulus: Modulus, iteration: int) -> Checkpoint:
+def read_checkpoint(path: Path, kind: str, modulus: SpecialModulus, iteration: int) -> Checkpoint:
     """Raise DamagedError unless the file is sound, and of that kind, number and iteration."""
     size = modulus.residue_bytes
     with reading(path) as file:
         data = file.read(_LONGEST_HEADER + 4 * size)  # more than any sound file holds
     header, body = _split(path, data)
-    its_modulus = Modulus(header.exponent, header.c)
+    its_modulus = SpecialModulus(header.exponent, header.c)
     if (header.kind, its_modulus) != (kind, modulus):
         raise DamagedError(f"it belongs to the {header.kind} test of {its_modulus}")
     if header.iteration != iteration:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prp.algorithms.base import State
 from prp.files.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system.disk import delete, delete_unless_in_use, explaining, rename
 
 # A checkpoint's status, which is also the suffix of its file.
@@ -25,7 +25,7 @@ class History:
 
     folder: Path
     kind: str
-    modulus: Modulus
+    modulus: SpecialModulus
 
     def _files(self, status: str) -> dict[int, Path]:
         """Map iterations to files, newest first."""

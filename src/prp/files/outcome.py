@@ -9,8 +9,8 @@ from typing import Annotated, Generic, TypeAlias, TypeVar
 
 import msgspec
 
+from prp.files.gimps.results import Fields
 from prp.files.records import Count, decode_record, ignoring_damage, write_record
-from prp.files.results import Fields
 from prp.system.disk import read_if_present
 
 VERSION = 2

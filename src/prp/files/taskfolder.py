@@ -12,7 +12,7 @@ import filelock
 
 from prp.errors import StorageError
 from prp.files.history import History
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.names import modulus_named
 from prp.system.disk import (
     TEMPORARY_SUFFIX,
@@ -30,7 +30,7 @@ class BusyError(StorageError):
 
 
 class TaskFolder:
-    def __init__(self, work_folder: Path, kind: str, modulus: Modulus) -> None:
+    def __init__(self, work_folder: Path, kind: str, modulus: SpecialModulus) -> None:
         self.work_folder, self.kind, self.modulus = work_folder, kind, modulus
         self.path = work_folder / "checkpoints" / f"{modulus.file_name}-{kind}"
 

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from prp.errors import StorageError
-from prp.files import results
+from prp.files.gimps import results
+from prp.files.gimps.proof import free_path, open_proof
+from prp.files.gimps.sharedlock import shared_lock
+from prp.files.gimps.workpaths import WorkPaths, mirror_folders
+from prp.files.gimps.worktodo import WorkFile
 from prp.files.outcome import PROOF_NAME, Outcome, write_outcome
-from prp.files.proof import free_path, open_proof
-from prp.files.sharedlock import shared_lock
 from prp.files.taskfolder import BusyError, TaskFolder
-from prp.files.workpaths import WorkPaths, mirror_folders
-from prp.files.worktodo import WorkFile
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.system.disk import (
     append_line,
     delete,
@@ -80,7 +80,7 @@ def _redirect(folder: TaskFolder, outcome: Outcome[Summary], all_paths: list[Wor
     return True
 
 
-def _end_settled_lines(modulus: Modulus, factors: list[str], path: Path, stop: Stop) -> None:
+def _end_settled_lines(modulus: SpecialModulus, factors: list[str], path: Path, stop: Stop) -> None:
     """Remove the lines that new factors have made needless. Any checkpoints of theirs stay."""
     if not path.exists():
         return

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from prp.errors import PrpError
-from prp.files.worktodo import WorkFile
+from prp.files.gimps.worktodo import WorkFile
 from prp.worktypes.table import lines_of_number
 from prp.worktypes.task import Assignment
 

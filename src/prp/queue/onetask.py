@@ -9,11 +9,11 @@ from pathlib import Path
 
 from prp.backends import Backend
 from prp.errors import PrpError, SkippedError, StorageError
+from prp.files.foreign.owllog import SignsOfLife
+from prp.files.gimps.workpaths import find_work_paths
 from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
-from prp.files.owllog import SignsOfLife
 from prp.files.skiprequest import skip_requested, withdraw_skip
-from prp.files.workpaths import find_work_paths
 from prp.queue.control import obeying_requests
 from prp.queue.delivery import deliver_waiting, prepare_for_results
 from prp.queue.linewatch import LineWatch

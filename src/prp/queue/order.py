@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import Generic, TypeVar
 
-from prp.worktypes.factoring import Factoring
+from prp.worktypes.pm1.task import Factoring
 
 T = TypeVar("T")
 File = TypeVar("File", bound=Hashable)

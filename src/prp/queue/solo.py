@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from prp.errors import DeviceError, InputError, SkippedError
-from prp.files.owllog import SignsOfLife
+from prp.files.foreign.owllog import SignsOfLife
 from prp.files.taskfolder import BusyError
 from prp.queue.onetask import compute, log_if_stopped
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue

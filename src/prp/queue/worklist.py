@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from prp.errors import DeviceError, InputError, StorageError
+from prp.files.gimps.sharedlock import shared_lock
+from prp.files.gimps.workpaths import WorkPaths
+from prp.files.gimps.worktodo import ADDITION_SUFFIXES, WorkFile
 from prp.files.outcome import has_outcome
-from prp.files.sharedlock import shared_lock
 from prp.files.taskfolder import BusyError, TaskFolder
-from prp.files.workpaths import WorkPaths
-from prp.files.worktodo import ADDITION_SUFFIXES, WorkFile
 from prp.queue.delivery import deliver_waiting
 from prp.queue.order import Order, holds_up_its_number
 from prp.queue.setaside import SetAside

@@ -11,10 +11,10 @@ from prp.backends import Backend, Options
 from prp.diagnostics import startup
 from prp.engine import Engine, EngineInfo
 from prp.errors import ComputeError, DeviceError
-from prp.files.card import remember_card
 from prp.files.taskfolder import TaskFolder
 from prp.running.attempt import Attempt
 from prp.running.average import AverageSpeed
+from prp.running.card import remember_card
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace, choose_block

@@ -8,7 +8,7 @@ from pathlib import Path
 from prp.backends import Backend
 from prp.errors import ComputeError, DeviceError, RoundoffError
 from prp.files.recovery import Recovery, read_recovery, write_recovery
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.transform.plan import Plan, lengths
 from prp.transform.rings import M31M61, RINGS
 from prp.units import format_length
@@ -43,7 +43,7 @@ def _usual_rungs(backend: Backend) -> list[Rung]:
     return [Rung(plan, safe) for plan in plans for safe in (False, True)]
 
 
-def _exact_rung(modulus: Modulus) -> list[Rung]:
+def _exact_rung(modulus: SpecialModulus) -> list[Rung]:
     """Give the shortest transform that no digits can overflow. The list is empty if none fits."""
     for length in lengths(M31M61):
         if modulus.exponent <= length * M31M61.worst_case_bits(length):

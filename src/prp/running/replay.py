@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from prp.algorithms.base import State
-from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
+from prp.algorithms.squarings import PrpSquarings
 from prp.engine import Engine
 from prp.errors import MismatchError
 from prp.running.computation import resume
@@ -18,7 +18,7 @@ _STAGE = "verification"
 def _run(start: State, count: int, driver: Driver) -> int:
     """The checkpoints go into a subfolder of the task, so that a stop loses nothing."""
     computation = resume(
-        Lucas if start.kind == "ll" else Fermat,
+        Lucas if start.kind == "ll" else PrpSquarings,
         driver.folder.stage_history(start.kind),
         # These flags are meant for the task's own iterations.
         replace(driver.settings, iters=None, stop_after=None, shift=None),
@@ -35,7 +35,7 @@ def squared(residue: int, count: int, driver: Driver) -> int:
     """Square a residue, which must not be zero, `count` times."""
     if not count:
         return residue
-    return _run(Fermat.start_from(driver.folder.modulus, residue), count, driver)
+    return _run(PrpSquarings.start_from(driver.folder.modulus, residue), count, driver)
 
 
 def lucas_after(residue: int, count: int, driver: Driver) -> int:
@@ -63,7 +63,7 @@ def prp_state_at(iteration: int, residue: int, block: int, driver: Driver) -> St
 
     The Gerbicz product then starts anew, at the next multiple of the block.
     """
-    start = Fermat.start(driver.folder.modulus, block)
+    start = PrpSquarings.start(driver.folder.modulus, block)
     if not iteration:
         return start
     origin = squared(residue, -iteration % block, driver)

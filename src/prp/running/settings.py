@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from prp.algorithms.bounds import require_bounds
+from prp.algorithms.pm1.bounds import require_bounds
 from prp.algorithms.proof import MAX_POWER
 from prp.backends import Backend, Options, choose_backend
 from prp.errors import InputError
 from prp.files.runs import Run
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.running.progress import Progress
 from prp.system.stopping import Stop
 from prp.units import require_count
@@ -65,7 +65,7 @@ class Settings:
                 "--cross-check compares OpenCL with the CPU. Use --backend gpu, or omit it."
             )
 
-    def backend_for(self, modulus: Modulus, least_length: int = 0) -> Backend:
+    def backend_for(self, modulus: SpecialModulus, least_length: int = 0) -> Backend:
         """Unlike --length, -fft is only a wish: it was chosen for another program's lengths."""
         if self.fft:
             try:

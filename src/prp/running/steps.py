@@ -1,6 +1,6 @@
 """Progress for work that has no checkpoints, such as building a proof."""
 
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.running.settings import Settings
@@ -8,7 +8,7 @@ from prp.system import workclock
 
 
 class Steps:
-    def __init__(self, settings: Settings, modulus: Modulus, stage: str, total: int) -> None:
+    def __init__(self, settings: Settings, modulus: SpecialModulus, stage: str, total: int) -> None:
         self._settings, self._modulus, self._stage, self._total = settings, modulus, stage, total
         self._began, self._done = workclock.seconds(), 0
 

@@ -77,10 +77,10 @@ class ThrottledEngine:
             with self._working(len(piece)):
                 self._engine.square(x, len(piece), plus=plus, shift=shift_so_far)
 
-    def ladder(self, x: Reg, bits: Sequence[int]) -> None:
+    def square_and_triple(self, x: Reg, bits: Sequence[int]) -> None:
         for piece in self._pieces(len(bits)):
             with self._working(len(piece)):
-                self._engine.ladder(x, bits[piece.start : piece.stop])
+                self._engine.square_and_triple(x, bits[piece.start : piece.stop])
 
     def prepare(self, y: Reg, into: Prepared | None = None) -> Prepared:
         with self._working(1):

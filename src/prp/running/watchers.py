@@ -6,9 +6,9 @@ from collections import Counter
 from prp.algorithms.base import Algorithm, State
 from prp.engine import Engine
 from prp.errors import StorageError
-from prp.files import owl
-from prp.files.owllog import OwlLog
-from prp.files.workpaths import WorkPaths, mirror_folder
+from prp.files.foreign import owl
+from prp.files.foreign.owllog import OwlLog
+from prp.files.gimps.workpaths import WorkPaths, mirror_folder
 from prp.modulus import res64
 from prp.running.computation import Computation, Watcher
 from prp.running.progress import unit_of

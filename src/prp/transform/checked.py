@@ -237,8 +237,8 @@ class CheckedEngine:
             _fill_addends(addends, shift, p, wrap, rows, row_root, self._prime)
         self._expect_squarings(x, np.ones(count, np.int64), plus * addends)
 
-    def ladder(self, x: _Sealed, bits: Sequence[int]) -> None:
-        self.inner.ladder(x.inner, bits)
+    def square_and_triple(self, x: _Sealed, bits: Sequence[int]) -> None:
+        self.inner.square_and_triple(x.inner, bits)
         self._expect_squarings(x, 3 ** np.array(bits, np.int64), np.zeros(len(bits), np.int64))
 
     def prepare(self, y: _Sealed, into: _Sealed | None = None) -> _Sealed:

@@ -124,7 +124,7 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         self._products(Pass.SQUARE, x, self._addends(count, plus, shift))
 
-    def ladder(self, x: Register, bits: Sequence[int]) -> None:
+    def square_and_triple(self, x: Register, bits: Sequence[int]) -> None:
         extras = PLAIN.repeat(len(bits), axis=0)
         extras[:, 2] = 3 ** np.array(bits, np.int64)
         self._products(Pass.SQUARE, x, extras)

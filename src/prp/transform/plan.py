@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prp.errors import InputError
-from prp.modulus import MAX_EXPONENT, Modulus
+from prp.modulus import MAX_EXPONENT, SpecialModulus
 from prp.transform.rings import FP64, Ring, most_bits_for_carry
 from prp.units import format_length
 
@@ -45,7 +45,7 @@ def max_exponent(length: int, ring: Ring = FP64) -> int:
 class Plan:
     """A residue mod 2^p ± 1 as `length` digits; digit j starts at bit ceil(p j / length)."""
 
-    modulus: Modulus
+    modulus: SpecialModulus
     length: int
     ring: Ring = FP64
 
@@ -138,7 +138,7 @@ def largest_exponent(ring: Ring) -> int:
     return min(MAX_EXPONENT, max_exponent(lengths(ring)[-1], ring))
 
 
-def choose_plan(modulus: Modulus, length: int | None = None, ring: Ring = FP64) -> Plan:
+def choose_plan(modulus: SpecialModulus, length: int | None = None, ring: Ring = FP64) -> Plan:
     """Take the shortest safe length, or check the one that was asked for."""
     p, offered = modulus.exponent, lengths(ring)
     shortest = next((n for n in offered if p <= max_exponent(n, ring)), None)

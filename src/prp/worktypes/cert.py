@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal, Self
 
 from prp.algorithms.base import State
-from prp.algorithms.fermat import Fermat
+from prp.algorithms.squarings import PrpSquarings
 from prp.errors import InputError
-from prp.files.cert import cert_path, read_cert_start
+from prp.files.gimps.cert import cert_path, read_cert_start
+from prp.files.gimps.results import Fields
+from prp.files.gimps.workline import LineParts
 from prp.files.outcome import write_outcome
-from prp.files.results import Fields
-from prp.files.workline import LineParts
 from prp.modulus import res64
 from prp.names import require_mersenne
 from prp.running.computation import resume
@@ -93,9 +93,11 @@ class Cert(Task):
         return replace(self, start=read_cert_start(work_folder, self.modulus))
 
     def run(self, assignment: Assignment, driver: Driver) -> CertResult:
-        start = Fermat.start_from(self.modulus, self.start)
+        start = PrpSquarings.start_from(self.modulus, self.start)
         history = driver.folder.history
-        computation = resume(Fermat, history, driver.settings, start=start, total=self.squarings)
+        computation = resume(
+            PrpSquarings, history, driver.settings, start=start, total=self.squarings
+        )
         with suppress(Stopped):
             assignment.finish(computation, driver)
         summary = CertResult(

@@ -12,10 +12,10 @@ from typing import TypeVar
 import msgspec
 
 from prp.algorithms.base import State
+from prp.files.gimps.results import Fields, number_fields
 from prp.files.history import History
 from prp.files.outcome import Outcome, read_outcome
-from prp.files.results import Fields, number_fields
-from prp.modulus import Modulus, factor_product
+from prp.modulus import SpecialModulus, factor_product
 from prp.names import is_named
 from prp.worktypes.summary import Summary
 
@@ -38,7 +38,7 @@ _REPEATED = {
 }
 
 
-def are_factors(factors: Iterable[str], modulus: Modulus) -> bool:
+def are_factors(factors: Iterable[str], modulus: SpecialModulus) -> bool:
     """Tell whether these are factors of the number, each as often as it is listed."""
     listed = list(factors)
     if not all(text.isascii() and text.isdigit() and text != "1" for text in listed):
@@ -46,7 +46,7 @@ def are_factors(factors: Iterable[str], modulus: Modulus) -> bool:
     return not listed or modulus.is_multiple_of(factor_product(listed))
 
 
-def _require_true_factors(outcome: Outcome[S], modulus: Modulus) -> None:
+def _require_true_factors(outcome: Outcome[S], modulus: SpecialModulus) -> None:
     summary, line = outcome.summary, json.loads(outcome.result_line or "{}")
     lists = [summary.known_factors + summary.new_factors]
     for fields in (outcome.fields, line):
@@ -68,7 +68,7 @@ def _require_fields(outcome: Outcome[S], expected: Fields, source: str) -> None:
             raise ValueError(f"its {key} differs from that of {source}")
 
 
-def _require_agreement(outcome: Outcome[S], modulus: Modulus) -> None:
+def _require_agreement(outcome: Outcome[S], modulus: SpecialModulus) -> None:
     summary = outcome.summary
     if summary.exponent != modulus.exponent or not is_named(summary.number, modulus):
         raise ValueError(f"it is not about {modulus}")
@@ -88,7 +88,7 @@ def _require_agreement(outcome: Outcome[S], modulus: Modulus) -> None:
 
 def read_verified_outcome(
     folder: Path,
-    modulus: Modulus,
+    modulus: SpecialModulus,
     summary_type: type[S],
     recompute: Callable[[State, Fields], Fields] | None = None,
 ) -> Outcome[S] | None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from prp.algorithms.base import State
-from prp.algorithms.fermat import Fermat
 from prp.algorithms.lucas import Lucas
+from prp.algorithms.squarings import PrpSquarings
 from prp.algorithms.verdict import (
     Pepin,
     fermat_verdict,
@@ -20,19 +20,19 @@ from prp.algorithms.verdict import (
     variant_verdict,
 )
 from prp.errors import InputError, PrpError
-from prp.files import proof
+from prp.files.gimps import proof
+from prp.files.gimps.results import Fields, number_fields
+from prp.files.gimps.workline import LineParts
+from prp.files.gimps.workpaths import mirror_folders
 from prp.files.outcome import write_outcome
-from prp.files.results import Fields, number_fields
-from prp.files.workline import LineParts
-from prp.files.workpaths import mirror_folders
 from prp.modulus import factor_product, res64
 from prp.names import fermat_number, parse_number, require_mersenne
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
 from prp.system.stopping import Stop, Stopped
-from prp.worktypes.factoring import FIRST_TEST_SAVES, factoring_first
-from prp.worktypes.importing import take_over
-from prp.worktypes.proving import Prover
+from prp.worktypes.handover.importing import take_over
+from prp.worktypes.pm1.task import FIRST_TEST_SAVES, factoring_first
+from prp.worktypes.proof.proving import Prover
 from prp.worktypes.summary import Summary, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
@@ -113,7 +113,7 @@ class TestResult(Summary):
 @dataclass(frozen=True)
 class _PrimalityTest(Task):
     summary_type = TestResult
-    algorithm: ClassVar[type[Fermat] | type[Lucas]]
+    algorithm: ClassVar[type[PrpSquarings] | type[Lucas]]
 
     @abstractmethod
     def _start(self) -> State: ...
@@ -231,7 +231,7 @@ class _PrimalityTest(Task):
 class PrpTest(_PrimalityTest):
     kind = "prp"
     title = "PRP test"
-    algorithm = Fermat
+    algorithm = PrpSquarings
 
     old_residue_type: int = 0  # 2, 3 or 4. With 0, the type is 1, or 5 for a cofactor
 
@@ -286,7 +286,7 @@ class PrpTest(_PrimalityTest):
         return {"residue_type": self.old_residue_type} if self.old_residue_type else {}
 
     def _start(self) -> State:
-        return Fermat.start(self.modulus)
+        return PrpSquarings.start(self.modulus)
 
     def _prover(self, computation: Computation) -> Prover:
         return Prover(computation, self.factors)

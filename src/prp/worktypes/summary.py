@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from prp.files.crosschecks import read_cross_checks
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.names import cofactor_name
 from prp.running.driver import Driver
 from prp.units import counted
@@ -34,7 +34,7 @@ class Summary(ABC):
 
     def __post_init__(self) -> None:
         if not self.number:  # release 0.1.0 stored none, and had only Mersenne numbers
-            object.__setattr__(self, "number", str(Modulus(self.exponent)))
+            object.__setattr__(self, "number", str(SpecialModulus(self.exponent)))
 
     @abstractmethod
     def verdict(self) -> str:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from prp.errors import InputError
+from prp.files.gimps.workline import COMMENT_MARKS, split_line
 from prp.files.outcome import Outcome
 from prp.files.taskfolder import TaskFolder
 from prp.files.textfile import as_it_looks
-from prp.files.workline import COMMENT_MARKS, split_line
-from prp.modulus import Modulus
+from prp.modulus import SpecialModulus
 from prp.worktypes.cert import Cert
-from prp.worktypes.factoring import Factoring
 from prp.worktypes.outcomecheck import read_verified_outcome
+from prp.worktypes.pm1.task import Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
 from prp.worktypes.summary import Summary
 from prp.worktypes.task import Task, WorkLine
@@ -85,7 +85,7 @@ def looks_like_work(text: str) -> bool:
     return text.lstrip()[:1].isalnum()
 
 
-def head_of(texts: list[str], count: int, begun: Iterable[Modulus]) -> list[str]:
+def head_of(texts: list[str], count: int, begun: Iterable[SpecialModulus]) -> list[str]:
     """Keep the first `count` work lines, and any later one that may go first or may have begun.
 
     Nothing is parsed, so this is quick on a long file.
@@ -103,7 +103,7 @@ def head_of(texts: list[str], count: int, begun: Iterable[Modulus]) -> list[str]
     return kept
 
 
-def lines_of_number(texts: Iterable[str], modulus: Modulus) -> list[tuple[int, WorkLine]]:
+def lines_of_number(texts: Iterable[str], modulus: SpecialModulus) -> list[tuple[int, WorkLine]]:
     """List the lines that hold a task on one number, each with its index."""
     found = []
     for index, text in enumerate(texts):

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from prp.algorithms.base import State
-from prp.files import results
+from prp.files.gimps import results
+from prp.files.gimps.results import Fields
+from prp.files.gimps.workline import LineParts
+from prp.files.gimps.workpaths import WorkPaths
 from prp.files.outcome import Outcome
-from prp.files.results import Fields
 from prp.files.taskfolder import TaskFolder
-from prp.files.workline import LineParts
-from prp.files.workpaths import WorkPaths
-from prp.modulus import Modulus, factor_product
+from prp.modulus import SpecialModulus, factor_product
 from prp.names import (
     cofactor_name,
     for_testing,
@@ -39,7 +39,7 @@ class Task(ABC):
     summary_type: ClassVar[type[Summary]]
     goes_first: ClassVar[bool] = False  # whether it comes before the other lines of a work file
 
-    modulus: Modulus
+    modulus: SpecialModulus
     factors: tuple[str, ...] = ()  # those already known
 
     def __post_init__(self) -> None:

@@ -15,9 +15,9 @@ from distributed import Client, KilledWorker, wait
 
 from prp.errors import DeviceError, InputError, PrpError, SkippedError, StorageError
 from prp.files.taskfolder import BusyError
-from prp.files.workers import Worker, write_workers
 from prp.queue.cluster.roster import Member, Roster
 from prp.queue.cluster.worker import Keeper, Survey, perform, survey
+from prp.queue.cluster.workers import Worker, write_workers
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
 from prp.running.settings import Settings
 from prp.system.disk import delete, explaining, make_subfolder

@@ -14,7 +14,7 @@ from distributed import WorkerPlugin, get_worker
 
 from prp.backends import Options, choose_device, list_devices
 from prp.errors import DeviceError, PrpError
-from prp.files.worktodo import WorkFile
+from prp.files.gimps.worktodo import WorkFile
 from prp.queue.onetask import compute
 from prp.running.settings import Settings
 from prp.system.priority import lower_priority

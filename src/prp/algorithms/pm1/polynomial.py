@@ -1,0 +1,148 @@
+"""Stage 2 of P-1 by evaluating a polynomial, after Montgomery and Kruppa.
+
+A factor whose k has the further prime m D - u or m D + u divides F(H^(m D)), where F is the
+polynomial of coefficients.py. So one value of F covers D numbers.
+
+Bluestein's trick makes the values a convolution. Let r = H^(D/2), and n be F's degree. Since
+2 m k = (m + k)^2 - m^2 - k^2, the sum over k of f_|k| r^(n^2 - k^2) times the *term* r^((m + k)^2)
+is F(r^(2m)) r^(n^2 + m^2). That power of r does no harm, and so no exponent is ever negative.
+
+A state means what it does in stage2.py, so either method can go on from the other's checkpoints.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from prp.algorithms.base import Slices, State, require_same_residue
+from prp.algorithms.pm1.coefficients import build_polynomial, evaluate_directly
+from prp.algorithms.pm1.pairing import require_not_zero, require_power
+from prp.algorithms.pm1.polyplan import PolynomialPlan
+from prp.algorithms.powers import power, times
+from prp.engine import Engine, Prepared, Reg
+from prp.errors import MismatchError
+
+
+class _Terms:
+    """r^(j^2) for j = first, first + 1, ..., at two multiplications each."""
+
+    def __init__(self, engine: Engine, r: Reg, first: int, between: Callable[[], None]) -> None:
+        self._engine, self._between, self.j = engine, between, first
+        self.value, self._ratio = power(engine, r, first**2), power(engine, r, 2 * first + 1)
+        self._ratio_of_ratios = engine.prepare(power(engine, r, 2))
+
+    def fill_with_ratios(self, slots: Sequence[Prepared]) -> None:
+        for slot in slots:
+            self._between()
+            self._engine.exchange(self._ratio, self._ratio_of_ratios, slot)
+
+    def fill(self, slots: Sequence[Prepared]) -> None:
+        """An engine is quickest if it stays with one register, so all the ratios come first."""
+        self.fill_with_ratios(slots)
+        for slot in slots:
+            self._between()
+            self._engine.exchange(self.value, slot, slot)
+            self.j += 1
+
+
+class PolynomialStage2:
+    def __init__(
+        self,
+        engine: Engine,
+        state: State,
+        *,
+        h: int,
+        b2: int,
+        plan: PolynomialPlan,
+        raise_if_stopped: Callable[[], None],
+    ) -> None:
+        """Raise MemoryError if the plan's buffers cannot be allocated."""
+        self._engine, self._loaded, self._plan = engine, state, plan
+        self._between, self._free = raise_if_stopped, engine.bank(plan.buffers)
+        self._h, self._x = engine.load(h), engine.load(state.residue)
+        self._one = engine.load(1)  # a copy is far quicker than a load
+        self.iteration = self.covered = state.iteration
+        # The next value to be multiplied in is that of `_m`.
+        self._m, self._last_m = (
+            plan.nearest_multiple(state.iteration + 1),
+            plan.nearest_multiple(b2),
+        )
+        self._terms: _Terms | None = None
+        self._coefficients: list[Prepared] = []
+        self._window: list[Prepared] = []  # the values of this round, and then the terms to keep
+        self._values = self._values_used = 0  # of this round
+        self._check_at = self._m  # the first value shows whether the set-up was right
+
+    def _set_up(self) -> _Terms:
+        engine, n, between = self._engine, self._plan.degree, self._between
+        r = power(engine, self._h, self._plan.step // 2)
+        coefficients = build_polynomial(engine, self._h, self._plan.offsets, self._free, between)
+        self._coefficients, self._window = coefficients, self._free
+        # From k + 1 down to k, the factor r^(n^2 - k^2) grows by r^(2k + 1).
+        _Terms(engine, r, 0, between).fill_with_ratios(self._window[:n])
+        factor = engine.copy(self._one)
+        for k in reversed(range(n)):
+            between()
+            engine.mul(factor, self._window[k])
+            scaled = engine.copy(factor)
+            engine.mul(scaled, coefficients[k])
+            engine.prepare(scaled, into=coefficients[k])
+        # The first value needs the terms from m - n on. Those below zero mirror those above.
+        negative = max(0, n - self._m)
+        _Terms(engine, r, 1, between).fill(self._window[:negative][::-1])
+        terms = _Terms(engine, r, self._m - n + negative, between)
+        terms.fill(self._window[negative : 2 * n])
+        return terms
+
+    def _next_round(self) -> None:
+        """Add terms to the 2n that are kept. The values then replace the oldest."""
+        self._terms = self._terms or self._set_up()
+        kept = 2 * self._plan.degree
+        self._window = self._window[self._values :] + self._window[: self._values]
+        self._values = self._values_used = 0
+        count = min(self._plan.values, self._last_m + 1 - self._m)
+        self._terms.fill(self._window[kept : kept + count])
+        terms = self._window[: kept + count]
+        self._engine.convolve(terms[:count], self._coefficients, terms, self._between)
+        self._values = count
+
+    def advance(self, count: int) -> None:
+        while self.covered < self.iteration + count:
+            if self._values_used == self._values:
+                self._next_round()
+            if self._m == self._check_at:
+                self._check_value(self._m, self._window[self._values_used])
+            self._engine.mul(self._x, self._window[self._values_used])
+            self.covered = self._m * self._plan.step + self._plan.step // 2
+            self._m, self._values_used = self._m + 1, self._values_used + 1
+        self.iteration += count
+
+    def _check_value(self, m: int, value: Prepared) -> None:
+        """Compare with a direct evaluation. That gives r^(2 m n) F, which lacks r^((m - n)^2)."""
+        engine, plan = self._engine, self._plan
+        x = engine.prepare(power(engine, self._h, m * plan.step))
+        expected = evaluate_directly(engine, self._h, plan.offsets, x, self._one, self._between)
+        del x  # its memory is needed next
+        times(engine, expected, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
+        gap = engine.copy(self._one)
+        engine.mul(gap, value)
+        engine.add(gap, expected, -1)
+        if engine.read(gap):
+            raise MismatchError(f"The polynomial of stage 2 went wrong near {m * plan.step}")
+        self._check_at = m + plan.batch
+
+    def residue(self, reload: bool) -> int:
+        return self._engine.read(self._x)
+
+    def snapshot(self) -> State:
+        """This multiplies nothing, so a pause may call it in the middle of a round."""
+        return replace(self._loaded, iteration=self.iteration, residue=self.residue(reload=False))
+
+    def check(self, state: State, slices: Slices) -> None:
+        """The engine has checked each product. This checks that they were the right products."""
+        require_not_zero(state)
+        require_same_residue(self, state)
+        if self._terms:
+            exponent = self._plan.step // 2 * self._terms.j**2
+            require_power(self._engine, self._terms.value, self._h, exponent, "The terms")
+        if self._values_used:
+            self._check_value(self._m - 1, self._window[self._values_used - 1])

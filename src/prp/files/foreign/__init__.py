@@ -1,0 +1,1 @@
+"""The savefiles, logs and settings of gpuOwl, PRPLL and Prime95."""

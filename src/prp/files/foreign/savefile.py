@@ -1,0 +1,54 @@
+"""What the savefiles of all other programs have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from prp.errors import InputError
+from prp.modulus import SpecialModulus
+from prp.names import for_testing
+
+
+@dataclass(frozen=True)
+class GerbiczProduct:
+    """What gpuOwl saves in place of a PRP residue. It gives a residue, which must end in res64."""
+
+    value: int
+    block: int
+    res64: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Savefile(ABC):
+    """A savefile whose header has been read.
+
+    Its iteration is only a claim: a residue does not show how many squarings led to it.
+    """
+
+    path: Path
+    kind: str  # "prp" or "ll"
+    modulus: SpecialModulus
+    iteration: int
+    is_self_checked: bool  # whether its name or a checksum agrees with that iteration
+    errors: dict[str, int]  # by kind
+    seconds: float = 0.0  # of work so far
+    shift: int = 0  # the other program held the residue times 2^shift
+
+    @abstractmethod
+    def read_body(self) -> int | GerbiczProduct:
+        """Give the residue, or what stands for it. Raise InputError if the file is damaged."""
+
+    @abstractmethod
+    def proof_residues(self) -> dict[int, Path]:
+        """Map the iteration of each residue that was kept for a proof to its file."""
+
+    @abstractmethod
+    def read_proof_residue(self, iteration: int) -> int | None:
+        """Give None if it is damaged."""
+
+
+def modulus_in_file(path: Path, exponent: int) -> SpecialModulus:
+    try:
+        return for_testing(SpecialModulus(exponent))
+    except InputError:
+        raise InputError(f"{path} has the exponent {exponent}, which prp cannot test.") from None

@@ -1,0 +1,1 @@
+"""What `prp status` says about a work folder, and `prp skip`."""

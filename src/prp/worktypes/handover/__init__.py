@@ -1,0 +1,1 @@
+"""Taking a test over from another program, and handing one to it."""

@@ -1,0 +1,28 @@
+"""Guess how long a P-1 will take, before it has timed its device and chosen its bounds."""
+
+from functools import cache
+
+from prp.algorithms.pm1 import bounds
+from prp.algorithms.pm1.pairplan import Costs, choose_pairing
+
+_USUAL_COSTS = Costs(squaring=1.0, pair=1.4, step=5.0)  # roughly those of the CPU engine
+_USUAL_BUFFERS = 100
+
+
+def _stage_2_squarings(low: int, b2: int) -> float:
+    if b2 <= low:
+        return 0
+    return choose_pairing(low, b2, _USUAL_BUFFERS, _USUAL_COSTS).seconds(low, b2, _USUAL_COSTS)
+
+
+@cache
+def likely_squarings(
+    p: int, bits: float, tests_saved: float, b1: int, b2: int, b2_start: int
+) -> tuple[float, float]:
+    """Give the time of each stage, counted in squarings. A bound of 0 is yet to be chosen."""
+
+    def stages(b1: int, b2: int) -> tuple[float, float]:
+        return b1 * bounds.BITS_PER_B1, _stage_2_squarings(max(b1, b2_start), b2)
+
+    b1, b2, _ = bounds.best_bounds(p, bits, tests_saved, lambda *pair: sum(stages(*pair)), b1, b2)
+    return stages(b1, b2)

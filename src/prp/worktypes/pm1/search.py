@@ -1,0 +1,250 @@
+"""One run of P-1: choose the bounds, run both stages, and take a GCD after each."""
+
+import logging
+import math
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import gmpy2
+
+from prp.algorithms.pm1 import bounds
+from prp.algorithms.pm1.extension import Extension
+from prp.algorithms.pm1.factors import Splitter, discoveries, is_algebraic
+from prp.algorithms.pm1.gcd import Multiple
+from prp.algorithms.pm1.stage1 import Stage1, exponent_bits, exponent_length
+from prp.files.history import CHECKED
+from prp.modulus import factor_product
+from prp.running.computation import Computation, resume
+from prp.running.driver import Driver
+from prp.running.progress import Progress
+from prp.system.stopping import Stopped
+from prp.units import format_duration
+from prp.worktypes.pm1 import memory
+from prp.worktypes.pm1.keptwork import KeptWork
+from prp.worktypes.pm1.method import Stage2Chooser
+from prp.worktypes.pm1.stage2 import Stage2Run
+from prp.worktypes.pm1.stage2cost import write_stage_2_squarings
+from prp.worktypes.pm1.stagegcd import StageGcd
+from prp.worktypes.task import Assignment
+
+# Timings vary, and the best B1 with them. One that is not this much larger is no reason to change.
+_CLEARLY_LARGER = 1.5
+
+log = logging.getLogger(__name__)
+
+
+class _Bounds(NamedTuple):
+    b1: int
+    b2: int
+    pays: bool  # whether the whole search is worth its cost
+
+
+class Search:
+    """The public attributes say how far the search has got, also after it is stopped."""
+
+    def __init__(self, assignment: Assignment, driver: Driver, b2_start: int) -> None:
+        self._assignment, self._driver, self._b2_start = assignment, driver, b2_start
+        self._modulus, self._settings = assignment.task.modulus, driver.settings
+        self._chooser: Stage2Chooser  # it times the engine, and so waits for `choose_bounds`
+        self.b1 = self.b2 = 0
+        self.d: int | None = None
+        self.chance = 0.0
+        self.stage = 1
+        self.iterations = self.resumed_from = 0
+        self.factors: list[str] = []
+        self._known = factor_product(assignment.task.factors)
+        self._kept = KeptWork(driver.folder)
+
+    def choose_bounds(self, *, b1: int, b2: int, bits: float, tests_saved: float) -> bool:
+        """Choose whichever bound is 0. Give False if it is better to go straight to the test.
+
+        Kept work is a floor for each bound that is chosen.
+        """
+        self._chooser = Stage2Chooser(self._driver)
+        best_with = partial(self._best_bounds, b2=b2, bits=bits, tests_saved=tests_saved)
+        chosen = best_with(b1)
+        line = self._assignment.line
+        may_skip = bool(line and line.then) and not (b1 or b2)
+        if self._kept.largest_b1 and not b1:
+            kept = best_with(self._kept.largest_b1)
+            gain = partial(self._gain, bits=bits, tests_saved=tests_saved)
+            # If no bounds pay, the usual ones are taken, unless only more of stage 2 is asked for.
+            is_better = gain(chosen) > gain(kept) if chosen.pays else not b2
+            if not (is_better and chosen.b1 > _CLEARLY_LARGER * kept.b1):
+                chosen, may_skip = kept, False
+        if may_skip and not chosen.pays:
+            return False
+        self.b1, self.b2 = chosen.b1, chosen.b2
+        self._announce(bits)
+        return True
+
+    def _stage_2_start(self, b1: int) -> int:
+        return max(b1, self._b2_start)
+
+    def _best_bounds(self, b1: int, *, b2: int, bits: float, tests_saved: float) -> _Bounds:
+        def squarings(b1: int, b2: int) -> float:
+            """Whether a search is worth its cost must not change as it goes on."""
+            return b1 * bounds.BITS_PER_B1 + self._stage_2_squarings(self._stage_2_start(b1), b2)
+
+        p = self._modulus.exponent
+        choose = partial(bounds.best_bounds, p, bits, tests_saved, squarings, b1, b2)
+        best = _Bounds(*choose())
+        if self._chooser.time_polynomial(self._stage_2_start(best.b1), best.b2):
+            best = _Bounds(*choose())
+        kept_b2 = 0 if b2 else self._kept.largest_b2(best.b1, self._stage_2_start(best.b1))
+        return best._replace(b2=max(best.b1, best.b2, kept_b2))
+
+    def _squarings_left(self, b1: int, b2: int) -> tuple[float, float]:
+        """Give the time of each stage, without the work that is kept."""
+        route = self._settings.stop.watch(partial(self._kept.route_to, b1), "reading stage 1")
+        reached = self._kept.stage_2_reached(b1, self._stage_2_start(b1), b2)
+        return route.squarings, self._stage_2_squarings(reached, b2)
+
+    def _gain(self, option: _Bounds, bits: float, tests_saved: float) -> float:
+        saved = bounds.saving(self._modulus.exponent, bits, tests_saved, option.b1, option.b2)
+        return saved - sum(self._squarings_left(option.b1, option.b2))
+
+    def _announce(self, bits: float) -> None:
+        chance_up_to = partial(bounds.chance, self._modulus.exponent, bits, self.b1)
+        start = min(self._stage_2_start(self.b1), self.b2)
+        self.chance = chance_up_to(self.b2) - (chance_up_to(start) - chance_up_to(self.b1))
+        stage_1, stage_2 = self._squarings_left(self.b1, self.b2)
+        write_stage_2_squarings(self._driver.folder.path, round(stage_2))
+        seconds = (stage_1 + stage_2) * self._chooser.costs.squaring * 100 / self._settings.throttle
+        log.info(
+            f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "
+            f"{format_duration(seconds)}. If there is no factor below 2^{bits:g}, "
+            f"it has a {self.chance:.2%} chance of one."
+        )
+
+    def _stage_2_squarings(self, low: int, b2: int) -> float:
+        return self._chooser.best(low, b2).seconds / self._chooser.costs.squaring if b2 > low else 0
+
+    def run(self, *, must_reach_b2: bool) -> None:
+        """Stage 2 starts while stage 1's GCD is running.
+
+        Unless it must reach B2, it is dropped if that GCD has a factor which is not algebraic.
+        """
+        with ExitStack() as cleanup:
+            h = self._stage_1()
+            first = self._start_gcd(Multiple.of(h - 1), self._known, self.b1, cleanup)
+
+            @cache
+            def first_ends_the_search() -> bool:
+                factors = self._note_factors(first.parts)
+                is_news = not all(is_algebraic(factor, self._modulus) for factor in factors)
+                return is_news and not must_reach_b2
+
+            def needless() -> bool:
+                return first.done() and first_ends_the_search()
+
+            product = None
+            low = self._stage_2_start(self.b1)
+            if self.b2 > low and not needless():
+                try:
+                    product = Multiple.of(self._stage_2(h, low, needless))
+                except Stopped:
+                    if not needless():
+                        raise
+            self._wait_until(first.done)
+            if first_ends_the_search() or product is None:
+                if self.b2 > low:
+                    log.info("Stage 2 is dropped, since stage 1 has found a factor.")
+                self.stage = 1
+                return
+            known = self._known * math.prod(first.parts)
+            second = self._start_gcd(product, known, self.b2, cleanup)
+            self._wait_until(second.done)
+            self._note_factors(first.parts + second.parts)
+
+    def _note_factors(self, parts: list[int]) -> list[int]:
+        """Log the factors at once, since a stage 2 may follow that takes long or fails."""
+        factors = discoveries(parts, self._modulus, self._known)
+        earlier, self.factors = self.factors, [gmpy2.digits(factor) for factor in factors]
+        for factor in self.factors:
+            if factor not in earlier:
+                log.info("Found the factor %s of %s.", factor, self._modulus)
+        return factors
+
+    def _finish_stage(self, computation: Computation, stage: int) -> int:
+        self.stage, self.resumed_from = stage, computation.resumed_from
+        try:
+            self._assignment.finish(computation, self._driver)
+        finally:
+            self.iterations = computation.latest.iteration
+        if not computation.done:  # because of --stop-after
+            raise Stopped
+        computation.history.discard_before(computation.total)
+        return computation.checked.residue
+
+    def _stage_1(self) -> int:
+        modulus, folder = self._modulus, self._driver.folder
+        from_b1 = self._kept.route_to(self.b1).from_b1
+        bits = self._settings.stop.watch(
+            partial(exponent_bits, modulus, self.b1, from_b1), "computing stage 1's exponent"
+        )
+        history = own_history = folder.stage_history("stage1", self.b1)
+        algorithm, start = Stage1, Stage1.start(modulus)
+        if from_b1:
+            log.debug("Stage 1 goes on from the kept one with B1 = %d.", from_b1)
+            history = folder.stage_history("stage1", self.b1, from_b1)
+            h = self._kept.stage_1_result(from_b1) or 0
+            algorithm, start = Extension, Extension.start_from(modulus, h)
+        computation = resume(
+            partial(algorithm, bits=bits),
+            history,
+            self._settings,
+            start=start,
+            total=len(bits),
+            stage="stage 1",
+        )
+        h = self._finish_stage(computation, 1)
+        if from_b1:  # it is kept like any other finished stage 1
+            end = exponent_length(modulus, self.b1)
+            own_history.save(CHECKED, replace(computation.checked, iteration=end, origin=None), 0)
+            own_history.discard_before(end)
+            shutil.rmtree(history.folder, ignore_errors=True)
+        return h
+
+    def _stage_2(self, h: int, low: int, needless: Callable[[], bool]) -> int:
+        """Cover the primes in (low, B2]. Raise Stopped as soon as `needless()` is true."""
+        driver = self._driver
+        stage = Stage2Run(
+            driver, self._chooser, h=h, b1=self.b1, low=low, b2=self.b2, needless=needless
+        )
+        with memory.taking_turns(driver.backend, stage.computation.settings.stop):
+            try:
+                if not stage.computation.done:
+                    driver.lengthen(stage.transform)
+                product = self._finish_stage(stage.computation, 2)
+            finally:
+                stage.release()
+                driver.release()
+        if stage.coverage:
+            self.b2, self.d = stage.coverage.covered, stage.coverage.d
+        return product
+
+    def _start_gcd(self, multiple: Multiple, known: int, b2: int, cleanup: ExitStack) -> StageGcd:
+        splitter = Splitter(self._modulus, self.b1, self._b2_start, b2)
+        gcd = StageGcd(multiple, known, splitter, self._driver)
+        cleanup.callback(gcd.cancel)
+        return gcd
+
+    def _wait_until(self, is_over: Callable[[], bool]) -> None:
+        settings, exponent = self._settings, self._modulus.exponent
+        waiting = Progress(
+            exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD", number=str(self._modulus)
+        )
+        if not is_over():
+            log.debug("Taking the GCD of %s in the background.", self._modulus)
+            settings.report(waiting)
+            if settings.fill_wait:
+                self._driver.release()
+                settings.fill_wait(is_over)
+        while not is_over():
+            settings.report(waiting)
+            settings.stop.sleep(0.1)

@@ -1,0 +1,138 @@
+"""Run stage 2 of P-1 by the chosen method, and by a humbler one if memory or the device fails."""
+
+import gc
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from prp.algorithms.base import State
+from prp.algorithms.pm1.pairing import PairingStage2
+from prp.algorithms.pm1.pairplan import Pairing, choose_pairing
+from prp.algorithms.pm1.polynomial import PolynomialStage2
+from prp.algorithms.pm1.polyplan import PolynomialPlan
+from prp.engine import Engine
+from prp.errors import DeviceError
+from prp.running.computation import Watcher, resume
+from prp.running.driver import Driver
+from prp.running.pausing import stop_or_pause
+from prp.units import format_size
+from prp.worktypes.pm1.coverage import Coverage, read_coverage, write_coverage
+from prp.worktypes.pm1.method import Stage2Chooser
+
+_MOST_ERRORS = 3  # after so many, the polynomial's own kernels may be at fault
+
+log = logging.getLogger(__name__)
+
+
+class Stage2Run(Watcher):
+    """Covers the primes in (low, b2]. Its computation stops as soon as `needless()` is true."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        chooser: Stage2Chooser,
+        *,
+        h: int,
+        b1: int,
+        low: int,
+        b2: int,
+        needless: Callable[[], bool],
+    ) -> None:
+        self._driver, self._chooser, self._h, self._b2 = driver, chooser, h, b2
+        settings = replace(driver.settings, stop=driver.settings.stop.or_when(needless))
+        self._h_fingerprint = hash(h)
+        self._errors_before = driver.errors.total()
+        self._stage: PairingStage2 | PolynomialStage2 | None = None
+        self._step = 0
+        self.computation = resume(
+            self._open,
+            driver.folder.stage_history("stage2", b1, low),
+            settings,
+            start=PairingStage2.start(driver.folder.modulus, low, b2),
+            total=b2,
+            stage="stage 2",
+        )
+        self.computation.watchers.append(self)
+        # It is known once the stage has ended, in this run or an earlier one.
+        self.coverage = read_coverage(self.computation.history.folder, b2)
+        reached = min(self.computation.latest.iteration, b2 - 1)
+        choice = chooser.best(reached, b2)
+        self.transform = choice.transform
+        squarings = choice.seconds / chooser.costs.squaring
+        self.computation.squarings_per_iteration = squarings / (b2 - reached)
+
+    def _raise_if_stopped(self) -> None:
+        stop_or_pause(self.computation.settings, self.computation.save_before_pause)
+
+    def flush(self) -> None:
+        """Save no product that may rest on a changed H. Its checkpoint has the true one."""
+        if hash(self._h) != self._h_fingerprint:
+            raise DeviceError(
+                "The result of stage 1 has changed in this computer's memory. Test the memory; "
+                "the same command goes on from the last checkpoint."
+            )
+
+    def _open_polynomial(
+        self, engine: Engine, state: State, plan: PolynomialPlan
+    ) -> PolynomialStage2:
+        stage = PolynomialStage2(
+            engine,
+            state,
+            h=self._h,
+            b2=self._b2,
+            plan=plan,
+            raise_if_stopped=self._raise_if_stopped,
+        )
+        size = format_size(plan.buffers * engine.prepared_bytes)
+        log.debug(
+            f"Stage 2 has D = {plan.step}, a polynomial of degree {plan.degree}, "
+            f"and {plan.buffers} buffers in {size}."
+        )
+        self._step = plan.step
+        return stage
+
+    def _open_pairing(self, engine: Engine, state: State, pairing: Pairing) -> PairingStage2:
+        def pairing_from(bound: int, buffers: int) -> Pairing:
+            return choose_pairing(bound, self._b2, buffers, self._chooser.costs)
+
+        stage = PairingStage2(
+            engine,
+            state,
+            h=self._h,
+            b2=self._b2,
+            buffers=pairing.buffers,
+            choose_pairing=pairing_from,
+            raise_if_stopped=self._raise_if_stopped,
+        )
+        self._step, buffers = stage.pairing.step, stage.pairing.buffers
+        size = format_size(buffers * engine.prepared_bytes)
+        log.debug("Stage 2 has D = %d, and %d buffers in %s.", self._step, buffers, size)
+        return stage
+
+    def _open(self, engine: Engine, state: State) -> PairingStage2 | PolynomialStage2:
+        if self._driver.errors.total() - self._errors_before >= _MOST_ERRORS:
+            self._chooser.give_up_polynomials()
+        if self._stage:
+            self.release()
+            gc.collect()
+        while self._stage is None:
+            method = self._chooser.best_as_opened(state.iteration, self._b2, self.transform)
+            if isinstance(method, Pairing):
+                self._stage = self._open_pairing(engine, state, method)
+                break
+            try:
+                self._stage = self._open_polynomial(engine, state, method)
+            except MemoryError:
+                buffers = self._chooser.most_buffers = method.buffers * 3 // 4
+                log.warning("Memory ran out, so stage 2 uses at most %d buffers.", buffers)
+        return self._stage
+
+    def release(self) -> None:
+        self._stage = None
+
+    def checked(self, state: State, seconds_per_iteration: float, engine: Engine) -> None:
+        if state.iteration == self._b2:
+            stage = self._stage
+            covered = stage.covered if isinstance(stage, PolynomialStage2) else self._b2
+            self.coverage = Coverage(self._b2, covered, self._step)
+            write_coverage(self.computation.history.folder, self.coverage)

@@ -1,0 +1,333 @@
+"""The polynomial stage 2 of P-1, and what the engines do for it."""
+
+import itertools
+import math
+import random
+import signal
+from pathlib import Path
+from types import SimpleNamespace
+
+import gmpy2
+import pytest
+
+import prp
+from prp.algorithms.base import State
+from prp.algorithms.pm1.pairplan import Costs
+from prp.algorithms.pm1.polynomial import PolynomialStage2
+from prp.algorithms.pm1.polyplan import PolynomialPlan, choose_polynomial
+from prp.backends import choose_backend
+from prp.cpu.engine import CpuEngine
+from prp.cpu.family import CpuFamily
+from prp.errors import RoundoffError
+from prp.gpu import bank
+from prp.gpu.engine import GpuEngine
+from prp.gpu.variant import Lines, Variant
+from prp.modulus import SpecialModulus
+from prp.reference import BigintEngine
+from prp.transform.plan import Plan, max_exponent
+from prp.transform.rings import FP32M31M61, FP32M61, FP64, M31M61
+from prp.worktypes.pm1 import memory
+from prp.worktypes.pm1.method import highest_degree
+from prp.worktypes.pm1.stage2 import Stage2Run
+from tests.support import (
+    BIGINT,
+    SMALLEST_BOUNDS,
+    assert_polynomial_arithmetic,
+    at_iteration,
+    in_the_sweep,
+    result_lines,
+    run_cli,
+    stage_2_by,
+)
+
+P, FACTOR, B1, B2 = 10223, "1846703167", 17, 6000  # this needs the prime 23, and nothing else comes
+CPU = prp.Options(backend="cpu")
+
+
+def name_of(parameter):
+    return getattr(parameter, "name", str(parameter))
+
+
+def number_with_a_factor_for_each(primes):
+    """Give N and H, where for each prime q some factor of N divides H^q - 1 but not H - 1."""
+    number, h, factors = 2**89 - 1, 3, {}
+    for q in primes:
+        candidates = (2 * k * q + 1 for k in itertools.count(2**20))
+        factor = factors[q] = next(f for f in candidates if gmpy2.is_prime(f) and number % f)
+        root = next(r for a in itertools.count(2) if (r := pow(a, (factor - 1) // q, factor)) != 1)
+        h += number * ((root - h) * pow(number, -1, factor) % factor)
+        number *= factor
+    return number, h, factors
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_prime_is_covered_for_any_step_memory_and_resume_points(seed):
+    rng = random.Random(seed)
+    b1 = rng.choice([3, 4, 6, 11, 100, rng.randrange(13, 3000)])
+    b2 = b1 + rng.choice([1, 2, 50, rng.randrange(1, 1500), 1500])
+    primes = [q for q in range(b1 + 1, b2 + 1000) if gmpy2.is_prime(q)]
+    number, h, factors = number_with_a_factor_for_each(primes)
+    modulus = SimpleNamespace(
+        reduce=lambda value: value % number,
+        shift_after=lambda *_: 0,
+        exponent=number.bit_length(),
+        residue_bytes=0,
+        is_power_of_three=False,
+    )
+    state = State("stage2", modulus, b1, 1, 1)
+    while state.iteration < b2:
+        span, buffers = rng.choice([100, 10**4, 10**9]), rng.choice([12, 13, 30, 90, 400])
+        plan = choose_polynomial(state.iteration, b2 + span, buffers, 512, Costs(1, 1, 5, 0.01))
+        assert plan.buffers <= buffers
+        stage = PolynomialStage2(
+            BigintEngine(modulus), state, h=h, b2=b2, plan=plan, raise_if_stopped=lambda: None
+        )
+        for _ in range(rng.randint(1, 3)):
+            stage.advance(min(b2 - stage.iteration, rng.randrange(1, b2)))
+        state = stage.snapshot()
+        stage.check(state, lambda count: [count])
+        assert state.iteration <= stage.covered
+        assert all(state.residue % factors[q] == 0 for q in primes if q <= stage.covered)
+    assert state.residue % (2**89 - 1)
+
+
+@pytest.mark.parametrize(
+    ("backend", "row"),
+    [*(("cpu", row) for row in SMALLEST_BOUNDS[:7]), ("gpu", SMALLEST_BOUNDS[0])],
+    ids=str,
+)
+def test_factors_at_exactly_their_bounds(backend, row):
+    p, factor, b1, b2 = row
+    with stage_2_by("polynomial"):
+        ran = run_cli("factor", p, "--b1", b1, "--b2", b2, "--backend", backend, "--json")
+    (line,) = result_lines()
+    assert "a polynomial of degree" in ran.err and str(factor) in line["factors"]
+    assert b2 <= line["b2"] < b2 + line["d"] and line["b2"] % line["d"] == line["d"] // 2
+    assert (ran.outcome["b2"], ran.outcome["d"], ran.outcome["errors"]) == (
+        line["b2"],
+        line["d"],
+        0,
+    )
+
+
+def test_a_wagstaff_number_needs_no_inverse_of_3():
+    """59301371 is 2 * 1163 * 5 * 5099 + 1."""
+    with stage_2_by("polynomial"):
+        ran = run_cli("factor", "W1163", "--b1", 5, "--b2", 5099, "--backend", "cpu", "--json")
+    assert "a polynomial" in ran.err
+    assert (ran.outcome["factors"], ran.outcome["errors"]) == (["59301371"], 0)
+
+
+@pytest.mark.parametrize(
+    ("ring", "c", "threads"), [(FP64, -1, 1), (FP64, 1, 2), (FP32M31M61, -1, 3)], ids=name_of
+)
+def test_the_cpu_engine(ring, c, threads):
+    plan = Plan(SpecialModulus(max_exponent(384, ring) - 1000, c), 384, ring)
+    for safe, (degree, outputs) in itertools.product((False, True), [(1, 1), (5, 19), (17, 3)]):
+        assert_polynomial_arithmetic(CpuFamily(threads).open_default(plan, safe), degree, outputs)
+
+
+@pytest.mark.parametrize(
+    ("ring", "columns", "middle"),
+    [(FP64, (15, 2), (2, 1)), (M31M61, (8, 2), (1, 0)), in_the_sweep(FP32M61, (10, 2), (1, 0))],
+    ids=name_of,
+)
+def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):
+    rows = Lines((4, 2), paired=True)
+    variant = Variant(Lines(columns), rows, *middle, spans=2, dialect=device.limits.dialect)
+    length = 2 * variant.height * variant.width
+    plan = Plan(SpecialModulus(max_exponent(length, ring) - 2 * length), length, ring)
+    engine = GpuEngine(plan, device, variant)
+    monkeypatch.setattr(bank, "_PRODUCTS_PER_LAUNCH", 2**16)
+    # The third's terms go right round local memory. The last takes several parts and launches.
+    for degree, outputs in (1, 1), (17, 3), (37, 19), (5, 300):
+        assert_polynomial_arithmetic(engine, degree, outputs)
+
+
+def test_the_oracle():
+    oracle = choose_backend(SpecialModulus(4423), prp.Options(backend="oracle", length=288)).open()
+    assert_polynomial_arithmetic(oracle)
+
+
+@pytest.mark.parametrize("degree", [4, 40, 400])
+def test_the_highest_degree_leaves_the_round_off_a_margin_but_wastes_little(degree):
+    length = 16 * 1024
+    plans = (Plan(SpecialModulus(p), length) for p in range(max_exponent(length), 0, -101))
+    plan = next(plan for plan in plans if plan.holds_sums_of(2 * degree + 1))
+    assert degree <= highest_degree(plan) < 1.1 * degree + 1
+    engine = CpuFamily(1).open_default(plan, False)
+    x, slots = engine.load(plan.modulus.dense_residue(seed=1)), engine.bank(3 * degree + 9)
+    factor = engine.prepare(x)
+    for slot in slots:
+        engine.exchange(x, factor, slot)
+    terms = slots[degree + 1 :]
+    engine.convolve(terms[:8], slots[: degree + 1], terms, lambda: None)
+    for slot in terms[:8]:
+        engine.mul(x, slot)
+    engine.read(x)
+    assert 0.1 < engine.max_roundoff < 0.33
+
+
+@pytest.mark.parametrize("backend", ["oracle", "cpu", "gpu"])
+def test_round_off_is_handed_through_slots(backend):
+    plan = Plan(SpecialModulus(29 * 256), 256)
+    engine = choose_backend(SpecialModulus(4423), prp.Options(backend=backend)).open(plan)
+    bad, slots = engine.load(2**27), engine.bank(5)  # the square of this is too large
+    engine.square(bad)
+    zero = engine.prepare(engine.load(0))
+    for place in range(4):
+        for slot in slots:
+            engine.prepare(engine.load(0), into=slot)
+        if place < 3:
+            engine.exchange(bad, zero, slots[2 * place])
+        engine.convolve(slots[3:4], slots[:2], slots[2:], lambda: None)
+        x = engine.load(0)
+        engine.mul(x, slots[3])
+        if place < 3:
+            with pytest.raises(RoundoffError):
+                engine.read(x)
+    assert engine.read(x) == 0
+
+
+def spoil_a_coefficient(stage):
+    stage._coefficients[-1].value += 1
+
+
+def spoil_the_ratio(stage):
+    stage._terms._ratio.value += 1
+
+
+def wipe_a_value(stage):
+    stage._window[stage._values_used].value = 0
+
+
+@pytest.mark.parametrize("fault", [spoil_a_coefficient, spoil_the_ratio, wipe_a_value])
+def test_faults_in_its_state_are_caught(fault):
+    with stage_2_by("polynomial"), at_iteration(20, fault, kinds=[PolynomialStage2]):
+        result = prp.factor(P, BIGINT, b1=B1, b2=B2, memory="44K")
+    assert FACTOR in result.factors and result.errors == 1
+
+
+def flip_a_point(engine, outputs, terms):
+    outputs[-1].spectrum.array.view(float)[5] *= 1.001
+
+
+def swap_two_outputs(engine, outputs, terms):
+    outputs[0].spectrum, outputs[1].spectrum = outputs[1].spectrum, outputs[0].spectrum
+
+
+@pytest.mark.parametrize(
+    ("fault", "in_set_up", "kind"),
+    [
+        (flip_a_point, False, "roundoff"),
+        (flip_a_point, True, "roundoff"),
+        (swap_two_outputs, False, "mismatch"),
+        (swap_two_outputs, True, "mismatch"),
+    ],
+)
+def test_a_fault_in_a_polynomial_product_is_caught(monkeypatch, fault, in_set_up, kind):
+    """The first round holds the value that finds the factor."""
+    sum_products, pending = CpuEngine._sum_products, [True]
+
+    def faulty(engine, outputs, coefficients, terms, between):
+        sum_products(engine, outputs, coefficients, terms, between)
+        is_timing, is_round = outputs[0] is outputs[1], outputs[0] is terms[0]
+        if pending and not is_timing and is_round != in_set_up and pending.pop():
+            fault(engine, outputs, terms)
+
+    monkeypatch.setattr(CpuEngine, "_sum_products", faulty)
+    with stage_2_by("polynomial"):
+        assert FACTOR in prp.factor(P, CPU, b1=B1, b2=B2).factors
+    assert result_lines()[0]["errors"] == {"gerbicz": 0, kind: 1}
+
+
+def test_a_polynomial_that_keeps_failing_gives_way_to_pairing(monkeypatch):
+    convolve = CpuEngine.convolve
+    monkeypatch.setattr(
+        CpuEngine, "convolve", lambda self, o, c, *rest: convolve(self, o, c[::-1], *rest)
+    )
+    with stage_2_by("polynomial"):
+        result = prp.factor(P, CPU, b1=B1, b2=B2)
+    assert (result.factors, result.errors, result.b2) == ([FACTOR], 3, B2)
+
+
+def test_it_resumes_with_other_memory_engines_and_methods():
+    given = ("factor", 250013, "--b1", 241, "--b2", 31727, "--json", "--stop-after", 3500)
+    sizes, methods = itertools.cycle(["4M", "30M"]), ["polynomial", "polynomial", "pairing"]
+    for turn, method in enumerate(itertools.cycle(methods)):
+        with stage_2_by(method):
+            backend = "bigint" if turn == 4 else "cpu"
+            ran = run_cli(*given, "--memory", next(sizes), "--backend", backend)
+        assert ("a polynomial" in ran.err) == (method == "polynomial")
+        if ran.outcome["status"] != "stopped":
+            break
+    assert ran.outcome["factors"] == ["30586418411057"] and turn >= 8
+
+
+@pytest.mark.parametrize("nth", [1, 30, 100, 300])
+def test_a_signal_in_mid_product_loses_nothing(monkeypatch, nth):
+    exchange, calls = BigintEngine.exchange, itertools.count(1)
+
+    def interrupted(*arguments):
+        exchange(*arguments)
+        if next(calls) == nth:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(BigintEngine, "exchange", interrupted)
+    command = ("factor", P, "--b1", B1, "--b2", "30K", "--backend", "bigint", "--memory", "60K")
+    with stage_2_by("polynomial"):
+        assert run_cli(*command).status == 143 and not Path("results.txt").exists()
+        outcome = run_cli(*command, "--json").outcome
+    assert FACTOR in outcome["factors"] and outcome["errors"] == 0
+
+
+def test_it_makes_do_when_an_allocation_fails(monkeypatch):
+    real_bank = BigintEngine.bank
+
+    def small_bank(engine, count):
+        if count > 30:
+            raise MemoryError
+        return real_bank(engine, count)
+
+    monkeypatch.setattr(BigintEngine, "bank", small_bank)
+    with stage_2_by("polynomial"):
+        ran = run_cli("factor", P, "--b1", B1, "--b2", B2, "--backend", "bigint")
+    assert "Memory ran out" in ran.err and "a polynomial" in ran.err and FACTOR in ran.out
+
+
+@pytest.mark.parametrize(("memory", "expected"), [("200K", False), ("2G", True)])
+def test_the_method_depends_on_the_memory(memory, expected):
+    flags = ("--b1", 241, "--b2", "1G", "--stop-after", 400, "--backend", "cpu")
+    ran = run_cli("factor", 21701, *flags, "--memory", memory)
+    assert ("a polynomial" in ran.err) == expected
+
+
+@pytest.mark.sweep
+def test_the_working_set_is_within_what_is_set_aside_for_it(monkeypatch):
+    """All of an OpenCL engine's memory but the bank comes from its pool, which keeps its peak."""
+    release, peaks = Stage2Run.release, []
+
+    def measuring(stage):
+        engine = stage._driver.engine()
+        peaks.append((stage._driver.backend, engine._pool.managed_bytes, engine.prepared_bytes))
+        release(stage)
+
+    monkeypatch.setattr(Stage2Run, "release", measuring)
+    with stage_2_by("polynomial"):
+        prp.factor(216091, prp.Options(backend="gpu"), b1=100, b2=3000)
+    backend, peak, spectrum_bytes = peaks[0]
+    assert peak > 5 * spectrum_bytes and memory.buffers_in(backend, peak, spectrum_bytes) < 0
+
+
+def test_a_given_length_is_kept():
+    with stage_2_by("polynomial"):
+        result = prp.factor(P, prp.Options(backend="cpu", length=512), b1=B1, b2=B2)
+    assert (result.length, result.factors) == (512, [FACTOR])
+
+
+def test_the_offsets():
+    for step in (6, 30, 210, 4620):
+        plan = PolynomialPlan(step, 8)
+        both_sides = {side * u % step for u in plan.offsets for side in (-1, 1)}
+        assert both_sides == {n for n in range(step) if math.gcd(n, step) == 1}
+        assert len(plan.offsets) == plan.degree

@@ -1,0 +1,30 @@
+"""What the offline compilers build: each ring's untuned kernels, for 2^p ± 1 at two exponents."""
+
+from itertools import product
+
+from prp.gpu import source
+from prp.gpu.variant import fitting_variants
+from prp.modulus import SpecialModulus
+from prp.transform.checksum import Checksum
+from prp.transform.plan import choose_plan, largest_exponent
+from prp.transform.rings import RINGS
+from prp.units import format_length
+
+PLANS = [
+    choose_plan(SpecialModulus(p, c), ring=ring)
+    for c, ring, p in product((-1, 1), RINGS.values(), (77936863, 136279841))
+    if p <= largest_exponent(ring)
+]
+
+
+def default_programs(plan, limits):
+    """Give a title, and the texts of the programs for the carry, the product and the polynomial.
+
+    For 2^p - 1 the carry also comes with checksums. docs/trust.md says how that for 2^p + 1 fares.
+    """
+    variant = fitting_variants(plan.length, plan.ring, limits, plan.right_angle)[0]
+    checksums = [None] if plan.right_angle else [None, Checksum.near(plan)]
+    carries = [source.carry_source(plan, variant, checksum)[0].text for checksum in checksums]
+    rows, _ = source.product_source(plan, variant)
+    title = f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
+    return title, [*carries, rows.text, source.bank_source(plan, variant).text]

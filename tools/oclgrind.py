@@ -1,0 +1,90 @@
+"""Run every kernel under Oclgrind, with race detection and with small device limits.
+
+    python -m tools.oclgrind [PATH TO liboclgrind-rt-icd.so]
+
+It fails if a residue is wrong or if Oclgrind reports anything. The relay carry is left out: it
+hands data between work-groups through a fence that OpenCL 1.2, and so Oclgrind, does not know.
+"""
+
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+DEBIAN_LIBRARY = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+
+
+def main(folder, library=DEBIAN_LIBRARY):
+    (folder / "oclgrind.icd").write_text(library)
+    log = folder / "oclgrind.log"
+    os.environ |= {
+        "OCL_ICD_VENDORS": str(folder),
+        "OCLGRIND_LOG": str(log),
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_UNIFORM_WRITES": "1",
+        "OCLGRIND_MAX_WGSIZE": "64",
+        "OCLGRIND_LOCAL_MEM_SIZE": str(16 * 1024),
+        "OCLGRIND_COMPUTE_UNITS": "1",
+    }
+    from prp.backends import list_devices
+    from prp.gpu.family import GpuFamily
+    from prp.modulus import SpecialModulus
+    from prp.transform.checked import CheckedEngine
+    from prp.transform.checksum import Checksum
+    from prp.transform.plan import Plan, max_exponent
+    from prp.transform.rings import FP64, RINGS
+    from tests.support import assert_arithmetic, assert_polynomial_arithmetic
+
+    (device,) = [device for device in list_devices() if device.platform == "Oclgrind"]
+    assert (device.limits.threads, device.limits.local_bytes) == (64, 16 * 1024)
+    family = GpuFamily(device, None)
+
+    def run(length, choose, p=None, ring=FP64, c=-1, check=assert_arithmetic, checksums=False):
+        plan = Plan(SpecialModulus(p or max_exponent(length, ring), c), length, ring)
+        variant = choose(family.shapes(plan))
+        checksum = Checksum.near(plan) if checksums else None
+        engine = family.open_variant(plan, variant, checksum)
+        check(CheckedEngine(engine, checksum) if checksum else engine)
+        report = log.read_text()
+        print(f"{variant}: {report[:2000] or 'clean'}", flush=True)
+        assert not report
+
+    def quartered(shapes):
+        columns, rows = (
+            replace(lines, piece_bytes=4) for lines in (shapes[0].columns, shapes[0].rows)
+        )
+        return replace(shapes[0], columns=columns, rows=rows)
+
+    for ring in FP64, RINGS["fp32m61"]:
+        check = partial(assert_polynomial_arithmetic, degree=19, outputs=43)
+        run(256, lambda shapes: shapes[0], max_exponent(256, ring) - 600, ring, check=check)
+    for ring, c in (FP64, -1), (FP64, 1), (RINGS["fp32m31m61"], -1):
+        run(8 << 7, lambda shapes: shapes[0], ring=ring, c=c, checksums=True)
+    for first_radix in range(8, 16):
+        run(first_radix << 7, lambda shapes: shapes[0])
+    for ring in list(RINGS.values())[1:]:
+        run(12 << 7, lambda shapes: shapes[0], ring=ring)
+    run(
+        9 << 8, lambda shapes: next(s for s in shapes if s.columns.spare_threads), ring=RINGS["m61"]
+    )
+    run(
+        10 << 8,
+        lambda shapes: max(shapes, key=lambda shape: shape.middle_stages),
+        ring=RINGS["fp32m61"],
+    )
+    run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1)
+    run(13 << 7, lambda shapes: replace(shapes[0], carry="split"))
+    run(11 << 9, quartered)
+    run(11 << 9, quartered, c=1)
+    run(9 << 6, lambda shapes: shapes[0], p=3 * (9 << 6) + 1, c=1)
+    run(12 << 7, lambda shapes: shapes[0], ring=RINGS["fp32m31m61"], c=1)
+    run(15 << 9, lambda shapes: max(shapes, key=lambda shape: shape.height))
+    run(8 << 10, lambda shapes: max(shapes, key=lambda shape: shape.rows.length))
+    run(10 << 8, lambda shapes: max(shapes, key=lambda shape: shape.middle_stages))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name), *sys.argv[1:])

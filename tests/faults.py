@@ -11,10 +11,9 @@ from prp.diagnostics import startup
 from prp.gpu import layout, source
 from prp.gpu.engine import GpuEngine
 from prp.transform import checked, passes
-from prp.transform.passes import PLAIN, Pass
+from prp.transform.passes import CARRYING_PASSES, PLAIN, Pass
 
 PLACES = ("digits", "carries", "matrix", "spectrum", "load", "read")
-_CARRYING = {Pass.CARRY, Pass.FUSED, Pass.SETTLE}
 _LEAVING_A_MATRIX = set(Pass) - {Pass.CARRY, Pass.SETTLE, Pass.PREPARE}
 
 
@@ -92,7 +91,7 @@ class Fault:
     def _is_chance(self, steps, spectra):
         return {
             "digits": steps[0] in (Pass.COLUMNS, Pass.SETTLE),
-            "carries": _CARRYING.intersection(steps),
+            "carries": CARRYING_PASSES.intersection(steps),
             "matrix": _LEAVING_A_MATRIX.intersection(steps),
             "spectrum": spectra,
         }.get(self._place)
@@ -133,7 +132,7 @@ class Fault:
         after = rng.choice([step for step in steps if step in _LEAVING_A_MATRIX] or [None])
         for step in steps:
             with contextlib.ExitStack() as patches:
-                if place == "carries" and step in _CARRYING:
+                if place == "carries" and step in CARRYING_PASSES:
                     patches.enter_context(self._spoiling_carries(engine))
                 run(engine, [step], x, extra, spectra)
             if place == "matrix" and step == after:

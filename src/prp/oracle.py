@@ -311,7 +311,7 @@ class OracleEngine:
     def digits_of(self, y: Register) -> Ints:
         return y.digits
 
-    def _carry(self, sums: Ints, factor: int = 1, addend: int = 0, word: int = 0) -> Ints:
+    def _digits(self, sums: Ints, factor: int = 1, addend: int = 0, word: int = 0) -> Ints:
         """Scale the sums, add to one word, and give the digits."""
         scaled = sums * factor
         scaled[word] += addend
@@ -343,7 +343,7 @@ class OracleEngine:
         return Register(y.digits.copy(), y.roundoff)
 
     def add(self, x: Register, y: Register, factor: int = 1) -> None:
-        x.digits = self._carry(x.digits + factor * y.digits)
+        x.digits = self._digits(x.digits + factor * y.digits)
         x.roundoff = max(x.roundoff, y.roundoff)
 
     def columns(self, y: Register) -> Points:
@@ -361,6 +361,11 @@ class OracleEngine:
             words = right_angle_words(points, self._twists)
         return words / (self._weights * len(points))
 
+    def carry(self, matrix: Points, factor: int = 1, addend: int = 0, word: int = 0) -> Register:
+        """The third pass: undo `columns`, round each sum, and balance the sums into digits."""
+        sums, roundoff = rounded(self._convolution_sums(matrix))
+        return Register(self._digits(sums, factor, addend, word), roundoff)
+
     def prepare(self, y: Register, into: Prepared | None = None) -> Prepared:
         into = into or self.bank(1)[0]
         into.spectrum = prepare(self.columns(y), self._roots, self._height)
@@ -376,14 +381,11 @@ class OracleEngine:
         """x <- factor x y + plus 2^shift, where no y means x itself."""
         own = self.prepare(x)
         other = y or own
-        matrix = self._product(own.spectrum, other.spectrum)
-        # The third pass: round each sum, scale it, add to one word, and carry.
-        sums, roundoff = rounded(self._convolution_sums(matrix))
         turns, bit = divmod(shift, self.modulus.exponent)
         word = bit * self._length // self.modulus.exponent  # the one that holds this bit
         addend = plus * self.modulus.wrap**turns << (bit - int(self._starts[word]))
-        x.digits = self._carry(sums, factor, addend, word)
-        x.roundoff = max(x.roundoff, other.roundoff, roundoff)
+        result = self.carry(self._product(own.spectrum, other.spectrum), factor, addend, word)
+        x.digits, x.roundoff = result.digits, max(x.roundoff, other.roundoff, result.roundoff)
 
     def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
         for _ in range(count):
@@ -422,8 +424,8 @@ class OracleEngine:
                 between()
                 both = terms[i + n - k].spectrum + terms[i + n + k].spectrum
                 matrix += self._product(coefficients[k].spectrum, both)
-            sums, roundoff = rounded(self._convolution_sums(matrix))
-            self.prepare(Register(self._carry(sums), max(inherited, roundoff)), into=output)
+            self.prepare(self.carry(matrix), into=output)
+            output.roundoff = max(output.roundoff, inherited)
 
     def wait(self) -> None:
         """Every operation has ended by the time that it returns."""

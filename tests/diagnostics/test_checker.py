@@ -31,9 +31,9 @@ SQUARINGS_IN_THE_OPERATIONS = 1 + 2 + 3 + 3 + 2 + 3 + 1 + 2
 FAULTS = {
     "a wrong twiddle": (
         (
-            "rows.cl",
-            "tables->row_twiddles[0][line]);",
-            "tables->row_twiddles[0][line + (line == 3)]);",
+            "product.cl",
+            "tables->row_twiddles[0][own_line()]);",
+            "tables->row_twiddles[0][own_line() + (own_line() == 3)]);",
         ),
         ("square", "product", 1),
     ),
@@ -42,41 +42,41 @@ FAULTS = {
         ("square", "columns", 1),
     ),
     "a dropped carry": (
-        ("carry.cl", "own_lane() == 0 && any_kept", "own_lane() == 0 && any_kept && thread_id()"),
+        ("chains.cl", "own_lane() == 0 && any_kept", "own_lane() == 0 && any_kept && thread_id()"),
         ("square", "carry", 1),
     ),
     "a dropped carry round the end": (
         (
-            "carry.cl",
+            "chains.cl",
             "carry = carries[span > 0 ?",
             "carry = span + chain == 0 ? 0 : carries[span > 0 ?",
         ),
         ("square", "carry", 1),
     ),
     "swapped indices": (
-        ("rows.cl", "Elem a = reduced(points[2 * i]),", "Elem a = reduced(points[2 * (i ^ 1)]),"),
+        ("product.cl", "square_sides(sides_of(u, round, i),", "square_sides(sides_of(u, round, i ^ 1),"),
         ("square", "product", 1),
     ),
     "a fault that starts late": (
         (
             "product.cl",
-            "    products(SQUARE, (Plane)plane, matrix, none, tables);",
-            """    products(SQUARE, (Plane)plane, matrix, none, tables);
+            "    EACH_FIELD(SQUARE)",
+            """    EACH_FIELD(SQUARE)
             global uint *launches = (global uint *)tables->middle_twiddles_fp64;  // unused, and 0
             if (get_global_id(0) == 0 && ++*launches >= 57) *(global double *)matrix *= 1.01;""",
         ),
         ("square", "product", 57 - SQUARINGS_IN_THE_OPERATIONS),
     ),
     "a dropped addend on odd words": (
-        ("carry.cl", "? odd_addend : 0", "? 0 : 0"),
+        ("carry.cl", "? extra->odd_addend : 0", "? 0 : 0"),
         ("add to an odd word", "carry", 1),
     ),
     "a dropped addend on even words": (
-        ("carry.cl", "? even_addend : 0", "? 0 : 0"),
+        ("carry.cl", "? extra->even_addend : 0", "? 0 : 0"),
         ("add to an even word", "carry", 1),
     ),
     "a difference that is not taken": (
-        ("rows.cl", "operand.difference ? other", "false ? other"),
+        ("product.cl", "difference ? other", "false ? other"),
         ("multiply by a difference", "product", 2),
     ),
 }

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from prp.gpu import queue
@@ -18,10 +19,10 @@ class SimulatedDevice:
         self.free_at = max(self.free_at, self.now) + duration
         self.worked += duration
 
-    def launch_quickly(self, raw, table, repeats):
-        for row in [*table] * repeats:
+    def launch_quickly(self, raw, table, places, values):
+        for row in [*table] * len(values):
             self.enqueue(row[0])
-        return repeats * len(table)
+        return len(values) * len(table)
 
     def sleep(self, seconds):
         self.now += seconds * 1e6
@@ -57,7 +58,7 @@ def simulated(monkeypatch):
 def test_the_device_stays_busy_while_the_host_naps(simulated, duration, long_launches):
     patient = queue.PatientQueue(None)
     for _ in range(50):
-        patient.launch([lasting(duration)] * 2, 100_000 // duration)
+        patient.launch([lasting(duration)] * 2, np.empty((100_000 // duration, 0)))
         for _ in range(long_launches):
             patient.launch_long(lasting(100_000 // long_launches))
     patient.drain()

@@ -249,7 +249,7 @@ def test_a_cross_check_mismatch_counts_as_an_error_and_is_reported():
 
 def test_a_sabotaged_kernel_never_starts_a_test(monkeypatch):
     monkeypatch.setattr("prp.running.recovery._LONGER_LENGTHS", 0)
-    with editing_kernels("rows.cl", "eighths)), 2);", "eighths)), 1);"):
+    with editing_kernels("product.cl", "eighths)), 2);", "eighths)), 1);"):
         ran = run_cli("test", P, "--backend", "gpu")
         assert ran.status == 3 and "driver" in ran.err and not checkpoints()
         assert run_cli("bench", P, "--backend", "gpu").status == 3

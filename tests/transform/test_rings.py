@@ -261,7 +261,7 @@ def test_the_trace_reads_every_rings_matrix(ring):
 
 
 def test_check_locates_a_fault_in_an_exact_kernel():
-    with editing_kernels("rows.cl", "eighths)), 2)", "eighths)), 1)"):
+    with editing_kernels("product.cl", "eighths)), 2)", "eighths)), 1)"):
         result = prp.check(P, prp.Options(ring="m31m61"), iters=3)
     assert (result.match, result.stage, result.wrong_side) == (False, "product", "gpu")
 

@@ -24,15 +24,14 @@ from prp.engine import EngineInfo, Tally
 from prp.transform.checksum import Checksum
 from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
-from prp.transform.passes import PLAIN, Extras, Pass, Prepared, TransformEngine
+from prp.transform.passes import CARRYING_PASSES, PLAIN, Extras, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder, row_order
 
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
-_CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
-_COLUMN_PASSES = _CARRYING_PASSES | {Pass.COLUMNS}
+_COLUMN_PASSES = CARRYING_PASSES | {Pass.COLUMNS}
 
 
 @dataclass
@@ -101,7 +100,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
             located = dispatch.locate_extras(extras, self.plan, self.variant.shape)
         programs = products[0].table, products[-1].table
         log = self._empty_log
-        if self._checksum and not _CARRYING_PASSES.isdisjoint(passes):
+        if self._checksum and not CARRYING_PASSES.isdisjoint(passes):
             log = log._replace(entries=np.zeros((len(extras), self.threads, len(Tally)), np.int64))
         self._share_out(
             dispatch.Job(phases, located, *programs, digits, addresses, self._spans, log)

@@ -1,10 +1,10 @@
-"""The OpenCL engine: buffers, and the kernel launches that make up each pass."""
+"""The OpenCL engine: its buffers, and the running of each pass. launches.py has the kernels."""
 
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -12,46 +12,21 @@ from numpy.typing import NDArray
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from prp.engine import EngineInfo
-from prp.errors import DeviceError
 from prp.gpu import layout, program, source
 from prp.gpu.bank import Convolver, new_slots
 from prp.gpu.device import Device, explaining_errors
+from prp.gpu.launches import ENTRY, Launches, Program, carry_arguments, set_operands
 from prp.gpu.queue import Launch, PatientQueue
 from prp.gpu.variant import LANES, TILE_PAIRS, Variant
 from prp.transform.checksum import Checksum
 from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
-from prp.transform.passes import PLAIN, Extras, Pass, Prepared, TransformEngine
+from prp.transform.passes import CARRYING_PASSES, PLAIN, Extras, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
 from prp.transform.tables import RowOrder
 
 _STRAIN_BYTES = 4 * source.STRAIN_SLOTS  # at the start of each register and spectrum
-_CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
 _LOG_ENTRIES = layout.LOG_SHAPE[0]
-
-
-class _Changing(NamedTuple):
-    """Stands for an argument that `run` gives each repeat: a column of `_carry_arguments`."""
-
-    column: int
-    usual: np.uint32 | np.int64
-
-
-_ADDENDS = _Changing(0, np.int64(0)), _Changing(1, np.int64(0)), _Changing(2, np.uint32(0))
-_FACTOR, _ENTRY = _Changing(3, np.uint32(1)), _Changing(4, np.uint32(0))
-
-
-class GroupLimitError(DeviceError):
-    """Only a built kernel can tell how many threads its registers allow."""
-
-    def __init__(self, device: Device, kernel: str, threads: int) -> None:
-        super().__init__(f"{device} cannot run {threads} threads of the kernel `{kernel}`.")
-        self.threads = threads
-
-
-class _Program(NamedTuple):
-    build: program.Build
-    tables: cl.Buffer
 
 
 class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
@@ -73,112 +48,27 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             # Freeing a buffer makes the driver spin until the device is idle.
             self._pool = MemoryPool(ImmediateAllocator(self.queue.raw), leading_bits_in_bin_id=16)
             self._matrix = self._allocate(self.prepared_bytes)
-            # OpenCL allows two builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
-            with ThreadPoolExecutor(2 if device.limits.dialect == "nvidia" else 1) as compilers:
-                assemblers = partial(source.carry_source, checksum=checksum), source.product_source
-                (carry, product) = compilers.map(self._build, assemblers)
-            self.builds = [carry[0], product[0]]
-            carry_program = _Program(carry[0], self._store(carry[1]))
-            self._carry_tables = carry_program.tables
-            self._log_start = carry[1].nbytes - 4 * math.prod(layout.LOG_SHAPE)
-            settle, self._add = self._digit_launches(carry_program)
-            self.launches = self._column_launches(carry_program, settle)
-            self._row_tables = self._store(product[1])
-            self.launches |= self._row_launches(_Program(product[0], self._row_tables))
+            self._build_programs()
 
-    def _build(
-        self, assemble: Callable[[Plan, Variant], tuple[source.Source, bytes]]
-    ) -> tuple[program.Build, NDArray[np.uint8]]:
-        text, tables = assemble(self.plan, self.variant)
-        build = program.build(self._context, self.device, text, self.variant.dialect)
-        return build, np.frombuffer(tables, np.uint8)
+    def _build_programs(self) -> None:
+        def build(
+            assemble: Callable[..., tuple[source.Source, bytes]],
+        ) -> tuple[program.Build, bytes]:
+            text, tables = assemble(self.plan, self.variant)
+            return program.build(self._context, self.device, text, self.variant.dialect), tables
 
-    def _launch(
-        self, owner: _Program, name: str, groups: int, threads: int, *args: Any, rows: int = 1
-    ) -> Launch:
-        """Set a kernel's arguments once. `run` fills in the leading ones that are None."""
-        kernel = cl.Kernel(owner.build.program, name)
-        # NVIDIA reports 256 whatever the kernel; its cap on registers makes 512 fit.
-        if self.variant.dialect != "nvidia" and threads > self.device.most_threads(kernel):
-            raise GroupLimitError(self.device, name, threads)
-        changing = tuple(
-            (index, arg.usual.itemsize, arg.column)
-            for index, arg in enumerate(args)
-            if isinstance(arg, _Changing)
+        assemblers = partial(source.carry_source, checksum=self._checksum), source.product_source
+        # OpenCL allows two builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
+        with ThreadPoolExecutor(2 if self.device.limits.dialect == "nvidia" else 1) as compilers:
+            self.builds, tables = map(list, zip(*compilers.map(build, assemblers), strict=True))
+        self._carry_tables, self._row_tables = (
+            self._store(np.frombuffer(data, np.uint8)) for data in tables
         )
-        args = tuple(arg.usual if isinstance(arg, _Changing) else arg for arg in args)
-        # With the types declared, setting all arguments is ten times quicker than setting one.
-        types = {bool: np.uint32, int: np.uint32, np.uint32: np.uint32, np.int64: np.int64}
-        kernel.set_scalar_arg_dtypes([types.get(type(arg)) for arg in args])
-        kernel.set_args(*args)
-        return Launch(name, kernel, args, (groups * threads, rows), (threads, 1), changing)
-
-    def _digit_launches(self, owner: _Program) -> tuple[list[Launch], Launch]:
-        """Give the rounds of `settle`, and `add`. Each has a thread for a chain in a strip."""
-        variant, chains = self.variant, layout.chain_count(self.plan, self.variant)
-        size = -(-variant.strips * chains // variant.columns.threads), variant.columns.threads
-        pairs_per_strip = LANES * variant.height // chains
-        rounds = -(-self.plan.carry_reach // pairs_per_strip)
-        launch, tables = partial(self._launch, owner), owner.tables
-        settle = [
-            launch("settle", *size, None, tables, done, done == rounds - 1, _ENTRY)
-            for done in range(rounds)
-        ]
-        if self._checksum:
-            settle.append(launch("tally", variant.strips, size[1], None, tables, _ENTRY))
-        return settle, launch("add", *size, None, None, tables, False)
-
-    def _column_launches(self, owner: _Program, settle: list[Launch]) -> dict[Pass, list[Launch]]:
-        variant, tables = self.variant, owner.tables
-        launch, buffers = partial(self._launch, owner), (self._matrix, tables)
-        threads, strips = variant.columns.threads, variant.strips
-
-        def columns(spans: int, owed: bool) -> Launch:
-            return launch("columns", spans, threads, None, *buffers, owed, _ENTRY)
-
-        def carry(spans: int, stitch: bool) -> Launch:
-            args = *_ADDENDS, _FACTOR, *buffers, stitch, _ENTRY
-            return launch("carry", spans, threads, None, *args)
-
-        stitch = [] if variant.carry == "relay" else [columns(variant.spans, owed=True)]
-        return {
-            Pass.COLUMNS: [columns(strips, owed=False)],
-            Pass.CARRY: [carry(strips, stitch=False), *settle],
-            Pass.SETTLE: settle,
-            Pass.FUSED: [carry(variant.spans, stitch=True), *stitch],
-        }
-
-    def _product_launch(self, owner: _Program, name: str, *args: Any) -> Launch:
-        rows = self.variant.rows
-        size = self._pairs * self.variant.width // rows.length, rows.threads
-        return self._launch(owner, name, *size, *args, rows=len(self.plan.ring.fields))
-
-    def _row_launches(self, owner: _Program) -> dict[Pass, list[Launch]]:
-        variant, product = self.variant, partial(self._product_launch, owner)
-        launch, buffers = partial(self._launch, owner), (self._matrix, owner.tables)
-
-        def middle(stage: int, inverse: bool) -> Launch:
-            threads, radix = variant.middle_threads, variant.middle_radix
-            groups = -(-2 * TILE_PAIRS * variant.width // (radix * threads))
-            args = (
-                *buffers,
-                radix**stage,
-                layout.first_middle_twiddle(self.plan, variant, stage),
-                inverse,
-            )
-            return launch("middle", groups, threads, *args, rows=self._tile_rows)
-
-        def multiply(difference: bool) -> Launch:
-            return product("multiply", None, None, None, *buffers, difference)
-
-        down = [middle(stage, False) for stage in range(variant.middle_stages)]
-        up = [middle(stage, True) for stage in reversed(range(variant.middle_stages))]
-        return {
-            Pass.SQUARE: [*down, product("square", *buffers), *up],
-            Pass.PREPARE: [*down, product("prepare", None, None, *buffers)],
-            Pass.MULTIPLY: [*down, multiply(difference=False), *up],
-            Pass.DIFFERENCE: [*down, multiply(difference=True), *up],
-        }
+        self._log_start = len(tables[0]) - 4 * math.prod(layout.LOG_SHAPE)
+        self.launches = Launches(self.plan, self.variant, self.device, self._matrix)
+        carry, product = (one.program for one in self.builds)
+        self.launches.add_carry_program(Program(carry, self._carry_tables), bool(self._checksum))
+        self.launches.add_product_program(Program(product, self._row_tables))
 
     @cached_property
     def _convolver(self) -> Convolver:
@@ -187,11 +77,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         text = source.bank_source(plan, variant)
         build = program.build(self._context, self.device, text, variant.dialect)
         self.builds.append(build)
-        product = partial(self._product_launch, _Program(build, self._row_tables))
-        buffers, square = (self._matrix, self._row_tables), self.launches[Pass.SQUARE]
-        down, up = square[: variant.middle_stages], square[variant.middle_stages + 1 :]
-        self.launches[Pass.EXCHANGE] = [*down, product("exchange", None, None, None, *buffers), *up]
-        self.launches[Pass.RESTORE] = [product("restore", None, None, *buffers), *up]
+        self.launches.add_bank_program(Program(build.program, self._row_tables))
         return Convolver(
             build.program,
             self.queue,
@@ -226,28 +112,16 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         extras: Extras = PLAIN,
         spectra: Sequence[cl.Buffer] = (),
     ) -> None:
-        launches = [launch for step in passes for launch in self.launches[step]]
-        is_tallied = self._checksum and not _CARRYING_PASSES.isdisjoint(passes)
-        values = self._carry_arguments(extras)
+        launches = [launch for step in passes for launch in self.launches.of_pass[step]]
+        values = carry_arguments(self.plan, extras)
         with explaining_errors(self.device):
-            for launch in launches:
-                if open_places := sum(arg is None for arg in launch.args):
-                    operands = [x, *spectra, *spectra]
-                    launch.kernel.set_args(*operands[:open_places], *launch.args[open_places:])
-            if is_tallied:
+            set_operands(launches, x, spectra)
+            if self._checksum and not CARRYING_PASSES.isdisjoint(passes):
                 self._launch_with_entries(launches, values)
             elif extras is PLAIN or (extras == PLAIN).all():
                 self.queue.launch(launches, values[:, :0])  # the usual arguments are already set
             else:
                 self.queue.launch(launches, values)
-
-    def _carry_arguments(self, extras: Extras) -> NDArray[np.int64]:
-        """Give rows of (even addend, odd addend, their point, factor, entry of the log)."""
-        if extras is PLAIN:  # the commonest case, which must be quick
-            return np.array([[0, 0, 0, 1, 0]], np.int64)
-        addends, words, factors = extras.T
-        odd, points = words % 2, layout.carry_point(self.plan, words)
-        return np.stack([addends * (1 - odd), addends * odd, points, factors, 0 * words], 1)
 
     def _launch_with_entries(self, launches: list[Launch], values: NDArray[np.int64]) -> None:
         """Give each repeat an entry of the log, which is emptied whenever it is full."""
@@ -256,7 +130,7 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
                 self._collect_tallies()
             room = _LOG_ENTRIES - self._entries
             now, values = values[:room], values[room:]
-            now[:, _ENTRY.column] = np.arange(self._entries, self._entries + len(now))
+            now[:, ENTRY.column] = np.arange(self._entries, self._entries + len(now))
             self._entries += len(now)
             self.queue.launch(launches, now)
 
@@ -271,8 +145,9 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
 
     def _add_digits(self, x: cl.Buffer, y: cl.Buffer, factor: int) -> None:
         with explaining_errors(self.device):
-            self._add.kernel.set_args(x, y, self._add.args[2], factor < 0)
-            self.queue.launch([self._add], self._carry_arguments(PLAIN))
+            launches = [self.launches.add if factor > 0 else self.launches.subtract]
+            set_operands(launches, x, [y])
+            self.queue.launch(launches, carry_arguments(self.plan, PLAIN))
         self.run([Pass.SETTLE], x)
 
     def wait(self) -> None:

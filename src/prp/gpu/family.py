@@ -8,7 +8,8 @@ from pathlib import Path
 
 from prp.errors import DeviceError
 from prp.gpu.device import Device
-from prp.gpu.engine import GpuEngine, GroupLimitError
+from prp.gpu.engine import GpuEngine
+from prp.gpu.launches import GroupLimitError
 from prp.gpu.probe import seconds_per_point
 from prp.gpu.profile import profile
 from prp.gpu.program import BuildError

@@ -178,7 +178,7 @@ def fixed_phases(plan: Plan, words: ArrayLike) -> NDArray[np.uint32]:
 
 
 def chain_count(plan: Plan, variant: Variant) -> int:
-    """See carry.cl."""
+    """See chains.cl."""
     return variant.height * (LANES if plan.right_angle else 1)
 
 

@@ -39,7 +39,9 @@ def profile(engine: GpuEngine, x: cl.Buffer) -> tuple[list[Cost], Cost]:
         return Cost(launch.name, seconds, int(moved))
 
     launches = [
-        one for step in (*engine.between_products, Pass.SQUARE) for one in engine.launches[step]
+        one
+        for step in (*engine.between_products, Pass.SQUARE)
+        for one in engine.launches.of_pass[step]
     ]
     with explaining_errors(engine.device):
         context = engine.queue.raw.context

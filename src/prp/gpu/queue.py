@@ -22,6 +22,7 @@ class Launch:
     args: tuple[Any, ...]
     size: tuple[int, int]
     group: tuple[int, int]
+    operands: int = 0  # how many of the first arguments are buffers that each run sets anew
     # The arguments that may change with each repeat: rows of (index, bytes, column of its values).
     changing: tuple[tuple[int, int, int], ...] = ()
 

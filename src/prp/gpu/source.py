@@ -21,6 +21,8 @@ from prp.transform.rings import Ring
 STRAIN_SLOTS = 256  # see strain.cl
 _BITS_FOR_QUICK_TWIDDLES = 0.1  # that a word must have to spare; see `apply_twiddles`
 
+_ONCE = "// ONCE FOR ALL FIELDS"  # a line that parts a file in two: see prelude.cl
+
 Constants = dict[str, object]
 
 # The name in the definition of a function, of a type or of a constant.
@@ -41,8 +43,13 @@ def read_kernel_file(name: str) -> str:
 
 
 def _files(*names: str) -> str:
-    """`#line` marks keep build logs useful."""
-    return "".join(f'#line 1 "{name}"\n{read_kernel_file(name)}' for name in names)
+    """Give each file, up to any `_ONCE`. `#line` marks keep build logs useful."""
+    return "".join(f'#line 1 "{name}"\n{read_kernel_file(name).split(_ONCE)[0]}' for name in names)
+
+
+def _part_for_all_fields(name: str) -> str:
+    for_each_field, rest = read_kernel_file(name).split(_ONCE)
+    return f'#line {len(for_each_field.splitlines()) + 1} "{name}"{rest}'
 
 
 def _defines(constants: Constants) -> str:
@@ -192,9 +199,12 @@ def carry_source(
             "IRREGULAR_PAIRS": int(len(layout.row_order(field, variant).own_partners) > 2),
             "STEP_WEIGHT_VALUES": _initialiser("Weight", step_weights),
         }
-        text += _for_field(field, _transform(field, "twist.cl", "columns.cl"), own, members)
+        text += _for_field(
+            field, _transform(field, "twist.cl", "strip.cl", "columns.cl"), own, members
+        )
     sums = "sums/integer.cl" if ring.finite else "sums/floating.cl"
-    text += _files(sums, f"rings/{ring.name}.cl", "tally.cl", "carry.cl", "settle.cl")
+    text += _files(sums, f"rings/{ring.name}.cl", "chains.cl", "tally.cl", "spans.cl")
+    text += _part_for_all_fields("columns.cl") + _files("carry.cl", "settle.cl")
     return Source("carry", text, variant.columns.registers), data
 
 
@@ -208,17 +218,22 @@ def _rows_source(
     text += _defines(
         {"MIDDLE_RADIX": variant.middle_radix, "MIDDLE_THREADS": variant.middle_threads}
     )
-    text += _files("operand.cl", *shared_files)
+    # The last field is the slowest, so its work-groups go first.
+    text += _defines({f"GROUP_OF_{one.name}": i for i, one in enumerate(plan.ring.fields[::-1])})
+    text += _files(*shared_files)
     for field, members in by_field.items():
         own = _field_constants(plan, field, variant, variant.rows)
-        text += _for_field(field, _transform(field, "rows.cl", *field_files), own, members)
-    return text + _files("onefield.cl"), data
+        text += _for_field(
+            field, _transform(field, "rows.cl", "product.cl", *field_files), own, members
+        )
+    return text, data
 
 
 def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
     """Give the program, and the tables that it reads."""
     text, data = _rows_source(plan, variant, [], [])
-    return Source("product", text + _files("product.cl"), variant.rows.registers), data
+    text += _part_for_all_fields("product.cl")
+    return Source("product", text, variant.rows.registers), data
 
 
 def run_length(ring: Ring, dialect: Dialect) -> int:
@@ -229,9 +244,10 @@ def run_length(ring: Ring, dialect: Dialect) -> int:
 
 def bank_source(plan: Plan, variant: Variant) -> Source:
     """This program reads the tables of the product program."""
-    text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl"])
+    text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl", "bank.cl"])
     constants: Constants = {"RUN": run_length(plan.ring, variant.dialect)}
-    return Source("bank", _defines(constants) + text + _files("bank.cl"), variant.rows.registers)
+    text = _defines(constants) + text + _part_for_all_fields("bank.cl")
+    return Source("bank", text, variant.rows.registers)
 
 
 def probe_source(field: Field, dialect: Dialect) -> Source:

@@ -24,7 +24,7 @@ _FEW_POINTS = 8
 _NARROW_TAILS = ((4, 4), (4, 4, 8), (4, 8, 8))
 _NARROW_ROWS = ((8, 4, 4), (8, 8, 4, 4), (8, 8, 8, 4))
 
-# How a span's first strip gets its carry (carry.cl): the plain carry through digits, a second
+# How a span's first strip gets its carry (spans.cl): the plain carry through digits, a second
 # launch, or the later of two neighbouring work-groups.
 Carry = Literal["split", "stitch", "relay"]
 Dialect = Literal["portable", "nvidia", "amd"]

@@ -45,6 +45,9 @@ class Pass(IntEnum):
     SETTLE = 9  # digits -> digits: carry, after two registers' digits have been added up
 
 
+CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
+
+
 @dataclass(eq=False)
 class Prepared(Generic[Spectrum]):
     spectrum: Spectrum

@@ -3,6 +3,7 @@
 //
 // The files that work in one field are included once for each of the ring's fields, and the names
 // that they define get the field's name: `transform` becomes `transform_m61`. See source.py.
+// What follows the line "ONCE FOR ALL FIELDS" in such a file is included only once, after them.
 #define INLINE static inline __attribute__((always_inline))
 
 // Given plain `unroll`, newer Clang unrolls in part before it learns the count, then gives up.
@@ -18,3 +19,6 @@
 #define SCRATCH_POINTS(depth) (MAX_RADIX + (depth))
 
 INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+
+// PoCL miscompiles a branch that holds barriers, unless it ends in one.
+INLINE void end_branch(void) { sync_group(); }

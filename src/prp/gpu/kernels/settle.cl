@@ -55,10 +55,9 @@ kernel void add(global uint *x, global const uint *y, global Tables *tables, int
 KERNEL(THREADS) tally(global const uint *x, global Tables *tables, uint entry) {
     local int4 plane[FIRST_ITEMS];
     const uint strip = get_group_id(0);
-    global const Digits *digits = contents_of(x);
     Sums sums[FIRST_RADIX];
     Tally totals = {{0, 0}, {0, 0}};
-    EACH_POINT(i) unpack(sums + i, digits[strip * HEIGHT * LANES + i * FIRST_ITEMS + thread_id()], 0);
+    EACH_POINT(i) unpack(sums + i, digits_in(x, strip)[i * FIRST_ITEMS], 0);
     tally_digits(&totals, sums, tables, strip);
     log_tally((Plane)plane, &totals, tables, entry);
 }

@@ -52,3 +52,23 @@ INLINE void prefetch_bytes(global const void *start, uint bytes) {
         if (own < bytes) prefetch_line((global const char *)start + own);
     }
 }
+
+// Give the same number, but so that a test of it is not merged with an earlier test into an `else`.
+// AMD's compiler would then keep the values of both branches in registers.
+INLINE uint separately(uint number) {
+    FORGET(number);
+    return number;
+}
+
+// After a row's last stage, a thread has both sides of frequency i of each round's item.
+#define MOST_ROUNDS (MAX_RADIX / 4)
+#define EACH_FREQUENCY(round, i) \
+    EACH_ROUND(last_stage(), round) \
+    UNROLL for (uint i = 0; i < last_stage().radix; i++) if (in_turn())
+
+// Only the carry needs all fields at once, so a work-group of the product pass takes just one.
+#define IF_OWN(field, step) \
+    if (FIELDS == 1 || get_group_id(1) == GROUP_OF_##field) { \
+        step; \
+        if (FIELDS > 1) end_branch(); \
+    }

@@ -27,6 +27,12 @@ typedef struct {
 
 INLINE void note_strain(Strain *strain, float size) { strain->worst = fmax(strain->worst, fabs(size)); }
 
+// Keep the strain so far in its three registers, rather than all that it is made from.
+INLINE void finish_strain(Strain *strain) {
+    FINISH(strain->worst_high_word);
+    FINISH(strain->stray_bits);
+}
+
 INLINE float worst_strain(const Strain *strain) {
     // Doubles' exponents are biased by 896 more than floats', and have three more bits.
     const uint bias = 896u << 20;

@@ -24,6 +24,7 @@ INLINE int step_factor(global const Tables *tables, uint place, uint i) {
 
 INLINE void tally_point(StripTally *strip, int even, int odd, global const Tables *tables,
                         uint place, uint i) {
+    if (!CHECKSUMS) return;
     strip->even = plus_signed_product(strip->even, even, step_factor(tables, place, i));
     strip->odd = plus_signed_product(strip->odd, odd, step_factor(tables, place + 1, i));
     FINISH(strip->even);
@@ -36,6 +37,7 @@ INLINE int2 place_factors_at(global const Tables *tables, uint place) {
 }
 
 INLINE void prefetch_place_factors(global const Tables *tables, uint strip) {
+    if (!CHECKSUMS) return;
     UNROLL for (uint lane = 0; lane < LANES; lane++) {
         prefetch_line(tables->place_factors + 2 * (strip * LANES + lane));
     }
@@ -48,7 +50,7 @@ INLINE int plus_two_products(int total, int a, int b, int c, int d) {
 
 INLINE void tally_strip(Totals *totals, const StripTally *strip, global const Tables *tables,
                         uint place) {
-    if (!has_item(stage_of(0), 0)) return;
+    if (!CHECKSUMS || !has_item(stage_of(0), 0)) return;
     const int even = montgomery(strip->even), odd = montgomery(strip->odd);
     const int2 of_even = place_factors_at(tables, place), of_odd = place_factors_at(tables, place + 1);
     totals->product = plus_two_products(totals->product, even, of_even.x, odd, of_odd.x);
@@ -58,8 +60,7 @@ INLINE void tally_strip(Totals *totals, const StripTally *strip, global const Ta
 }
 
 INLINE void tally_digits(Tally *tally, const Sums *digits, global const Tables *tables, uint strip) {
-    if (!CHECKSUMS) return;
-    const uint place = 2 * (strip * LANES + own_lane());
+    const uint place = own_place(strip);
     StripTally words = {0, 0};
     EACH_POINT(i) {
         const int even = residue_of_digit(digits[i].even), odd = residue_of_digit(digits[i].odd);
@@ -80,6 +81,13 @@ INLINE void add_to_log(global Tables *tables, uint entry, uint way, uint total, 
 // Give what the carry sum gains by the carry into the start of a chain.
 INLINE long row_carry_gain(global const Tables *tables, uint chain, Sum carry) {
     return (long)residue_of_sum(carry) * tables->chain_factors[chain];
+}
+
+INLINE void log_row_carries(const Sum *carries, global Tables *tables, uint entry) {
+    if (!CHECKSUMS) return;
+    long gain = 0;
+    EACH_POINT(i) gain += row_carry_gain(tables, chain_of(i), carries[i]);
+    add_to_log(tables, entry, thread_id() / LANES, ROW_CARRIES, gain);
 }
 
 // All of a work-group's threads must call this.

@@ -10,6 +10,7 @@
 constant uint STEP_PHASES[] = STEP_PHASE_VALUES;
 
 INLINE uint own_lane(void) { return thread_id() % LANES; }
+INLINE uint own_place(uint strip) { return 2 * (strip * LANES + own_lane()); }  // of its even words
 INLINE uint own_row(uint i) { return thread_id() / LANES + i * ROW_STEP; }
 
 INLINE uint phase_at(global const Tables *tables, uint row, uint place) {

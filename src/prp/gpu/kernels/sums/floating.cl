@@ -2,6 +2,9 @@
 
 typedef Sum Whole;  // what a ring's `join` gives
 
+// Any sum that can be rounded has room for its carry.
+INLINE void note_carry(Strain *strain, Whole sum, bool big) {}
+
 // The base of a digit, and its inverse.
 INLINE Sum base(bool big) { return big ? 2 << SMALL_BITS : 1 << SMALL_BITS; }
 INLINE Sum over_base(bool big) {

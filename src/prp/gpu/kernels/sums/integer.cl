@@ -8,6 +8,14 @@ INLINE Whole plus_multiple_of_m61(Sum residue, Sum multiple) {
     return whole;
 }
 
+// With three fields a carry, which is high 2^(61 - bits), can be so large that three times it does
+// not fit a long. That is a strain of 0.5.
+INLINE void note_carry(Strain *strain, Whole sum, bool big) {
+    if (FIELDS < 3) return;
+    const float scale = 0x1.8p30f / (1L << SMALL_BITS);
+    note_strain(strain, (int)((sum.high + 0x80000000L) >> 32) * (big ? scale / 2 : scale));
+}
+
 // Split a number into the digit nearest to zero, which is left in its place, and a carry.
 // Signed digits cancel, so sums grow like sqrt(LENGTH) rather than LENGTH.
 INLINE Sum take_digit(Sum *number, bool big) {

@@ -103,9 +103,9 @@ class Fault:
             share_out = engine._share_out
 
             def in_two_parts(job):
-                share_out(job._replace(phases=job.phases[:1]))
+                share_out(job._replace(duties=job.duties[:1]))
                 self._spoil(_editing_array(job.spans.carries[0]))
-                share_out(job._replace(phases=job.phases[1:]))
+                share_out(job._replace(duties=job.duties[1:]))
 
             patch = mock.patch.object(engine, "_share_out", in_two_parts)
         else:

@@ -54,7 +54,11 @@ FAULTS = {
         ("square", "carry", 1),
     ),
     "swapped indices": (
-        ("product.cl", "square_sides(sides_of(u, round, i),", "square_sides(sides_of(u, round, i ^ 1),"),
+        (
+            "product.cl",
+            "square_sides(sides_of(u, round, i),",
+            "square_sides(sides_of(u, round, i ^ 1),",
+        ),
         ("square", "product", 1),
     ),
     "a fault that starts late": (

@@ -74,19 +74,19 @@ def test_spans_may_start_anywhere(p):
 @pytest.mark.parametrize("present", [[0], [3], [1, 2]])
 def test_the_threads_that_come_do_all_units_once(present):
     board = team.new_board(4)
-    for phase, units in enumerate([10, 3, 100], 1):
+    for duty, units in enumerate([10, 3, 100], 1):
         claimed = []
         for thread in itertools.cycle(present):
-            if (unit := claim(board, thread, phase, units)) < 0:
+            if (unit := claim(board, thread, duty, units)) < 0:
                 break
             claimed.append(unit)
         assert sorted(claimed) == list(range(units))
-    assert claim(board, 0, 2, 3) < 0  # it is too late for that phase
+    assert claim(board, 0, 2, 3) < 0  # it is too late for that duty
 
 
 @numba.njit
-def claim(board, thread, phase, units):
-    return team.claim(team.Turn(board, thread, phase, units))[0]
+def claim(board, thread, duty, units):
+    return team.claim(team.Turn(board, thread, duty, units))[0]
 
 
 @pytest.mark.parametrize("length", [13 << 15, in_the_sweep(1 << 20)])

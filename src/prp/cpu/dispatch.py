@@ -1,9 +1,7 @@
-"""Run the passes, phase by phase, on a team of threads.
+"""Hand the work of each pass out to a team of threads.
 
-Carries run along the rows, from each strip into the next. A span is the neighbouring strips of one
-segment that one thread works through. Only its first strip lacks a carry, so that one is left as
-digits, and a later phase stitches it in. The right-angle transform leaves two strips, since a carry
-needs two digits. The units of the phases are pairs, or groups of strips.
+A pass is one or more *duties*, which the whole team finishes one after the other. A duty comes in
+*units*, which are pairs or groups of strips, and team.py gives each thread its next unit.
 """
 
 from collections.abc import Sequence
@@ -15,47 +13,33 @@ from numpy.typing import NDArray
 
 from prp.cpu import team
 from prp.cpu.codelets import run
-from prp.cpu.points import aligned_zeros
 from prp.cpu.programs import StripPrograms
 from prp.cpu.shape import Shape
+from prp.cpu.spans import Spans, collect_carries, end_strip
 from prp.cpu.tally import Log, add_row_carries, move_to_log
-from prp.cpu.variant import carries_per_point
-from prp.cpu.words import carry_order
 from prp.system.jit import entry, kernel
 from prp.transform.passes import Extras, Pass
 from prp.transform.plan import Plan
 
+_NO_OPERANDS = 0, 0, 0
+_ADDEND_STRIP, _ADDEND_DIGIT, _ADDEND, _FACTOR = range(4)  # the parts of a located extra
 
-class Phase(IntEnum):
+
+class Duty(IntEnum):
     PRODUCT = 0
-    COLUMNS = 1
-    CARRY = 2
-    FUSED = 3
-    RIPPLE = 4  # take the carries that a span is owed through all of it, and on to the next
-    SETTLE = 5  # take them as far into the span as they reach
-    STITCH = 6  # add them to the span's first strip, which then joins the matrix
-    SECOND_PRODUCT = 7
+    SECOND_PRODUCT = 1
+    COLUMNS = 2
+    CARRY = 3
+    FUSED = 4
+    RIPPLE = 5  # take the carries that a span is owed through all of it, and on to the next
+    SETTLE = 6  # take them as far into the span as they reach
+    STITCH = 7  # add them to the span's first strip, which then joins the matrix
     TALLY = 8  # the digits that SETTLE has left
 
 
-class Spans(NamedTuple):
-    """A span is known by the number of its first group."""
-
-    group: Any  # the strips in a group
-    segment: Any  # the groups in a segment
-    reach: Any  # the strips that a carry must be taken through
-    seam: Any  # the strips at the start of a span that are left as digits
-    starts: Any  # for each group, whether the last carry began a span there
-    carries: Any  # [round % 2, span, chain, lane], as 64 bits each
-    no_carries: Any
-    # Each row has a chain of carries, or two. This gives the chain that leads into each one.
-    chains_before: Any
-    wrap_mask: Any  # the carry that leaves the top is negated if this is not 0; see `_wrapped`
-
-
 class Job(NamedTuple):
-    phases: Any  # rows of (Phase, units, how many phases of the same pass come before it)
-    extras: Any  # the phases run once for each row of `locate_extras`
+    duties: Any  # rows of (Duty, units, round); the duties of one pass are its rounds
+    extras: Any  # the duties are done once for each row of `locate_extras`
     product: Any  # the program for a pair
     second_product: Any  # that of a second product pass, if there is one
     digits: Any  # [strip, row and word and lane]
@@ -64,50 +48,23 @@ class Job(NamedTuple):
     log: Log
 
 
-_SIGN_BIT = -(2**63)  # of a double
-
-
-def chain_order(plan: Plan, shape: Shape) -> NDArray[np.int64]:
-    """The chains are stored in `carry_order`. In the number, all real parts come first."""
-    return np.add.outer(
-        carry_order(shape), shape.height * np.arange(carries_per_point(plan))
-    ).ravel()
-
-
-def new_spans(plan: Plan, shape: Shape, group: int) -> Spans:
-    groups, per_point = shape.strips // group, carries_per_point(plan)
-    assert group >= per_point
-    chains = chain_order(plan, shape)
-    return Spans(
-        group,
-        shape.run_length // group,
-        plan.carry_reach * per_point,
-        per_point,
-        np.ones(groups + 1, np.bool_),
-        aligned_zeros((2, groups, len(chains), shape.lanes), np.int64),
-        aligned_zeros((len(chains), shape.lanes), np.int64),
-        np.argsort(chains)[chains - 1],
-        (-1 if plan.ring.finite else _SIGN_BIT) if plan.right_angle else 0,
-    )
-
-
-def list_phases(
+def list_duties(
     passes: Sequence[Pass], spans: Spans, pairs: int, tallied: bool
 ) -> NDArray[np.int64]:
-    ripples = [Phase.RIPPLE] * ((spans.reach - 1) // spans.group)
-    settling = [*ripples, Phase.SETTLE] + [Phase.TALLY] * tallied
-    of_pass = {
-        Pass.COLUMNS: [Phase.COLUMNS],
-        Pass.CARRY: [Phase.CARRY, *settling],
-        Pass.SETTLE: [Phase.RIPPLE, *settling],
-        Pass.FUSED: [Phase.FUSED, Phase.STITCH],
+    ripples = [Duty.RIPPLE] * ((spans.reach - 1) // spans.group)
+    settling = [*ripples, Duty.SETTLE] + [Duty.TALLY] * tallied
+    on_strips = {
+        Pass.COLUMNS: [Duty.COLUMNS],
+        Pass.CARRY: [Duty.CARRY, *settling],
+        Pass.SETTLE: [Duty.RIPPLE, *settling],
+        Pass.FUSED: [Duty.FUSED, Duty.STITCH],
     }
-    products = iter([Phase.PRODUCT, Phase.SECOND_PRODUCT])
-    rows = [
-        (phase, len(spans.starts) - 1 if step in of_pass else pairs, before)
-        for step in passes
-        for before, phase in enumerate(of_pass.get(step) or [next(products)])
-    ]
+    groups, products, rows = len(spans.starts) - 1, iter([Duty.PRODUCT, Duty.SECOND_PRODUCT]), []
+    for step in passes:
+        if step in on_strips:
+            rows += [(duty, groups, number) for number, duty in enumerate(on_strips[step])]
+        else:
+            rows.append((next(products), pairs, 0))
     return np.array(rows, np.int64)
 
 
@@ -129,163 +86,118 @@ def _address(array: NDArray[Any]) -> Any:
 
 
 @kernel
-def _carry_through_digits(
+def _carry_strip(
     strip: int,
-    back_to_lines: bool,
-    carries: int,
+    span: int,
+    to_lines: bool,
+    fetch_ahead: bool,
     extra: NDArray[np.int64],
     job: Job,
     own: StripPrograms,
 ) -> None:
-    """This is slower than the carry within the lines, but it can add an addend."""
-    addend_strip, addend_digit, addend, factor = extra
-    run(own.to_digits, strip, 0, (_address(job.digits), carries, factor))
-    if strip == addend_strip:
-        job.digits[strip, addend_digit] += addend
-    if back_to_lines:
-        no_carries = _address(job.spans.no_carries)
-        run(own.absorb_to_lines, strip, 0, (_address(job.digits), no_carries, 1))
+    """Carry the strip that is in the lines. It ends there again, or else as digits."""
+    digits, carries = _address(job.digits), _address(job.spans.carries[0, span])
+    has_addend = strip == extra[_ADDEND_STRIP]
+    if to_lines and not has_addend:
+        run(own.carry, strip, fetch_ahead, (0, carries, extra[_FACTOR]))
+        return
+    # The way through digits is slower, but only there can an addend be added.
+    run(own.fetch_part_of_group, strip, fetch_ahead, _NO_OPERANDS)
+    run(own.to_digits, strip, 0, (digits, carries, extra[_FACTOR]))
+    if has_addend:
+        job.digits[strip, extra[_ADDEND_DIGIT]] += extra[_ADDEND]
+    if to_lines:
+        run(own.absorb_to_lines, strip, 0, (digits, _address(job.spans.no_carries), 1))
 
 
 @kernel
 def _carry(
     turn: team.Turn, fused: bool, extra: NDArray[np.int64], job: Job, own: StripPrograms
 ) -> int:
-    """Carry through groups of strips, into digits or back into the matrix. Give how many."""
-    spans, nothing = job.spans, (0, 0, 0)
-    done, carries, end, in_lines = (
-        0,
-        0,
-        -1,
-        False,
-    )  # whether the strip before `end` is yet to be stored
+    """Carry through groups of strips, into digits or back into the matrix. Give how many.
+
+    A strip that ends in the lines is stored while the next one is loaded, which saves time.
+    """
+    spans, done, span, last_group, awaits_storing = job.spans, 0, 0, -2, False
     while True:
-        group, more = team.claim(turn)
-        strips = range(group * spans.group, (group + 1) * spans.group)
-        follows = strips.start == end
-        if in_lines and (group < 0 or not follows):
-            run(own.store_previous, end, 0, nothing)
-            in_lines = False
+        group, next_follows = team.claim(turn)
+        follows = group == last_group + 1
+        if awaits_storing and not follows:
+            run(own.store_previous, (last_group + 1) * spans.group, 0, _NO_OPERANDS)
+            awaits_storing = False
         if group < 0:
             return done
-        if not follows:
+
+        strips = range(group * spans.group, (group + 1) * spans.group)
+        if not follows:  # so nothing has fetched this group yet
             for strip in strips:
-                run(own.fetch_part_of_group, strip, 0, nothing)
+                run(own.fetch_part_of_group, strip, 0, _NO_OPERANDS)
         spans.starts[group] = not follows or group % spans.segment == 0
         if spans.starts[group]:
-            spans.carries[0, group] = 0
-            carries = _address(spans.carries[0, group])
+            span = group
+            spans.carries[0, span] = 0
+
         for strip in strips:
-            if in_lines:
-                run(own.store_previous_and_load, strip, more, nothing)
-            else:
-                run(own.load, strip, more, nothing)
-            in_lines = fused and not (spans.starts[group] and strip < strips.start + spans.seam)
-            if in_lines and strip != extra[0]:
-                run(own.carry, strip, more, (0, carries, extra[3]))
-            else:
-                run(own.fetch_part_of_group, strip, more, nothing)
-                _carry_through_digits(strip, in_lines, carries, extra, job, own)
-        done, end = done + 1, strips.stop
-
-
-@kernel
-def _span_before(spans: Spans, group: int) -> int:
-    """Give the span that ends at a group. The last one ends at group 0."""
-    span = (group or len(spans.starts) - 1) - 1
-    while not spans.starts[span]:
-        span -= 1
-    return span
-
-
-@kernel
-def _wrapped(carry: int, mask: int) -> int:
-    """To negate an integer the mask is -1, and to negate the bits of a double, the sign bit."""
-    return (carry ^ mask) + (mask & 1)
-
-
-@kernel
-def _collect_carries(spans: Spans, span: int, phases_before: int) -> None:
-    """Gather the carries that a span is owed by the phase before."""
-    owed, given = spans.carries[phases_before % 2, span], spans.carries[(phases_before - 1) % 2]
-    before = given[_span_before(spans, span)]
-    # At the end of a run a carry moves one lane on: from the last lane to the next segment or row.
-    shift = int(span % spans.segment == 0)
-    source = given[_span_before(spans, span + spans.segment)] if shift else before
-    flat_owed, flat_source = owed.reshape(-1)[shift:], source.reshape(-1)
-    for i in range(len(flat_owed)):
-        flat_owed[i] = flat_source[i]
-    for chain in range(len(owed) * shift):
-        owed[chain, 0] = before[chain if span else spans.chains_before[chain], -1]
-    if span == 0:
-        owed[0, 0] = _wrapped(owed[0, 0], spans.wrap_mask)
+            load = own.store_previous_and_load if awaits_storing else own.load
+            run(load, strip, next_follows, _NO_OPERANDS)
+            is_set_aside = strip < span * spans.group + spans.seam
+            awaits_storing = fused and not is_set_aside
+            _carry_strip(strip, span, awaits_storing, next_follows, extra, job, own)
+        done, last_group = done + 1, group
 
 
 @kernel
 def _columns(strip: int, to_lines: Any, carries: int, job: Job, own: StripPrograms) -> None:
-    run(own.fetch, strip, 0, (0, 0, 0))
+    """Take a strip from digits to the matrix. `to_lines` is the program that weights it."""
+    run(own.fetch, strip, 0, _NO_OPERANDS)
     run(to_lines, strip, 0, (_address(job.digits), carries, 1))
-    run(own.store_previous, strip + 1, 0, (0, 0, 0))
+    run(own.store_previous, strip + 1, 0, _NO_OPERANDS)
 
 
 @kernel
-def _finish_span(
-    phase: int,
-    span: int,
-    phases_before: int,
-    job: Job,
-    own: StripPrograms,
-    totals: NDArray[np.int64],
-) -> None:
-    spans = job.spans
-    _collect_carries(spans, span, phases_before)
-    owed = spans.carries[phases_before % 2, span]
-    if span == 0:
-        add_row_carries(totals, owed, job.log)
-    carries, first = _address(owed), span * spans.group
-    operands = _address(job.digits), carries, 1
-    if phase == Phase.STITCH.value:
+def _finish_span(duty: int, span: int, carries: int, job: Job, own: StripPrograms) -> None:
+    """Give a span the carries that it is owed."""
+    spans, first = job.spans, span * job.spans.group
+    if duty == Duty.STITCH.value:
         last = first + spans.seam - 1
         for strip in range(first, last):
             _columns(strip, own.ripple_to_lines, carries, job, own)
         _columns(last, own.absorb_to_lines, carries, job, own)
         return
-    end = first + spans.group
-    while not spans.starts[end // spans.group]:
-        end += spans.group
-    rippled = end if phase == Phase.RIPPLE.value else min(end, first + spans.reach) - 1
-    for strip in range(first, rippled):
+    end, operands = end_strip(spans, span), (_address(job.digits), carries, 1)
+    absorbing = end if duty == Duty.RIPPLE.value else min(end, first + spans.reach) - 1
+    for strip in range(first, absorbing):
         run(own.ripple, strip, 0, operands)
-    if rippled < end:
-        run(own.absorb, rippled, 0, operands)
+    if absorbing < end:
+        run(own.absorb, absorbing, 0, operands)
 
 
 @kernel
 def _run_units(
-    turn: team.Turn,
-    phase: int,
-    phases_before: int,
-    job: Job,
-    own: StripPrograms,
-    totals: NDArray[np.int64],
+    turn: team.Turn, duty: int, round_: int, job: Job, own: StripPrograms, totals: NDArray[np.int64]
 ) -> int:
-    """For the phases whose units stand alone. Give how many this thread did."""
+    """For the duties whose units stand alone. Give how many this thread did."""
     done, spans = 0, job.spans
     while True:
-        unit, more = team.claim(turn)
+        unit, next_follows = team.claim(turn)
         if unit < 0:
             return done
-        if phase in (Phase.PRODUCT.value, Phase.SECOND_PRODUCT.value):
-            program = job.product if phase == Phase.PRODUCT.value else job.second_product
-            run(program, unit, more, (job.spectra[0], job.spectra[1], 0))
-        elif phase == Phase.COLUMNS.value:
-            for strip in range(unit * spans.group, (unit + 1) * spans.group):
+        strips = range(unit * spans.group, (unit + 1) * spans.group)
+        if duty in (Duty.PRODUCT.value, Duty.SECOND_PRODUCT.value):
+            program = job.product if duty == Duty.PRODUCT.value else job.second_product
+            run(program, unit, next_follows, (job.spectra[0], job.spectra[1], 0))
+        elif duty == Duty.COLUMNS.value:
+            for strip in strips:
                 _columns(strip, own.from_digits, _address(spans.no_carries), job, own)
-        elif phase == Phase.TALLY.value:
-            for strip in range(unit * spans.group, (unit + 1) * spans.group):
+        elif duty == Duty.TALLY.value:
+            for strip in strips:
                 run(own.tally, strip, 0, (_address(job.digits), 0, 1))
         elif spans.starts[unit]:
-            _finish_span(phase, unit, phases_before, job, own, totals)
+            owed = spans.carries[round_ % 2, unit]
+            collect_carries(spans, unit, owed, spans.carries[(round_ - 1) % 2])
+            if unit == 0:
+                add_row_carries(totals, owed, job.log)
+            _finish_span(duty, unit, _address(owed), job, own)
         done += 1
 
 
@@ -293,16 +205,16 @@ def _run_units(
 def work(
     board: team.Board, thread: int, job: Job, own: StripPrograms, totals: NDArray[np.int64]
 ) -> None:
-    """Take part in every phase, and return when all are done."""
-    phases_so_far = units_so_far = 0
+    """Take part in every duty, and return when all are done. `totals` is this thread's tally."""
+    duties_so_far = units_so_far = 0
     for repeat, extra in enumerate(job.extras):
-        for phase, units, phases_before in job.phases:
-            phases_so_far, units_so_far = phases_so_far + 1, units_so_far + units
-            turn = team.Turn(board, thread, phases_so_far, units)
-            if phase in (Phase.CARRY.value, Phase.FUSED.value):
-                done = _carry(turn, phase == Phase.FUSED.value, extra, job, own)
+        for duty, units, round_ in job.duties:
+            duties_so_far, units_so_far = duties_so_far + 1, units_so_far + units
+            turn = team.Turn(board, thread, duties_so_far, units)
+            if duty in (Duty.CARRY.value, Duty.FUSED.value):
+                done = _carry(turn, duty == Duty.FUSED.value, extra, job, own)
             else:
-                done = _run_units(turn, phase, phases_before, job, own, totals)
+                done = _run_units(turn, duty, round_, job, own, totals)
             if done and len(job.log.entries):
                 move_to_log(totals, job.log.entries[repeat, thread])
-            team.finish_phase(board, done, units_so_far)
+            team.finish_duty(board, done, units_so_far)

@@ -10,11 +10,12 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.cpu import dispatch, tally, team
+from prp.cpu import dispatch, spans, tally, team
 from prp.cpu.codelets import Program
 from prp.cpu.columns import Columns
 from prp.cpu.convolution import Convolver
 from prp.cpu.points import aligned_zeros
+from prp.cpu.product import ProductPass
 from prp.cpu.programs import Workbench
 from prp.cpu.rows import Rows
 from prp.cpu.simd import CACHE_LINE
@@ -63,8 +64,8 @@ class CpuEngine(TransformEngine[Stored, Stored]):
             Workbench(plan, variant, columns, words, factors) for _ in range(variant.threads)
         ]
         self._checksum = checksum
-        self._empty_log = tally.empty_log(checksum, shape, dispatch.chain_order(plan, shape))
-        self._spans = dispatch.new_spans(plan, shape, variant.group)
+        self._empty_log = tally.empty_log(checksum, shape, spans.chain_order(plan, shape))
+        self._spans = spans.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._plain_extra = dispatch.locate_extras(PLAIN, plan, shape)
         self._alone_until = 0.0
@@ -74,7 +75,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
     def _product_program(self, kind: Pass) -> Program:
         steps, first_byte = [], 0
         for rows in self._rows.values():
-            steps += rows.steps(kind, first_byte, self.variant.prefetch)
+            steps += ProductPass(rows, kind, first_byte, self.variant.prefetch).steps()
             first_byte += self._pairs * rows.saved_bytes
         return Program(steps)
 
@@ -89,10 +90,10 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         if key not in self._routines:
             kinds = [step for step in passes if step not in _COLUMN_PASSES] or [Pass.SQUARE]
             self._routines[key] = (
-                dispatch.list_phases(key, self._spans, self._pairs, bool(self._checksum)),
+                dispatch.list_duties(key, self._spans, self._pairs, bool(self._checksum)),
                 list(map(self._product_program, kinds)),
             )
-        phases, products = self._routines[key]
+        duties, products = self._routines[key]
         addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
         digits = x.array.reshape(len(x.array), -1)
         located = self._plain_extra  # most short runs have no other, and locating one is slow
@@ -103,7 +104,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         if self._checksum and not CARRYING_PASSES.isdisjoint(passes):
             log = log._replace(entries=np.zeros((len(extras), self.threads, len(Tally)), np.int64))
         self._share_out(
-            dispatch.Job(phases, located, *programs, digits, addresses, self._spans, log)
+            dispatch.Job(duties, located, *programs, digits, addresses, self._spans, log)
         )
         if len(log.entries):
             self._tallies.append(log.entries.sum(axis=1))
@@ -203,7 +204,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
     def _add_digits(self, x: Stored, y: Stored, factor: int) -> None:
         (np.add if factor > 0 else np.subtract)(x.array, y.array, out=x.array)
         x.strain = max(x.strain, y.strain)
-        self._spans.carries[1] = 0  # what the first phase is owed
+        self._spans.carries[1] = 0  # what the first duty is owed
         self.run([Pass.SETTLE], x)
 
     def _new_spectrum(self) -> Stored:

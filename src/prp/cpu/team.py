@@ -1,6 +1,6 @@
-"""Threads that share out work in phases, without returning to Python.
+"""Threads that share out work in duties, without returning to Python.
 
-A phase is a row of units. Each thread starts on an equal stretch of it, and works from the front.
+A duty is a row of units. Each thread starts on an equal stretch of it, and works from the front.
 One that has finished takes the back half of the longest stretch that is left. So most units
 follow their neighbour on the same thread, and a slow core, or a busy one, just does fewer.
 """
@@ -20,7 +20,7 @@ from prp.system.jit import call_address, kernel
 
 # The rows of the board. They are two cache lines apart, and only their first numbers are used.
 _DONE, _NAP_ADDRESS, _FIRST_STRETCH = 0, 1, 2
-# A stretch is one number, so that it can change atomically: its phase, first unit and end.
+# A stretch is one number, so that it can change atomically: its duty, first unit and end.
 _UNIT_BITS = 18
 _UNIT_MASK = 2**_UNIT_BITS - 1
 _SPINS = 3000  # about 100 microseconds: longer than the usual wait, cheap beside a lost time slice
@@ -38,11 +38,11 @@ else:
 
 
 class Turn(NamedTuple):
-    """One thread's part in one phase."""
+    """One thread's part in one duty."""
 
     board: Any
     thread: Any
-    phase: Any  # counted from 1
+    duty: Any  # counted from 1
     units: Any
 
 
@@ -94,17 +94,17 @@ def _pause(typing_context: Any) -> Any:
 def _stretch(turn: Turn, thread: int) -> tuple[int, int, int]:
     """Give a thread's stretch as it is stored, and its first unit and its end."""
     stored, threads = _read(turn.board[_FIRST_STRETCH + thread]), len(turn.board) - _FIRST_STRETCH
-    phase = stored >> 2 * _UNIT_BITS
-    if phase < turn.phase:  # nobody has touched it yet
+    duty = stored >> 2 * _UNIT_BITS
+    if duty < turn.duty:  # nobody has touched it yet
         return stored, turn.units * thread // threads, turn.units * (thread + 1) // threads
-    if phase > turn.phase:  # the others have gone on without this thread
+    if duty > turn.duty:  # the others have gone on without this thread
         return stored, 0, 0
     return stored, stored >> _UNIT_BITS & _UNIT_MASK, stored & _UNIT_MASK
 
 
 @kernel
 def _change_stretch(turn: Turn, thread: int, stored: int, first: int, end: int) -> bool:
-    new = (turn.phase << _UNIT_BITS | first) << _UNIT_BITS | end
+    new = (turn.duty << _UNIT_BITS | first) << _UNIT_BITS | end
     return bool(_swap(turn.board[_FIRST_STRETCH + thread], stored, new))
 
 
@@ -131,7 +131,7 @@ def claim(turn: Turn) -> tuple[int, bool]:
 
 
 @kernel
-def finish_phase(board: Board, own_units: int, all_units_so_far: int) -> None:
+def finish_duty(board: Board, own_units: int, all_units_so_far: int) -> None:
     """Report what this thread did, and wait for the others."""
     done = _read(board[_DONE])
     while own_units and not _swap(board[_DONE], done, done + own_units):

@@ -106,7 +106,7 @@ def _shape_and_cost(
     )
     shape = Shape(lanes, column_radices, run_radices)
     rows = runs + 2 * _stage_cost(lanes, cramped) + _FIXED_COST / 2
-    # Pairs outnumber half the rows by one, spans have seams, and threads wait at a phase's end.
+    # Pairs outnumber half the rows by one, spans have seams, and threads wait at a duty's end.
     waste = rows * (1 + threads) / height + (1 + threads / 2) / run_length
     lopsided = 0.1 * abs(math.log2(2 * shape.width / (height * lanes * _PAIR_TO_STRIP)))
     pair_bytes = 2 * shape.width * plan.ring.point_bytes

@@ -1,7 +1,9 @@
 """`prp.Modulus`, and the other functions for scripts, against Python's integers."""
 
 import itertools
+import math
 import operator
+import pickle
 import random
 import re
 from functools import partial
@@ -12,7 +14,7 @@ import pytest
 
 import prp
 from tests.faults import editing_stored
-from tests.support import BIGINT, COMPOSITE, final_res64, write_work
+from tests.support import BIGINT, COMPOSITE, PRIME, final_res64, ll_residue, write_work
 
 
 def random_step(rng, values, modulus):
@@ -65,7 +67,7 @@ def test_a_value_that_is_damaged_at_rest_raises_and_spares_other_values(backend)
     m = prp.Modulus(COMPOSITE, prp.Options(backend=backend))
     damaged, sound = m(3).squared(20), m(3).squared()
     assert damaged == pow(3, 2**20, int(m))
-    with editing_stored(m._engine.inner, damaged._value.register.inner) as raw:
+    with editing_stored(m._calculator.engine.inner, damaged._value.register.inner) as raw:
         raw[0] ^= 1
     for use, value in itertools.product((int, bool, sound.__eq__), (damaged, damaged * sound + 1)):
         with pytest.raises(prp.DeviceError, match="checksum"):
@@ -82,10 +84,50 @@ def test_a_wagstaff_number_is_the_modulus_that_it_names(backend):
     assert whole(3) ** (w - 1) == pow(3, w - 1, 3 * w) != 1 and whole(1) != m(1)
 
 
+@pytest.mark.parametrize("backend", ["bigint", "cpu"])
+@pytest.mark.parametrize(
+    ("number", "factor"), [("M4441", 26647), ("W5011", 230507), ("F12", 114689)]
+)
+def test_inverses_and_gcds(backend, number, factor):
+    m, rng = prp.Modulus(number, prp.Options(backend=backend)), random.Random(1)
+    for value in (0, 1, 3, factor, factor * rng.getrandbits(4000), rng.getrandbits(4000)):
+        assert m(value).gcd() == math.gcd(value, int(m))
+        if m(value).gcd() == 1:
+            assert m(value).inverse() == pow(value, -1, int(m))
+            assert m(value) ** -5 == pow(value, -5, int(m))
+        else:
+            with pytest.raises(prp.InputError, match="shares a factor"):
+                m(value).inverse()
+
+
+@pytest.mark.parametrize("number", [4441, "W1709", "F10", "2^1002+1"])
+def test_residues_can_be_pickled_and_show_their_value(number):
+    m = prp.Modulus(number, prp.Options(backend="cpu"))
+    x, value = m(3) ** 5000, pow(3, 5000, int(m))
+    first, second = (pickle.loads(pickle.dumps(one)) for one in (x, m(7)))
+    assert isinstance(first, prp.Residue) and first._modulus is second._modulus
+    assert first * second - x == 6 * value and int(pickle.loads(pickle.dumps(m))) == int(m)
+    assert f"...{value % 2**64:016x} modulo" in repr(x) and "Residue 7 modulo" in repr(second)
+
+
+def test_a_short_integer_is_loaded_only_once():
+    m = prp.Modulus(PRIME, prp.Options(backend="cpu"))
+    engine, s = m._calculator.engine, m(4)
+    with mock.patch.object(engine, "load", wraps=engine.load) as load:
+        for _ in range(100):
+            s = s * s - 2
+    assert load.call_count == 1 and s == ll_residue(PRIME, 100)
+
+
 @pytest.mark.quick
 def test_misuse_is_refused():
     x, y = prp.Modulus("M61")(3), prp.Modulus("W61")(3)
-    for misuse in (lambda: x * y, lambda: x**-1, lambda: x.squared(-1), lambda: prp.Modulus("W4")):
+    for misuse in (
+        lambda: x * y,
+        lambda: (x - 3) ** -1,
+        lambda: x.squared(-1),
+        lambda: prp.Modulus("W4"),
+    ):
         with pytest.raises(prp.InputError):
             misuse()
     with pytest.raises(TypeError):

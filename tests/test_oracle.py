@@ -1,6 +1,8 @@
 """The oracle against big integers, and beside the fast engines."""
 
 import random
+import re
+from pathlib import Path
 
 import gmpy2
 import numpy as np
@@ -10,6 +12,7 @@ import prp
 from prp import oracle
 from prp.backends import choose_backend
 from prp.diagnostics.matrices import matrix_rows
+from prp.gpu.source import read_kernel_file
 from prp.modulus import SpecialModulus
 from prp.transform.fields import FP64
 from prp.transform.passes import Pass
@@ -62,3 +65,13 @@ def test_the_commands_run_on_it():
     assert found["factors"] == ["800633263"]
     assert run_cli("bench", PRIME, "--iters", 20, "--profile", *flags).outcome["profile"] == []
     assert run_cli("bench", PRIME, "--ring", "m61", *flags).status == 2
+
+
+def test_each_pass_has_a_kernel_function_of_its_name_in_the_file_that_the_manual_gives():
+    manual = (Path(__file__).parents[1] / "docs" / "algorithm.md").read_text("utf-8")
+    files = dict(re.findall(r"(?m)^\|[^|]*\| `(\w+)` \| `([\w/]+\.cl)` \|", manual))
+    assert files.keys() >= {"columns", "product", "carry", "columns_back", "rounded", "balance"}
+    for name, file in files.items():
+        assert callable(getattr(oracle, name, None) or getattr(oracle.OracleEngine, name))
+        definition = rf"(?m)^(INLINE \w+|KERNEL\(\w+\)) {name}\("
+        assert re.search(definition, read_kernel_file(file)), f"{file} has no {name}"

@@ -24,7 +24,7 @@ from pathlib import Path
 from unittest import mock
 
 import prp
-from prp import arithmetic
+from prp.algorithms.calculator import Calculator
 from prp.algorithms.pm1 import gcd
 from prp.algorithms.pm1.pairplan import Costs, Pairing
 from prp.algorithms.pm1.polyplan import PolynomialPlan
@@ -318,8 +318,8 @@ def modulus_trial(rng, options, plus_one, fault):
         with contextlib.suppress(prp.DeviceError):
             return int(((x * y - x).squared(5) + y) ** 11 * x)
 
-    redo = arithmetic._Calculator._redo
-    with mock.patch.object(arithmetic._Calculator, "_redo", autospec=True, side_effect=redo) as spy:
+    redo = Calculator._redo
+    with mock.patch.object(Calculator, "_redo", autospec=True, side_effect=redo) as spy:
         value = with_fault(fault, (fault, options, plus_one), rng, compute)
     if value is None:
         return "refused"

@@ -3,7 +3,7 @@
 import logging
 
 from prp.api import bench, check, factor, status, test, verify
-from prp.arithmetic import Modulus
+from prp.arithmetic import Modulus, Residue
 from prp.backends import Options
 from prp.diagnostics.bench import BenchResult
 from prp.diagnostics.checker import CheckResult
@@ -23,6 +23,7 @@ __all__ = [
     "Options",
     "Progress",
     "PrpError",
+    "Residue",
     "StorageError",
     "TestResult",
     "__version__",

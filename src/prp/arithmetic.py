@@ -1,124 +1,28 @@
 """`prp.Modulus`: the engines' arithmetic, for people who script their own searches."""
 
-import logging
 import operator
-import secrets
+import threading
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol, SupportsIndex
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, SupportsIndex
+from weakref import WeakValueDictionary
 
-from prp.algorithms.blinding import Blinding
-from prp.algorithms.powers import power, times
+import gmpy2
+
+from prp.algorithms.calculator import Calculator, Value
+from prp.algorithms.pm1.gcd import checked_gcd
 from prp.backends import Backend, Options, choose_backend
 from prp.diagnostics.startup import open_tested
-from prp.engine import Engine, Reg
-from prp.errors import ComputeError, DeviceError, InputError
+from prp.errors import DeviceError, InputError
+from prp.modulus import res64
 from prp.names import parse_number
 from prp.system.stopping import Stop
 from prp.transform.checksum import has_blind_rows
 
 _BITS_PER_SLICE = 2**28  # Ctrl-C is heard after squaring about this many, over all squarings
-_TRIES = 4  # of a step that has failed
-# A GPU would idle if the host waited for each step's checksum. So it may run ahead by this many
-# steps, or by steps that keep this many bytes in use.
-_MOST_STEPS_AHEAD, _MOST_BYTES_AHEAD = 64, 2**29
-
-log = logging.getLogger(__name__)
-
-
-class _Multiplier(Protocol):
-    """The quick way to multiply, or `Blinding`."""
-
-    def square(self, x: Reg, count: int = 1) -> None: ...
-
-    def times(self, x: Reg, y: Reg) -> Reg: ...
-
-
-class _Plainly:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    def square(self, x: Reg, count: int = 1) -> None:
-        self._engine.square(x, count)
-
-    def times(self, x: Reg, y: Reg) -> Reg:
-        return times(self._engine, x, y)
-
-
-@dataclass(eq=False)
-class _Value:
-    """Its register is replaced if the step that made it must be done again."""
-
-    register: Reg
-
-
-@dataclass(frozen=True)
-class _Step:
-    compute: Callable[..., Reg]  # takes a _Multiplier and the operands' registers
-    operands: tuple[_Value, ...]
-    result: _Value
-
-
-class _Calculator:
-    """Runs steps on an engine, and keeps each until its result is known to be sound.
-
-    A step fails because of a pattern in its operands, or a fault. Blinding it anew cures both.
-    """
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine, self._plainly = engine, _Plainly(engine)
-        self._unverified: list[_Step] = []
-        fitting = min(_MOST_STEPS_AHEAD, _MOST_BYTES_AHEAD // engine.prepared_bytes)
-        self._most_ahead = fitting if engine.info.backend == "gpu" else 0
-
-    def run(self, compute: Callable[..., Reg], *operands: _Value) -> _Value:
-        result = _Value(compute(self._plainly, *(one.register for one in operands)))
-        self._unverified.append(_Step(compute, operands, result))
-        if len(self._unverified) > self._most_ahead:
-            self._mend()
-        return result
-
-    def _is_sound(self, value: _Value) -> bool:
-        with suppress(ComputeError):
-            self.engine.verify(value.register)
-            return True
-        return False
-
-    def _mend(self) -> None:
-        """A flaw is passed on, so a sound result vouches for the steps that led to it."""
-        vouched_for: set[_Value] = set()
-        failed = []
-        for step in reversed(self._unverified):
-            if step.result in vouched_for or self._is_sound(step.result):
-                vouched_for.update(step.operands)
-            else:
-                failed.append(step)
-        for step in reversed(failed):
-            self._redo(step)
-        self._unverified = []
-
-    def _redo(self, step: _Step) -> None:
-        """If no try helps, an operand is damaged. The result then stays unsound."""
-        log.debug("A step modulo %s failed its check, and is done again.", self.engine.modulus)
-        for _ in range(_TRIES):
-            blinding = Blinding(self.engine, seed=secrets.randbits(64))
-            step.result.register = step.compute(blinding, *(one.register for one in step.operands))
-            if self._is_sound(step.result):
-                return
-
-    def read(self, value: _Value) -> int:
-        self._mend()
-        with suppress(ComputeError):  # the fault may lie in the reading itself
-            return self.engine.read(value.register)
-        try:
-            return self.engine.read(value.register)
-        except ComputeError as error:
-            raise DeviceError(
-                f"{error}, and computing it again does not help: a stored value is damaged, or the "
-                "hardware is faulty. Undo any overclocking; `prp torture` can test the machine."
-            ) from error
+_CONSTANTS_KEPT, _CONSTANT_BITS = 8, 64  # so many short integers stay loaded
+_SHOWN_BITS = 128  # a longer value is shown by its lowest 64
 
 
 def _safe_for_patterns(backend: Backend) -> Backend:
@@ -143,14 +47,15 @@ class Modulus:
     """
 
     def __init__(self, number: str | int, options: Options | None = None) -> None:
-        self._number = parse_number(number)
-        backend = _safe_for_patterns(choose_backend(self._number, options or Options()))
-        self._engine = open_tested(replace(backend, checksums=True), Stop())
-        self._calculator = _Calculator(self._engine)
+        self._number, self._options = parse_number(number), options or Options()
+        backend = _safe_for_patterns(choose_backend(self._number, self._options))
+        self._calculator = Calculator(open_tested(replace(backend, checksums=True), Stop()))
+        self._constant = lru_cache(_CONSTANTS_KEPT)(self._calculator.load)
 
     def __call__(self, value: SupportsIndex) -> "Residue":
         number = operator.index(value)
-        return Residue(self, self._calculator.run(lambda _: self._engine.load(number)))
+        load = self._constant if number.bit_length() <= _CONSTANT_BITS else self._calculator.load
+        return Residue(self, load(number))
 
     def __int__(self) -> int:
         return self._number.value // 3 if self._number.wagstaff else self._number.value
@@ -161,34 +66,21 @@ class Modulus:
         return number % int(self) if self._number.wagstaff else number
 
     def __repr__(self) -> str:
-        return f"<prp.Modulus {self._number} on {self._engine.info}>"
+        return f"<prp.Modulus {self._number} on {self._calculator.engine.info}>"
+
+    def __reduce__(self) -> tuple[Callable[..., "Modulus"], tuple[Any, ...]]:
+        return _unpickle_modulus, (str(self._number), self._options)
 
 
-def _sum(engine: Engine, factor: int, _: _Multiplier, x: Reg, y: Reg) -> Reg:
-    total = engine.copy(x)
-    engine.add(total, y, factor)
-    return total
+_unpickled: WeakValueDictionary[tuple[str, Options, int], Modulus] = WeakValueDictionary()
 
 
-def _product(engine: Engine, multiplier: _Multiplier, x: Reg, y: Reg) -> Reg:
-    return multiplier.times(engine.copy(x), y)
-
-
-def _squared(engine: Engine, count: int, multiplier: _Multiplier, x: Reg) -> Reg:
-    square = engine.copy(x)
-    multiplier.square(square, count)
-    return square
-
-
-def _power(engine: Engine, exponent: int, multiplier: _Multiplier, base: Reg) -> Reg:
-    if isinstance(multiplier, _Plainly) or not exponent:
-        return power(engine, base, exponent)
-    x = engine.copy(base)
-    for bit in f"{exponent:b}"[1:]:
-        multiplier.square(x)
-        if bit == "1":
-            multiplier.times(x, base)
-    return x
+def _unpickle_modulus(name: str, options: Options) -> Modulus:
+    """Opening an engine is slow, so all that one thread unpickles for a number shares one."""
+    key = name, options, threading.get_ident()
+    if (modulus := _unpickled.get(key)) is None:
+        modulus = _unpickled[key] = Modulus(name, options)
+    return modulus
 
 
 class Residue:
@@ -197,40 +89,55 @@ class Residue:
     `int` and `==` fetch it. Every step that led to it has then passed its checksum.
     """
 
-    __slots__ = ("_modulus", "_value")
+    __slots__ = ("_calculator", "_modulus", "_value")
 
-    def __init__(self, modulus: Modulus, value: _Value) -> None:
-        self._modulus, self._value = modulus, value
+    def __init__(self, modulus: Modulus, value: Value) -> None:
+        self._modulus, self._calculator, self._value = modulus, modulus._calculator, value
 
-    def _as_residue(self, other: "Residue | int") -> "Residue":
+    def _value_of(self, other: "Residue | int") -> Value:
         if not isinstance(other, Residue):
-            return self._modulus(other)
-        if other._modulus is not self._modulus:
-            raise InputError("These residues come from two prp.Modulus objects. Use m(int(x)).")
-        return other
-
-    def _step(self, compute: Callable[..., Reg], *others: "Residue | int") -> "Residue":
-        operands = [self._value, *(self._as_residue(other)._value for other in others)]
-        return Residue(self._modulus, self._modulus._calculator.run(compute, *operands))
+            return self._modulus(other)._value
+        if other._modulus is self._modulus:
+            return other._value
+        if int(other._modulus) != int(self._modulus):
+            raise InputError("These residues are modulo two different numbers. Use m(int(x)).")
+        return self._modulus(int(other))._value
 
     def squared(self, count: int = 1) -> "Residue":
-        """Square `count` times, at about the speed of a test."""
+        """Square `count` times, at nearly the speed of a test."""
         if operator.index(count) < 0:
             raise InputError(f"A residue cannot be squared {count} times. Give 0 or more.")
-        engine, x = self._modulus._engine, self
-        step = max(16, _BITS_PER_SLICE // max(engine.modulus.exponent, 4096))
+        value = self._value
+        step = max(16, _BITS_PER_SLICE // max(self._modulus._number.exponent, 4096))
         for done in range(0, count, step):
-            x = x._step(partial(_squared, engine, min(step, count - done)))
-        return x
+            value = self._calculator.square(value, min(step, count - done))
+        return Residue(self._modulus, value)
+
+    def gcd(self) -> int:
+        """Give the greatest common divisor of this value and the modulus."""
+        return checked_gcd(int(self), int(self._modulus))
+
+    def inverse(self) -> "Residue":
+        """Give the residue whose product with this one is 1."""
+        try:
+            inverse = self._modulus(gmpy2.invert(int(self), int(self._modulus)))
+        except ZeroDivisionError:
+            raise InputError(
+                "This residue has no inverse, since it shares a factor with the modulus. "
+                "`gcd()` gives that factor."
+            ) from None
+        if inverse * self != 1:
+            raise DeviceError("An inverse came out wrong. Test the processor and its memory.")
+        return inverse
 
     def __add__(self, other: "Residue | int") -> "Residue":
-        return self._step(partial(_sum, self._modulus._engine, 1), other)
+        return Residue(self._modulus, self._calculator.add(self._value, self._value_of(other), 1))
 
     def __sub__(self, other: "Residue | int") -> "Residue":
-        return self._step(partial(_sum, self._modulus._engine, -1), other)
+        return Residue(self._modulus, self._calculator.add(self._value, self._value_of(other), -1))
 
     def __rsub__(self, other: int) -> "Residue":
-        return self._as_residue(other) - self
+        return self._modulus(other) - self
 
     def __neg__(self) -> "Residue":
         return 0 - self
@@ -238,17 +145,17 @@ class Residue:
     def __mul__(self, other: "Residue | int") -> "Residue":
         if other is self:
             return self.squared()
-        return self._step(partial(_product, self._modulus._engine), other)
+        return Residue(self._modulus, self._calculator.multiply(self._value, self._value_of(other)))
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __pow__(self, exponent: int) -> "Residue":
         if operator.index(exponent) < 0:
-            raise InputError("prp does not invert a residue. Give an exponent of 0 or more.")
-        return self._step(partial(_power, self._modulus._engine, exponent))
+            return self.inverse() ** -exponent
+        return Residue(self._modulus, self._calculator.power(self._value, exponent))
 
     def __int__(self) -> int:
-        return self._modulus._reduced(self._modulus._calculator.read(self._value))
+        return self._modulus._reduced(self._calculator.read(self._value))
 
     def __bool__(self) -> bool:
         return int(self) != 0
@@ -264,4 +171,9 @@ class Residue:
         return hash(int(self))
 
     def __repr__(self) -> str:
-        return f"<residue modulo {self._modulus._number}>"
+        value = int(self)
+        shown = str(value) if value.bit_length() <= _SHOWN_BITS else f"0x...{res64(value)}"
+        return f"<prp.Residue {shown} modulo {self._modulus._number}>"
+
+    def __reduce__(self) -> tuple[Modulus, tuple[int]]:
+        return self._modulus, (int(self),)

@@ -221,8 +221,8 @@ def swap_two_outputs(engine, outputs, terms):
     [
         (flip_a_point, False, "roundoff"),
         (flip_a_point, True, "roundoff"),
-        (swap_two_outputs, False, "mismatch"),
-        (swap_two_outputs, True, "mismatch"),
+        (swap_two_outputs, False, "checksum"),
+        (swap_two_outputs, True, "checksum"),
     ],
 )
 def test_a_fault_in_a_polynomial_product_is_caught(monkeypatch, fault, in_set_up, kind):

@@ -47,3 +47,12 @@ class Blinding:
         times(engine, x, blinded_y)
         engine.add(x, times(engine, surplus, self._r), -1)
         return x
+
+    def power(self, y: Reg, exponent: int) -> Reg:
+        """Give y^exponent in a new register. The exponent must be positive."""
+        x = self._engine.copy(y)
+        for bit in f"{exponent:b}"[1:]:
+            self.square(x)
+            if bit == "1":
+                self.times(x, y)
+        return x

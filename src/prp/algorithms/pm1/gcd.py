@@ -64,3 +64,8 @@ class MarkedPair:
         if gcd <= 0 or gcd % _MARKER or any(operand % gcd for operand in operands):
             raise MismatchError("A GCD failed its check")
         return gcd // _MARKER
+
+
+def checked_gcd(a: int, b: int) -> int:
+    pair = MarkedPair(a * _MARKER, b * _MARKER)
+    return pair.unmarked(pair.gcd())

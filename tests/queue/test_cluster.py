@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from distributed import LocalCluster, Worker
+from distributed import LocalCluster, Security, Worker
 
 import prp
 from prp.errors import DeviceError
@@ -141,10 +141,10 @@ def test_a_local_cluster_keeps_to_loopback_and_saves_on_ctrl_c(start):
 
 
 def make_keys(name):
-    """As in docs/cluster.md."""
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=prp"
-    command += f" -keyout {name}.key -out {name}.pem"
-    subprocess.run(command.split(), check=True, capture_output=True)
+    """Make a key with a certificate that it signs itself, the kind that docs/cluster.md uses."""
+    made = Security.temporary()
+    Path(f"{name}.key").write_text(made.tls_client_key)
+    Path(f"{name}.pem").write_text(made.tls_client_cert)
     return "--tls-ca-file", f"{name}.pem", "--tls-cert", f"{name}.pem", "--tls-key", f"{name}.key"
 
 

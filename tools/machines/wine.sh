@@ -20,7 +20,6 @@ export WINEPREFIX=${folder@Q}/prefix WINEDEBUG=\${WINEDEBUG:--all} LC_ALL=C.UTF-
 # NumPy needs Microsoft's C library, which comes with Python. The rest would only open windows.
 export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe='
 export WINEPATH="Z:"${folder@Q}"/conda/Library/bin;Z:"${folder@Q}/venv/Library/bin
-export OPENSSL_CONF=NUL # conda-forge's openssl.exe comes without the file that it looks for
 export PYTHONPYCACHEPREFIX='C:\\bytecode' PYTHONDONTWRITEBYTECODE=
 # Python does not start if a standard stream is a Unix file, so those go through pipes.
 [ ! -f /dev/stdin ] || exec < <(cat)

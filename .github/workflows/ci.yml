@@ -27,10 +27,7 @@ jobs:
         with:
           python-version: "3.11"
 
-      # The tests need OpenCL with double precision.
-      - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install --yes pocl-opencl-icd
-
+      # The tests need OpenCL with double precision. On Linux, the extra `pocl` brings it.
       # conda-forge's drivers come with a PyOpenCL that is built to find them.
       - uses: mamba-org/setup-micromamba@v2
         if: runner.os != 'Linux'
@@ -41,12 +38,8 @@ jobs:
             python=3.11 pip pyopencl
             ${{ runner.os == 'Windows' && 'intel-opencl-rt' || 'pocl' }}
 
-      - name: Let conda-forge's openssl do without a configuration file
-        if: runner.os == 'Windows'
-        run: echo OPENSSL_CONF=NUL >> "$GITHUB_ENV"
-
       - name: Install
-        run: python -m pip install -e ".[test,lint]"
+        run: python -m pip install -e ".[pocl,test,lint]"
 
       - name: Test
         run: pytest -n 2

@@ -17,7 +17,7 @@ from prp.system.cache import cache_folder
 # expect, so each feature comes with the processor that those functions were compiled for.
 _PROCESSORS = {"avx512f": "skylake-avx512", "avx2": "haswell", "avx": "sandybridge"}
 
-# A kernel needs no library at link time: Python's process already holds all that it may call.
+# The script drops the libraries (-l). A kernel calls only the C library, which is loaded already.
 _LINKER_SCRIPT = """#!/bin/sh
 for word; do
     shift

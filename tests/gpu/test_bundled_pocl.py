@@ -13,11 +13,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 PRETEND = """
-from prp import gpu
-pocl = gpu._bundled_pocl()
-gpu._set_processor_name(pocl, "generic")  # what its LLVM calls a Zen 5
+from prp.gpu import pocl as bundled
+pocl = bundled._bundled_pocl()
+bundled._set_processor_name(pocl, "generic")  # what its LLVM calls a Zen 5
 """
-HELP = "gpu._help_with_a_new_processor(pocl)\n"
+HELP = "bundled._help_with_a_new_processor(pocl)\n"
 COMPUTE = """
 import logging, numpy as np, pyopencl as cl
 from prp.backends import list_devices

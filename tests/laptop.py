@@ -8,7 +8,7 @@ import psutil
 
 from prp.diagnostics import startup
 from prp.reference import BigintEngine
-from prp.system import battery, workclock
+from prp.system import guest, workclock
 from prp.system.stopping import Stop
 
 
@@ -60,13 +60,13 @@ def on_a_laptop():
             (workclock, "time", laptop),
             (workclock, "_latest", workclock._Reading(0.0, 0.0, 0.0)),
             (workclock, "_TICK_SECONDS", 3600),
-            (battery, "time", laptop),
+            (guest, "time", laptop),
             (startup, "time", SimpleNamespace(perf_counter=laptop.monotonic)),
             (psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=laptop.plugged)),
             (BigintEngine, "_set_to_product", timed_product),
             (Stop, "sleep", sleep),
         ):
             patches.enter_context(mock.patch.object(owner, name, fake))
-        battery._is_unplugged.cache_clear()
-        patches.callback(battery._is_unplugged.cache_clear)
+        guest._is_unplugged.cache_clear()
+        patches.callback(guest._is_unplugged.cache_clear)
         yield laptop

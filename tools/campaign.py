@@ -264,7 +264,7 @@ def factor_by(method, number, options):
         mock.patch("prp.worktypes.pm1.stage2.choose_pairing", return_value=Pairing(30, 8)),
         mock.patch("prp.worktypes.pm1.method.Stage2Chooser.time_polynomial", return_value=False),
         mock.patch("prp.algorithms.pm1.bounds.best_bounds", return_value=(B1, B2, True)),
-        mock.patch("prp.diagnostics.startup.costs", return_value=Costs(1e-5, 1e-5, 4e-5)),
+        mock.patch("prp.worktypes.pm1.method.time_costs", return_value=Costs(1e-5, 1e-5, 4e-5)),
         stage_2_by(method),
         mock.patch.object(
             Search, "_stage_2", lambda *a, **k: products.append(real(*a, **k)) or products[0]

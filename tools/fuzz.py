@@ -78,7 +78,7 @@ def command(*arguments):
     """A mangled number may ask for years of work, so a run is stopped early."""
     if arguments[0] != "status":
         arguments += ("--backend", "bigint")
-    with mock.patch("prp.overview.sampling.LARGEST_SAMPLE", 2**10):
+    with mock.patch("prp.overview.forecast.LARGEST_SAMPLE", 2**10):
         ran = run_cli(*arguments, *["--stop-after", 200] * (arguments[0] == "run"))
     assert "\x1b" not in ran.out + ran.err and "Traceback" not in ran.err
     (ran.out + ran.err).encode()  # a real terminal could not show a lone surrogate

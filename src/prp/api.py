@@ -14,7 +14,7 @@ from prp.diagnostics.checker import CheckResult, run_check
 from prp.errors import InputError, PrpError
 from prp.files.gimps.workpaths import find_work_paths
 from prp.names import for_timing, parse_factors, parse_number
-from prp.overview.entry import Entry
+from prp.overview.entries import Entry
 from prp.overview.report import read_status
 from prp.queue.onetask import compute_and_deliver, compute_in_memory
 from prp.running.progress import Progress
@@ -24,7 +24,7 @@ from prp.units import parse_size, require_count
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring, FactorResult
 from prp.worktypes.primality import LucasTest, PrpTest, TestResult
 from prp.worktypes.proof.verifying import VerifyResult, run_verify
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 from prp.worktypes.task import Assignment, Task
 
 
@@ -45,7 +45,7 @@ def _stoppable(settings: Settings, message: str) -> Iterator[None]:
             signal.raise_signal(settings.stop.signal)
 
 
-def _run(task: Task, folder: Path | str | None, settings: Settings) -> Summary:
+def _run(task: Task, folder: Path | str | None, settings: Settings) -> Result:
     if folder is None:
         with _stoppable(settings, f"The {task} was stopped."):
             return compute_in_memory(task, settings)

@@ -18,7 +18,7 @@ from prp.diagnostics import tuner
 from prp.errors import DeviceError, DeviceMemoryError, InputError
 from prp.gpu.device import explaining_errors
 from prp.modulus import SpecialModulus
-from prp.system import load
+from prp.system import guest
 from tests.support import (
     AID,
     COMPOSITE,
@@ -61,7 +61,7 @@ def tune(private_cache, monkeypatch):
             return SimpleNamespace(user=others + time.process_time(), system=0)
 
         monkeypatch.setattr(tuner, "_time", timed)
-        monkeypatch.setattr(load.psutil, "cpu_times", cpu_times)
+        monkeypatch.setattr(guest.psutil, "cpu_times", cpu_times)
         ran = run_cli("tune", 100_003, "--backend", "cpu", "--json")
         assert ran.outcome["tried"] > 1
         return ran.outcome["variant"] != str(seen[0][1]), ran

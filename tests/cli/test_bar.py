@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from prp import cli
-from prp.cli import bar, display
+from prp.cli import display
 from prp.system.stopping import Stop
 from tests.support import COMPOSITE, run_cli, screen_lines, stage_2_by, write_work
 
@@ -31,7 +31,7 @@ def test_no_bar_stays_under_waiting_for_more(monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr(bar, "_REDRAW_SECONDS", 0)
+    monkeypatch.setattr(display, "_REDRAW_SECONDS", 0)
     monkeypatch.setattr(Stop, "sleep", look_and_stop)
     write_work("PRP=1279")
     assert cli.run(["run", "--wait", "--backend", "bigint"]) == 128 + signal.SIGTERM

@@ -20,7 +20,7 @@ from prp.gpu import loader, program, queue
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, fitting_variants, other_settings
 from prp.modulus import SpecialModulus
-from prp.running.card import remember_card
+from prp.running.driver import remember_card
 from prp.transform.passes import Pass
 from prp.transform.plan import choose_plan, lengths
 from prp.transform.rings import RINGS

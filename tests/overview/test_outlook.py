@@ -13,10 +13,10 @@ import pytest
 import prp
 from prp.algorithms.squarings import PrpSquarings
 from prp.files.heartbeat import HeartbeatWriter
-from prp.overview import forecast, sampling
-from prp.overview.entry import Entry
-from prp.overview.forecast import Rate, Unfinished, set_finish_dates
-from prp.running.average import AverageSpeed
+from prp.overview import forecast
+from prp.overview.entries import Entry
+from prp.overview.forecast import SquaringSpeed, Unfinished, set_finish_dates
+from prp.running.speed import Speedometer
 from prp.system import workclock
 from tests.laptop import on_a_laptop
 from tests.support import (
@@ -68,7 +68,7 @@ def test_a_slow_minute_hardly_moves_the_speed_even_after_a_restart():
 
 def test_the_average_follows_a_lasting_change():
     with on_a_laptop() as laptop:
-        average = AverageSpeed(Path(), "any", 0.01)
+        average = Speedometer(Path(), "any", 0.01)
         for ms_per_iter in [10] * 24 * 30 + [20] * 24 * 5:
             laptop.work(3600)
             average.ran(3_600_000 // ms_per_iter)
@@ -132,7 +132,7 @@ def test_a_long_wait_for_a_device_is_not_taken_for_sleep(monkeypatch):
 def test_finish_dates_follow_the_queue(still_calendar):
     def task(state, total, ms=None, later=0, p=P, **fields):
         entry = Entry(state, "", file="worktodo.txt", total=total, **fields)
-        return Unfinished(entry, p, later, ms and Rate(P, ms))
+        return Unfinished(entry, p, later, ms and SquaringSpeed(P, ms))
 
     tasks = [
         task("running", 4000, ms=1000, iteration=400),
@@ -147,7 +147,7 @@ def test_finish_dates_follow_the_queue(still_calendar):
 
 
 def test_a_fresh_queue_is_dated_by_one_timing(still_calendar, private_cache, monkeypatch):
-    monkeypatch.setattr(sampling, "_TINY", 0)
+    monkeypatch.setattr(forecast, "_TINY", 0)
     write_work("PRP=4093", "Test=8191")
     with on_a_laptop() as laptop:
         laptop.seconds_per_product = 4.0

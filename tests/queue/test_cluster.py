@@ -17,12 +17,13 @@ import pytest
 from distributed import LocalCluster, Worker
 
 import prp
+from prp.cli import work
 from prp.errors import DeviceError
 from prp.files.gimps.workpaths import find_work_paths
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus
 from prp.overview import skipping
-from prp.queue import setaside, workercount
+from prp.queue import worklist
 from prp.queue.cluster import connect, coordinator, worker
 from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
@@ -219,7 +220,7 @@ def test_bad_tasks_are_set_aside_while_the_rest_go_on(monkeypatch):
 def test_with_wait_a_lone_device_tries_a_task_again_and_skip_reaches_it(monkeypatch):
     failures = iter([True] * 4)
     failing(monkeypatch, lambda name, p: p == 101 and next(failures, False))
-    monkeypatch.setattr(setaside, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(worklist, "FIRST_PAUSE_SECONDS", 0)
     monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(
         Queue,
@@ -308,12 +309,12 @@ def test_bad_cluster_options(flags):
 def test_auto_takes_the_best_split_that_the_queue_can_fill(
     monkeypatch, tasks, wait, threads, expected
 ):
-    monkeypatch.setattr(workercount, "usable_cores", lambda: 8)
-    monkeypatch.setattr(workercount, "best_worker_count", lambda m, _: {101: 4}[m.exponent])
+    monkeypatch.setattr(work, "usable_cores", lambda: 8)
+    monkeypatch.setattr(work, "best_worker_count", lambda m, _: {101: 4}[m.exponent])
     write_work(*(f"PRP={p}" for p in PRIMES[:tasks]))
     queue = Queue(partial(find_work_paths, Path()), Stop(), print)
     options = prp.Options(backend="cpu", threads=threads)
-    assert workercount.worker_count("auto", options, queue, wait) == expected
+    assert work.worker_count("auto", options, queue, wait) == expected
 
 
 def test_one_automatic_worker_needs_no_dask(monkeypatch):

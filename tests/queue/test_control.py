@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from prp.cli.outlook import describe_progress
+from prp.cli.display import describe_progress
 from prp.files.runs import STOP, live_runs
 from prp.queue import control
 from prp.running.progress import Progress

@@ -18,7 +18,7 @@ from prp.files.foreign import owllog
 from prp.files.gimps import sharedlock
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus
-from prp.queue import setaside, solo
+from prp.queue import solo, worklist
 from prp.system.stopping import Stop
 from tests.support import (
     AID,
@@ -163,7 +163,7 @@ def test_with_wait_a_task_is_tried_again_after_a_growing_pause(monkeypatch):
         if Path("results.txt").exists() or clock.now > 1000:
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(setaside, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(worklist, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(solo, "compute", flaky)
     monkeypatch.setattr(Stop, "sleep", sleep)
     write_work("PRP=127")

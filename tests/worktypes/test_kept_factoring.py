@@ -89,7 +89,7 @@ def test_a_damaged_kept_stage_1_is_passed_over():
 
 
 def test_the_estimate_leaves_out_kept_work(monkeypatch):
-    monkeypatch.setattr("prp.diagnostics.startup.costs", lambda _: Costs(0.01, 0.01, 0.05))
+    monkeypatch.setattr("prp.worktypes.pm1.method.time_costs", lambda _: Costs(0.01, 0.01, 0.05))
     monkeypatch.setattr(
         "prp.worktypes.pm1.search.format_duration", lambda seconds: f"{seconds:.3f} s"
     )

@@ -31,7 +31,9 @@ OF_M1009 = [3454817, 198582684439, 20649907789079, 21624641697047, 3085025361572
 @pytest.fixture(autouse=True)
 def steady_choices(monkeypatch):
     """Left to itself, prp would choose its bounds and its method by timings."""
-    monkeypatch.setattr("prp.diagnostics.startup.costs", lambda _: Costs(0.001, 0.0014, 0.005))
+    monkeypatch.setattr(
+        "prp.worktypes.pm1.method.time_costs", lambda _: Costs(0.001, 0.0014, 0.005)
+    )
     with stage_2_by("pairing"):
         yield
 
@@ -85,7 +87,9 @@ def test_large_kept_bounds_are_not_lowered_or_run_again():
 def test_a_stopped_run_keeps_its_b1_when_the_timings_change(monkeypatch):
     flags = (86243, "--bits", 40, "--tests-saved", 2, "--stop-after", 20)
     first = factor(*flags)
-    monkeypatch.setattr("prp.diagnostics.startup.costs", lambda _: Costs(0.001, 0.0006, 0.002))
+    monkeypatch.setattr(
+        "prp.worktypes.pm1.method.time_costs", lambda _: Costs(0.001, 0.0006, 0.002)
+    )
     assert factor(*flags, "--dir", "new")["b1"] > first["b1"]
     second = factor(*flags)
     assert (second["b1"], second["resumed_from"]) == (first["b1"], 20)

@@ -1,4 +1,4 @@
-"""The command line: arguments in, outcomes and an exit status out."""
+"""The command line: arguments in, results and an exit status out."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from prp.cli import control, measure, savefiles, status, torture, work
+from prp.cli import measure, savefiles, status, work
 from prp.cli.display import showing_messages
 from prp.cli.options import VERBOSE_FLAGS
 from prp.cli.owlflags import is_owl_flag
@@ -31,10 +31,9 @@ class _Commands(click.Group):
     commands=[
         *work.COMMANDS,
         *status.COMMANDS,
-        *control.COMMANDS,
         *savefiles.COMMANDS,
         *measure.COMMANDS,
-        torture.torture,
+        measure.torture,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

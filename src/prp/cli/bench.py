@@ -14,12 +14,12 @@ from rich.table import Table
 
 from prp.backends import RING_NAMES, Backend, Options, choose_backend
 from prp.cli.options import OUTPUT, emit, shared
-from prp.cli.plot import plot, require_plottable
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.throughput import run_throughput
 from prp.errors import InputError
 from prp.modulus import SpecialModulus
 from prp.names import for_timing
+from prp.system.disk import explaining
 from prp.system.processors import processor_name
 from prp.transform.plan import largest_exponent
 from prp.transform.rings import FP64, RINGS
@@ -119,6 +119,39 @@ def _row(result: BenchResult) -> dict[str, str]:
     }
 
 
+def _require_plottable(path: Path) -> None:
+    """Fail before the measurements rather than after them."""
+    try:
+        from matplotlib.backend_bases import FigureCanvasBase
+    except ImportError:
+        raise InputError("--plot needs matplotlib. Run: pip install matplotlib") from None
+    if path.suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"Cannot draw {path}. End its name in .png, .svg or .pdf.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot draw {path}: make the folder {path.parent} first.")
+
+
+def _plot(measured: Sequence[tuple[str, BenchResult]], title: str, path: Path) -> None:
+    """Draw the speed against the exponent. Results with the same label make a curve."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    labels = dict.fromkeys(label for label, _ in measured)
+    for label in labels:
+        points = sorted((r.exponent / 1e6, r.ms_per_iter) for own, r in measured if own == label)
+        axes.plot(*zip(*points, strict=True), marker="o", label=label)
+    if any(labels):
+        axes.legend()
+    axes.set(
+        xlabel="Exponent (millions)", ylabel="ms per iteration", xlim=(0, None), ylim=(0, None)
+    )
+    axes.set_title(title)
+    axes.grid(alpha=0.3)
+    with explaining("write", path):
+        figure.savefig(path)
+
+
 def _throughput(exponents: Sequence[str], options: Options, as_json: bool) -> None:
     rows = []
     for modulus in odd_exponents(exponents or USUAL_EXPONENTS[-1:]):
@@ -183,7 +216,7 @@ def bench(
         _throughput(exponents, settings[""], as_json)
         return 0
     if picture:
-        require_plottable(picture)
+        _require_plottable(picture)
     measured = []
     for label, backend in list(_backends(exponents, settings)):
         result = run_bench(backend, iters, profile)
@@ -193,5 +226,5 @@ def bench(
     if len(settings) > 1 and results and not as_json:
         _print_table(f"\n{_title(results)}", list(map(_row, results)))
     if picture:
-        plot(measured, _title(results), picture)
+        _plot(measured, _title(results), picture)
     return 0

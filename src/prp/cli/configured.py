@@ -19,7 +19,7 @@ from prp.files.gimps.config import read_config
 from prp.files.gimps.workpaths import WorkPaths, find_work_paths
 from prp.files.textfile import is_text
 from prp.running.settings import Settings
-from prp.system.priority import lower_priority
+from prp.system.guest import lower_priority
 from prp.system.stopping import Stop, Stopped
 from prp.units import parse_bound, printable
 

@@ -18,16 +18,16 @@ from prp.running.settings import Settings
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
 from prp.worktypes.proof.verifying import VerifyResult, run_verify
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 from prp.worktypes.task import Assignment, Task
 
 # The options of `prp run` that stand for gpuOwl's flags, and name a job in place of the queue.
 _OWL_JOBS = ("prp", "ll", "pm1", "verify")
 
 
-def report(settings: Settings, as_json: bool, summary: Summary) -> None:
-    emit(summary, as_json, describe_end(summary))
-    if summary.status == "stopped":
+def report(settings: Settings, as_json: bool, result: Result) -> None:
+    emit(result, as_json, describe_end(result))
+    if result.status == "stopped":
         settings.stop.raise_if_requested()  # so that a signal decides the exit status
 
 

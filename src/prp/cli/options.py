@@ -1,4 +1,4 @@
-"""The options that commands share, and printing an outcome."""
+"""The options that commands share, and printing a result."""
 
 import dataclasses
 import json
@@ -66,7 +66,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "FOLDER",
         "help": "The folder for work files, checkpoints and results. Default: the current one.",
     },
-    "json": {"is_flag": True, "help": "Print each outcome as one line of JSON."},
+    "json": {"is_flag": True, "help": "Print each result as one line of JSON."},
     "verbose": {
         "is_flag": True,
         "expose_value": False,
@@ -183,7 +183,7 @@ def say(text: str) -> None:
         click.echo(printable(text), file=sys.stdout)
 
 
-def emit(outcome: Any, as_json: bool, text: str) -> None:
-    """Print an outcome: its fields as JSON, or else the text."""
-    fields = outcome if isinstance(outcome, dict) else dataclasses.asdict(outcome)
+def emit(result: Any, as_json: bool, text: str) -> None:
+    """Print a result: its fields as JSON, or else the text."""
+    fields = result if isinstance(result, dict) else dataclasses.asdict(result)
     say(json.dumps(fields) if as_json else text)

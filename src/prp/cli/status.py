@@ -1,4 +1,4 @@
-"""The commands that look in on a work folder: `prp status` and `prp skip`."""
+"""The commands that look in on a work folder, or reach the prp that is running there."""
 
 import json
 from dataclasses import replace
@@ -11,12 +11,13 @@ from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, say, shared, take
 from prp.cli.statustext import describe_status
 from prp.errors import InputError
+from prp.files.runs import Run
 from prp.modulus import SpecialModulus
 from prp.names import is_named, parse_number
 from prp.overview import skipping
-from prp.overview.entry import Entry
-from prp.overview.recent import recent_results
-from prp.overview.report import read_overview, read_status
+from prp.overview.entries import Entry
+from prp.overview.report import read_overview, read_status, recent_results
+from prp.queue import control
 from prp.queue.cluster.workers import read_workers
 from prp.running.settings import Settings
 from prp.units import require_count
@@ -83,4 +84,33 @@ def skip(p: str | None, **given: Any) -> int:
     return 0
 
 
-COMMANDS = (status, skip)
+def _report_runs(runs: list[Run], state: str, news: str, as_json: bool) -> int:
+    for run in runs:
+        emit({"pid": run.pid, "state": state}, as_json, f"Process {run.pid} {news}")
+    return 0
+
+
+@click.command(cls=Configured)
+@shared(*OUTPUT)
+def pause(**given: Any) -> int:
+    """Have the prp that runs in a folder save its work and wait."""
+    news = "will save its work, and wait for `prp resume`."
+    return _report_runs(control.pause(given["folder"]), "paused", news, given["as_json"])
+
+
+@click.command(cls=Configured)
+@shared(*OUTPUT)
+def resume(**given: Any) -> int:
+    """Have a paused prp go on."""
+    news = "no longer waits for `prp resume`."
+    return _report_runs(control.resume(given["folder"]), "resumed", news, given["as_json"])
+
+
+@click.command(cls=Configured)
+@shared(*OUTPUT)
+def stop(**given: Any) -> int:
+    """Have the prp that runs in a folder save its work and end."""
+    return _report_runs(control.stop(given["folder"]), "stopped", "has stopped.", given["as_json"])
+
+
+COMMANDS = (status, skip, pause, resume, stop)

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len, set_cell_size
 
 from prp.algorithms.verdict import pass_proves_prime
-from prp.cli.outlook import describe_speed
+from prp.cli.display import describe_speed
 from prp.names import cofactor_name, parse_number
-from prp.overview.entry import Entry
-from prp.overview.recent import Recent
-from prp.overview.report import Overview
+from prp.overview.entries import Entry
+from prp.overview.report import Overview, RecentResult
 from prp.queue.cluster.workers import Worker
 from prp.running.progress import unit_of
 from prp.units import counted, printable
-from prp.worktypes.summary import describe_checks
+from prp.worktypes.result import describe_checks
 
 _WAITING_SHOWN, _REFUSED_SHOWN = 15, 3
 _WIDEST_CELL = 48  # a cofactor's name may have thousands of digits
@@ -53,7 +52,7 @@ def _table(rows: Sequence[dict[str, str]]) -> Iterator[str]:
     yield from ("  ".join(cells).rstrip() for cells in zip(*padded, columns[-1], strict=True))
 
 
-def _verdict(recent: Recent) -> str:
+def _verdict(recent: RecentResult) -> str:
     if recent.factors:
         return f"FACTOR FOUND: {', '.join(recent.factors)}"
     verdict = _VERDICTS.get(recent.result, recent.result)
@@ -67,7 +66,7 @@ def _verdict(recent: Recent) -> str:
     return verdict
 
 
-def _result_row(recent: Recent) -> dict[str, str]:
+def _result_row(recent: RecentResult) -> dict[str, str]:
     parts = [_verdict(recent), f"res64 {recent.res64}"] if recent.res64 else [_verdict(recent)]
     parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)
     return {
@@ -147,7 +146,7 @@ def _refusals(refused: list[Entry], everything: bool, is_whole: bool) -> Iterato
 
 
 def describe_status(
-    results: list[Recent], workers: list[Worker], overview: Overview, everything: bool
+    results: list[RecentResult], workers: list[Worker], overview: Overview, everything: bool
 ) -> str:
     """Unless `everything` is wanted, a long queue is cut to what fits on a screen."""
     tasks = [entry for entry in overview.entries if not entry.reason]

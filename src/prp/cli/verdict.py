@@ -4,7 +4,7 @@ import gmpy2
 
 from prp.modulus import SpecialModulus, factor_product
 from prp.names import parse_number
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 
 # The exponents of the known Mersenne primes. The last was found in October 2024.
 KNOWN_PRIME_EXPONENTS = (
@@ -24,16 +24,16 @@ def decimal_digits(modulus: SpecialModulus, known_factors: list[str]) -> int:
         return int(gmpy2.floor(logarithm)) + 1
 
 
-def _about_the_number(summary: Summary) -> str:
-    modulus = parse_number(summary.number)
-    digits = decimal_digits(modulus, summary.known_factors)
+def _about_the_number(result: Result) -> str:
+    modulus = parse_number(result.number)
+    digits = decimal_digits(modulus, result.known_factors)
     size = "It has 1 digit" if digits == 1 else f"It has {digits:,} digits"
-    if not modulus.is_mersenne or summary.known_factors:
+    if not modulus.is_mersenne or result.known_factors:
         return f"{size}."
     is_known = modulus.exponent in KNOWN_PRIME_EXPONENTS
-    if summary.status == "P" and is_known:
+    if result.status == "P" and is_known:
         return f"{size}, and is a known Mersenne prime."
-    if summary.status == "P":
+    if result.status == "P":
         return (
             f"{size}, and is NOT among the {len(KNOWN_PRIME_EXPONENTS)} Mersenne primes that prp "
             "knows. Keep this folder, and tell GIMPS at mersenne.org, which will verify it."
@@ -46,7 +46,7 @@ def _about_the_number(summary: Summary) -> str:
     return f"{size}."
 
 
-def describe_end(summary: Summary) -> str:
-    if summary.status in ("P", "C"):
-        return f"{summary.final_line()}\n{_about_the_number(summary)}"
-    return summary.final_line()
+def describe_end(result: Result) -> str:
+    if result.status in ("P", "C"):
+        return f"{result.final_line()}\n{_about_the_number(result)}"
+    return result.final_line()

@@ -1,30 +1,37 @@
 """The commands that do GIMPS work."""
 
+import logging
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from prp.backends import choose_device
+from prp.backends import Options, choose_device, list_devices
 from prp.cli import jobs, measure
 from prp.cli.configured import Configured, run_stoppable, work_paths
 from prp.cli.options import ENGINE, GUEST, OUTPUT, shared, take
+from prp.diagnostics.throughput import best_worker_count
 from prp.errors import InputError
 from prp.names import parse_number
 from prp.queue.control import obeying_requests
 from prp.queue.delivery import prepare_for_results
 from prp.queue.onetask import keeping_a_log
 from prp.queue.solo import work_through
-from prp.queue.workercount import worker_count
 from prp.queue.worklist import Queue
 from prp.running.settings import Settings
+from prp.system.processors import usable_cores
+from prp.units import counted
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
 
 _SENDER = ("user", "computer", "pool", "results")
 _FACTORING = ("b1", "b2", "memory")
 _TESTING = ("cross-check", "stop-after", "proof", "proof-disk", "block", "log")
+_MOST_WORKERS = 256
+
+log = logging.getLogger(__name__)
 
 
 @click.command(cls=Configured)
@@ -89,6 +96,37 @@ def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
 def verify(file: Path, **given: Any) -> int:
     """Check the proof of a PRP test, and give its verdict."""
     return jobs.verify_proof(file, given)
+
+
+def _one_for_each_gpu(options: Options) -> int:
+    if options.on_host or options.device is not None:
+        return 1
+    return max(1, sum(device.is_gpu for device in list_devices()))
+
+
+def _most_throughput(options: Options, queue: Queue, wait: bool) -> int:
+    if choose_device(options):
+        return _one_for_each_gpu(options)
+    waiting = list(queue.assignments())
+    if options.threads or options.backend in ("bigint", "oracle"):
+        count = usable_cores() // (options.threads or 1)
+    else:
+        count = best_worker_count(waiting[0].task.modulus, options) if waiting else 1
+    # A worker with no task would leave its share of the cores idle.
+    return max(1, count if wait else min(count, len(waiting)))
+
+
+def worker_count(text: str, options: Options, queue: Queue, wait: bool) -> int:
+    """Give how many tasks to run at once on this machine. `text` is the value of --workers."""
+    if text == "all":
+        return _one_for_each_gpu(options)
+    if text == "auto":
+        count = _most_throughput(options, queue, wait)
+        log.info("--workers auto chose %s.", counted(count, "worker"))
+        return count
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= _MOST_WORKERS):
+        raise InputError(f"--workers {text[:20]} is not `auto`, `all` or 1 to {_MOST_WORKERS}.")
+    return int(text)
 
 
 def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, Any]) -> None:

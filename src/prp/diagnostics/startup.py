@@ -7,8 +7,6 @@ from functools import partial
 
 import gmpy2
 
-from prp.algorithms.pm1.pairing import Squares
-from prp.algorithms.pm1.pairplan import Costs
 from prp.backends import Backend
 from prp.engine import Engine, Reg
 from prp.errors import MismatchError
@@ -68,7 +66,7 @@ def time_squarings(engine: Engine, x: Reg, count: int) -> float:
     return time.perf_counter() - start
 
 
-def _rough_seconds(engine: Engine, repeat: Callable[[int], None]) -> float:
+def rough_seconds(engine: Engine, repeat: Callable[[int], None]) -> float:
     """Time one repeat, in a fraction of a second."""
     repeat(1)
     count = 1
@@ -85,38 +83,4 @@ def _rough_seconds(engine: Engine, repeat: Callable[[int], None]) -> float:
 
 def seconds_per_iteration(engine: Engine) -> float:
     x = engine.load(3)
-    return _rough_seconds(engine, partial(engine.square, x))
-
-
-def costs(engine: Engine) -> Costs:
-    """Time what P-1 is made of."""
-    x = engine.load(engine.modulus.divide(1, _DIVISOR))  # GMP would be quick with a short number
-    steps, other = Squares(engine, x, 2, 1), engine.prepare(x)  # equal ones would make x zero
-
-    def pairs(count: int) -> None:
-        for _ in range(count):
-            engine.mul(x, steps.prepared, minus=other)
-
-    repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
-    return Costs(*(_rough_seconds(engine, repeat) for repeat in repeats))
-
-
-def seconds_per_summand(costs: Costs, engine: Engine) -> float:
-    """Time one coefficient's part in one value of a polynomial. Three slots stand in for all."""
-    coefficient, term, output = engine.bank(3)
-    for slot in (coefficient, term):
-        engine.prepare(engine.load(engine.modulus.divide(1, _DIVISOR)), into=slot)
-    is_slow = costs.pair > 0.005  # then a few values take long enough
-    values, degree = (8, 24) if is_slow else (64, 64)
-
-    def seconds(degree: int) -> float:
-        def convolve(count: int) -> None:
-            lists = [output] * values, [coefficient] * (degree + 1), [term] * (values + 2 * degree)
-            for _ in range(count):
-                engine.convolve(*lists, lambda: None)
-
-        return _rough_seconds(engine, convolve)
-
-    # Both have the same fixed costs. The bound is for a machine that is disturbed in between.
-    longer = seconds(2 * degree)
-    return max(longer - seconds(degree), longer / 4) / (values * degree)
+    return rough_seconds(engine, partial(engine.square, x))

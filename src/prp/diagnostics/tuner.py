@@ -12,7 +12,7 @@ from prp.diagnostics import startup
 from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError, MismatchError
 from prp.files.tuning import Winner, with_transform, write_winner
-from prp.system.load import OtherLoad
+from prp.system.guest import OtherLoad
 from prp.system.stopping import Stop
 from prp.transform.plan import Plan
 from prp.units import format_length

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Generic, TypeAlias, TypeVar
 
@@ -26,21 +25,20 @@ RelativePath: TypeAlias = Annotated[
 JsonLine: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^\{[ -~]*\}$")]
 # Delivery deletes these, so a damaged record must not be able to name anything else.
 Leftover: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^(?:prp-[0-9]+|M[0-9]+\.cert)$")]
-S = TypeVar("S")
+R = TypeVar("R")
 
 
-@dataclass(kw_only=True)
-class Outcome(Generic[S]):
-    """All that delivery needs. S is the type of the summary, which depends on the kind of work."""
+class Outcome(msgspec.Struct, Generic[R], kw_only=True, rename={"result": "summary"}):
+    """A result, and how to deliver it. The result's type depends on the kind of work."""
 
     task: str  # the task's key
-    summary: S  # what the user is shown
+    result: R  # what the user is shown
     fields: Fields  # of the result line; empty if there is to be no line
     results: RelativePath
     work: RelativePath | None = None  # the work file, if the task came from one
     work_line: str | None = None
     proof: RelativePath | None = None  # where the built proof is to go
-    leftovers: list[Leftover] = field(default_factory=list)
+    leftovers: list[Leftover] = []
     keep: bool = False  # whether to keep the checkpoints
     test_follows: bool = False  # whether a test that waits for this P-1 is still needed
     bounds_from_flags: tuple[Count, Count] = (0, 0)  # P-1's B1 and B2, where `task` lacks them
@@ -58,14 +56,14 @@ def _checksum(fields: Fields) -> str:
     return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
 
 
-def write_outcome(folder: Path, outcome: Outcome[S]) -> None:
+def write_outcome(folder: Path, outcome: Outcome[R]) -> None:
     fields = msgspec.to_builtins(outcome)
     write_record(folder / _NAME, VERSION, fields | {"sha256": _checksum(fields)})
 
 
 def read_outcome(
-    folder: Path, summary_type: type[S], verify: Callable[[Outcome[S], bool], None]
-) -> Outcome[S] | None:
+    folder: Path, result_type: type[R], verify: Callable[[Outcome[R], bool], None]
+) -> Outcome[R] | None:
     """A damaged outcome counts as none. The last checkpoint then gives the result again.
 
     `verify(outcome, has_checksum)` raises ValueError if what the outcome says is wrong.
@@ -77,7 +75,7 @@ def read_outcome(
             has_checksum = version == VERSION or "sha256" in fields
             if has_checksum and fields.pop("sha256", None) != _checksum(fields):
                 raise ValueError("its checksum is wrong")
-            shape = Outcome[summary_type]  # type: ignore[valid-type]
+            shape = Outcome[result_type]  # type: ignore[valid-type]
             outcome = msgspec.convert(fields, shape, str_keys=True)
             verify(outcome, has_checksum)
             return outcome

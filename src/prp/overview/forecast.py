@@ -1,21 +1,37 @@
-"""Finish dates for the tasks of a folder."""
+"""Finish dates for the tasks of a folder, from their own speeds or from a short timing."""
 
+import hashlib
+import logging
 import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from prp.backends import Backend, Options, choose_backend
+from prp.diagnostics.startup import seconds_per_iteration, time_squarings
+from prp.errors import DeviceError, PrpError, StorageError
 from prp.files.heartbeat import SQUARING_STAGES
-from prp.overview.entry import Entry
+from prp.modulus import SpecialModulus
+from prp.overview.entries import Entry
 from prp.queue.order import Order, holds_up_its_number
+from prp.running.settings import Settings
+from prp.running.speed import Speed, read_speed, write_speed
+from prp.system.cache import cache_folder
+from prp.system.disk import make_folder
+from prp.system.stopping import Stop
 from prp.units import format_moment
 
 _SIMILAR = 4  # a speed says little about an exponent that is more than this many times larger
+LARGEST_SAMPLE = 2**27  # a larger exponent would take too long to time
+_TINY = 2**16  # such a test takes seconds on any engine, so it is not worth compiling one
+_SAMPLE_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Rate:
+class SquaringSpeed:
     """The speed of one device, as it was measured at one exponent."""
 
     exponent: int
@@ -34,15 +50,15 @@ class Unfinished:
     entry: Entry
     exponent: int
     later_squarings: float = 0.0  # the time of the stages after its current one
-    rate: Rate | None = None  # if it has run
+    speed: SquaringSpeed | None = None  # if it has run
     goes_first: bool = False
 
     @property
     def is_running(self) -> bool:
         return self.entry.state == "running"
 
-    def set_finish(self, start: float, rate: Rate | None) -> float | None:
-        """Date its entry, and give that moment. Give None if that needs a rate."""
+    def set_finish(self, start: float, speed: SquaringSpeed | None) -> float | None:
+        """Date its entry, and give that moment. Give None if that needs a speed."""
         entry, squarings, ms = self.entry, self.later_squarings, 0.0
         iterations_left = max(0, entry.total - entry.iteration)
         if entry.stage in SQUARING_STAGES:
@@ -50,9 +66,9 @@ class Unfinished:
         else:
             ms = iterations_left * (entry.ms_per_iter or 0)
         if squarings:
-            if rate is None:
+            if speed is None:
                 return None
-            ms += squarings * rate.at(self.exponent)
+            ms += squarings * speed.at(self.exponent)
         end = start + ms / 1000
         with suppress(OverflowError, OSError, ValueError):  # beyond the calendar
             entry.finish = format_moment(end)
@@ -62,7 +78,7 @@ class Unfinished:
 @dataclass
 class _Device:
     free_at: float
-    rate: Rate
+    speed: SquaringSpeed
 
 
 def in_running_order(tasks: list[Unfinished]) -> list[Unfinished]:
@@ -79,18 +95,20 @@ def in_running_order(tasks: list[Unfinished]) -> list[Unfinished]:
     return list(order.to_the_end())
 
 
-def _idle_rate(
-    tasks: list[Unfinished], largest: int, sample: Callable[[int], Rate | None]
-) -> Rate | None:
+def _idle_speed(
+    tasks: list[Unfinished], largest: int, sample: Callable[[int], SquaringSpeed | None]
+) -> SquaringSpeed | None:
     """Take the speed of a stopped task, or else measure one, unless that would disturb a run."""
-    rates = [task.rate for task in tasks if task.rate]
-    similar = next((rate for rate in rates if _SIMILAR * rate.exponent >= largest), None)
+    speeds = [task.speed for task in tasks if task.speed]
+    similar = next((speed for speed in speeds if _SIMILAR * speed.exponent >= largest), None)
     if similar or any(task.is_running for task in tasks):
         return similar
     return sample(largest)
 
 
-def set_finish_dates(tasks: list[Unfinished], sample: Callable[[int], Rate | None]) -> None:
+def set_finish_dates(
+    tasks: list[Unfinished], sample: Callable[[int], SquaringSpeed | None]
+) -> None:
     """Give each queued task to the first device to come free, at that device's speed.
 
     `sample(p)` measures the speed near an exponent. It is called only if no task can tell.
@@ -100,22 +118,67 @@ def set_finish_dates(tasks: list[Unfinished], sample: Callable[[int], Rate | Non
     held_until: dict[str | None, float] = {}  # by number
     for task in tasks:
         if task.is_running:
-            end = task.set_finish(now, task.rate)
-            if end and task.rate:
-                devices.append(_Device(end, task.rate))
+            end = task.set_finish(now, task.speed)
+            if end and task.speed:
+                devices.append(_Device(end, task.speed))
                 if holds_up_its_number(task.entry.kind):
                     held_until[task.entry.number] = end
         elif not task.entry.file:  # it is dated as if its command were given again now
-            task.set_finish(now, task.rate)
+            task.set_finish(now, task.speed)
     queued = [task for task in in_running_order(tasks) if not task.is_running]
     if queued and not devices:
-        rate = _idle_rate(tasks, max(task.exponent for task in queued), sample)
-        if rate is None:
+        speed = _idle_speed(tasks, max(task.exponent for task in queued), sample)
+        if speed is None:
             return
-        devices.append(_Device(now, rate))
+        devices.append(_Device(now, speed))
     for task in queued:
         device = min(devices, key=lambda device: device.free_at)
         start = max(device.free_at, held_until.get(task.entry.number, now))
-        device.free_at = task.set_finish(start, device.rate) or start
+        device.free_at = task.set_finish(start, device.speed) or start
         if holds_up_its_number(task.entry.kind):
             held_until[task.entry.number] = device.free_at
+
+
+def _time(backend: Backend) -> tuple[float, int]:
+    """Give the seconds that some squarings take, and their number.
+
+    A date needs no right residue. The checks of `prp bench` would take far more time and memory.
+    """
+    try:
+        engine = backend.open()
+    except DeviceError as error:
+        return _time(backend.fall_back(error))
+    count = math.ceil(_SAMPLE_SECONDS / seconds_per_iteration(engine))
+    x = engine.load(engine.modulus.dense_residue(seed=1))
+    engine.square(x)
+    return time_squarings(engine, x, count), count
+
+
+def _ms_per_squaring(modulus: SpecialModulus, options: Options) -> float:
+    if modulus.exponent <= _TINY + 1:
+        engine = choose_backend(modulus, Options(backend="bigint")).open()
+        return 1000 * seconds_per_iteration(engine)
+    subject = f"{modulus} with {options}"
+    path = cache_folder() / f"speed-{hashlib.sha256(subject.encode()).hexdigest()[:16]}.json"
+    conditions = f"{subject} on {time.strftime('%Y-%m-%d')}"  # the hardware may change
+    if known := read_speed(path, conditions):
+        return known.ms_per_iter
+    log.info("This work has not run yet, so prp times the machine to give finish dates.")
+    backend = choose_backend(modulus, options)
+    seconds, count = Stop().watch(lambda: _time(backend), f"compiling and timing for {backend}")
+    ms_per_squaring = 1000 * seconds / count
+    with suppress(StorageError):
+        make_folder(path.parent)
+        write_speed(path, Speed(conditions, ms_per_squaring, seconds))
+    return ms_per_squaring
+
+
+def sample_speed(settings: Settings, p: int) -> SquaringSpeed | None:
+    """Time an exponent next to a power of two, so that one timing serves all that are near it."""
+    modulus = SpecialModulus(min(2 ** round(math.log2(p)), LARGEST_SAMPLE) + 1)
+    try:
+        ms_per_squaring = _ms_per_squaring(modulus, settings.options)
+    except (PrpError, MemoryError) as error:
+        log.warning("There are no finish dates, since prp could not time the machine. %s", error)
+        return None
+    return SquaringSpeed(modulus.exponent, ms_per_squaring * 100 / settings.throttle)

@@ -1,37 +1,36 @@
 """`prp status`: what is in a work folder, read without taking any lock."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import logging
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from prp.errors import InputError, PrpError, StorageError
-from prp.files.crosschecks import read_cross_checks
-from prp.files.foreign.finding import find_savefiles, savefile_stems
+from prp.errors import StorageError
+from prp.files.gimps.results import read_last_results
 from prp.files.gimps.workpaths import WorkPaths
 from prp.files.gimps.worktodo import WorkFile
-from prp.files.heartbeat import Heartbeat, read_heartbeat
-from prp.files.recovery import read_recovery
+from prp.files.heartbeat import read_heartbeat
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus
-from prp.overview.entry import Entry
-from prp.overview.forecast import Rate, Unfinished, in_running_order, set_finish_dates
-from prp.overview.sampling import sample_rate
-from prp.queue.linewatch import GOES_ON
+from prp.overview.entries import Entry, read_entries
+from prp.overview.forecast import (
+    SquaringSpeed,
+    Unfinished,
+    in_running_order,
+    sample_speed,
+    set_finish_dates,
+)
 from prp.running.settings import Settings
+from prp.units import format_moment
 from prp.worktypes.table import (
-    BY_KIND,
-    BadLine,
     head_of,
     looks_like_work,
-    parse_line,
-    parse_once,
-    waiting_outcome,
 )
-from prp.worktypes.task import Task, WorkLine
+from prp.worktypes.task import Task
 
 HEAD_LINES = 1000  # of each work file, for an overview
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,134 +38,6 @@ class Overview:
     entries: list[Entry]  # running tasks first, and the queue in the order that it will run
     work_lines: int  # in all the work files
     is_whole: bool  # whether every one of them was read
-
-
-def _unstarted_entry(task: Task) -> Entry:
-    return Entry(
-        state="waiting",
-        task=str(task),
-        exponent=task.modulus.exponent,
-        number=str(task.modulus),
-        kind=task.kind,
-        total=task.total_iterations,
-    )
-
-
-def _saved_iteration(folder: TaskFolder) -> int:
-    """Give the furthest iteration in a checkpoint, or in a savefile that prp would take over."""
-    savefiles = find_savefiles(folder, refuse=lambda _: None)
-    return max([folder.history.reached(), *(savefile.iteration for savefile in savefiles)])
-
-
-def _add_heartbeat(entry: Entry, beat: Heartbeat) -> None:
-    entry.device, entry.host = beat.device, beat.host
-    entry.ms_per_iter = beat.ms_per_iter or None
-    if beat.running:
-        entry.state = "running"
-        entry.paused = "suspended" if beat.suspended else beat.paused
-    # For a stopped test, the checkpoints say where it will go on. They do not show other stages.
-    if beat.total and (beat.running or beat.stage or not entry.total):
-        entry.stage, entry.iteration = beat.stage, beat.iteration
-        if beat.stage:
-            entry.total = beat.total
-
-
-def _entry(task: Task, work_folder: Path) -> Entry:
-    folder, entry = task.folder_in(work_folder), _unstarted_entry(task)
-    entry.folder, entry.iteration = str(folder.path), _saved_iteration(folder)
-    if beat := read_heartbeat(folder.path):
-        _add_heartbeat(entry, beat)
-    if entry.iteration and entry.state == "waiting":
-        entry.state = "stopped"
-    with suppress(StorageError):  # show the rest of a folder that is only partly readable
-        if waiting_outcome(folder):
-            entry.state, entry.iteration = "finished", entry.total
-        if recovery := read_recovery(folder.path):
-            entry.errors = sum(recovery.errors.values())
-        cross_checks = read_cross_checks(folder.path)
-        entry.cross_checks, entry.last_cross_check = cross_checks.count, cross_checks.last_as_text
-    return entry
-
-
-class _WorkFolder:
-    """It is listed once, since a look at the disk for each line of a long queue takes minutes."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._task_folders = {(one.kind, one.modulus): one for one in TaskFolder.all_in(path)}
-        self._stems = {file.stem for file in path.glob("*")}
-        self._claimed: set[tuple[str, SpecialModulus]] = set()
-
-    def claim(self, task: Task) -> Entry:
-        """Give the entry of a line's task. If two lines share a task folder, the first has it."""
-        key = task.kind, task.modulus
-        if key in self._claimed:
-            return _unstarted_entry(task)
-        self._claimed.add(key)
-        if key in self._task_folders or not self._stems.isdisjoint(savefile_stems(task.modulus)):
-            return _entry(task, self.path)
-        entry = _unstarted_entry(task)
-        entry.folder = str(task.folder_in(self.path).path)
-        return entry
-
-    def unclaimed(self) -> list[TaskFolder]:
-        return [folder for key, folder in self._task_folders.items() if key not in self._claimed]
-
-
-def _line_entry(line: WorkLine, file: str, work_folder: _WorkFolder) -> Entry:
-    entry = work_folder.claim(line.task)
-    entry.file, entry.aid = file, line.aid
-    if entry.state != "finished":
-        try:
-            line.task.with_inputs(work_folder.path)
-        except InputError as error:
-            entry.state, entry.reason = "unrunnable", str(error)
-    return entry
-
-
-def _entry_without_line(folder: TaskFolder) -> tuple[Entry, Task]:
-    """Either the task was begun on the command line, or its line has been deleted."""
-    beat = read_heartbeat(folder.path)
-    line = parse_line(beat.line) if beat and beat.line else None
-    if not (
-        isinstance(line, WorkLine) and line.task.folder_in(folder.work_folder).path == folder.path
-    ):
-        # The folder's name does not tell a Wagstaff number from 2^p + 1, but the task's does.
-        wagstaff = bool(beat and f"W{folder.modulus.exponent}" in beat.task)
-        task = BY_KIND[folder.kind](replace(folder.modulus, wagstaff=wagstaff))
-        return _entry(task, folder.work_folder), task
-    entry = _entry(line.task, folder.work_folder)
-    if entry.state == "running":
-        entry.advice = f"Its line has been deleted. {GOES_ON}"
-    elif entry.state == "stopped":
-        entry.state = "abandoned"
-        entry.advice = (
-            f"To resume it, put the line {line.text} back into a work file. "
-            f"To delete it, remove the folder {folder.path}."
-        )
-    return entry, line.task
-
-
-def _entries(texts: dict[WorkPaths, list[str]]) -> Iterator[tuple[Entry, Task | None]]:
-    """Give each entry with its task, which a line that cannot be read lacks."""
-    work_folders = {paths.folder: _WorkFolder(paths.folder) for paths in texts}
-    for paths, lines in texts.items():
-        file, work_folder = str(paths.work_file), work_folders[paths.folder]
-        for line in parse_once(lines):
-            if isinstance(line, BadLine):
-                shown = ascii(line.text[:120])
-                yield Entry("unrunnable", shown, file=file, reason=line.reason), None
-                continue
-            yield _line_entry(line, file, work_folder), line.task
-            if line.then:
-                yield _line_entry(line.then, file, work_folder), line.then.task
-    for work_folder in work_folders.values():
-        for folder in work_folder.unclaimed():
-            if folder.kind in BY_KIND:
-                with suppress(PrpError):
-                    entry, task = _entry_without_line(folder)
-                    if entry.state != "waiting":
-                        yield entry, task
 
 
 def _unfinished(entry: Entry, task: Task, settings: Settings) -> Unfinished:
@@ -177,7 +48,7 @@ def _unfinished(entry: Entry, task: Task, settings: Settings) -> Unfinished:
         entry,
         exponent,
         later_squarings=task.squarings_after(entry.stage, folder, settings),
-        rate=Rate(exponent, ms_per_squaring) if ms_per_squaring else None,
+        speed=SquaringSpeed(exponent, ms_per_squaring) if ms_per_squaring else None,
         goes_first=task.goes_first,
     )
 
@@ -186,11 +57,11 @@ def _dated(
     texts: dict[WorkPaths, list[str]], settings: Settings | None
 ) -> tuple[list[Entry], list[Unfinished]]:
     entries, unfinished, run_settings = [], [], settings or Settings()
-    for entry, task in _entries(texts):
+    for entry, task in read_entries(texts):
         entries.append(entry)
         if task and entry.state in ("running", "stopped", "waiting"):
             unfinished.append(_unfinished(entry, task, run_settings))
-    set_finish_dates(unfinished, partial(sample_rate, settings) if settings else lambda _: None)
+    set_finish_dates(unfinished, partial(sample_speed, settings) if settings else lambda _: None)
     return entries, unfinished
 
 
@@ -218,3 +89,53 @@ def read_overview(
     turns = {id(task.entry): turn for turn, task in enumerate(in_running_order(unfinished))}
     entries.sort(key=lambda entry: (entry.state != "running", turns.get(id(entry), -1)))
     return Overview(entries, work_lines, is_whole)
+
+
+@dataclass(frozen=True)
+class RecentResult:
+    """Its fields are the keys of the JSON output."""
+
+    result: str  # the result line's status, or "done" for a Cert
+    exponent: int
+    worktype: str
+    time: str
+    res64: str | None
+    factors: list[str]
+    known_factors: list[str]
+    errors: int
+    file: str
+    number: str
+    b1: int | None
+    b2: int | None  # None if there was no stage 2
+
+
+def recent_results(
+    all_paths: list[WorkPaths], count: int, only: SpecialModulus | None = None
+) -> list[RecentResult]:
+    """List the last `count` results in all the results files, the oldest first."""
+    files = dict.fromkeys(paths.results_file for paths in all_paths)
+    found = []
+    for path in files:
+        try:
+            found += [(line, path) for line in read_last_results(path)]
+        except StorageError as error:
+            log.warning("%s", error)
+    found = [(line, path) for line, path in found if only in (None, line.modulus)]
+    found.sort(key=lambda pair: pair[0].moment)
+    return [
+        RecentResult(
+            result=line.status,
+            exponent=line.modulus.exponent,
+            worktype=line.worktype,
+            time=format_moment(line.moment),
+            res64=line.res64.lower() or None,
+            factors=line.factors,
+            known_factors=line.known_factors,
+            errors=sum(line.errors.values()),
+            file=str(path),
+            number=str(line.modulus),
+            b1=line.b1 or None,
+            b2=line.b2 if line.b2 > line.b1 else None,
+        )
+        for line, path in found[max(0, len(found) - count) :]
+    ]

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from prp.errors import InputError
 from prp.files.gimps.workpaths import WorkPaths
-from prp.files.skiprequest import request_skip
 from prp.modulus import SpecialModulus
 from prp.names import is_named
-from prp.overview.entry import Entry
+from prp.overview.entries import Entry
 from prp.overview.report import read_overview
+from prp.queue.control import request_skip
 
 
 def skip(all_paths: list[WorkPaths], modulus: SpecialModulus | None) -> Entry:

@@ -1,4 +1,4 @@
-"""`prp pause`, `prp resume` and `prp stop`, and the commands that obey them."""
+"""Requests to a running prp: to pause, resume, stop or skip, and how a command obeys them."""
 
 import logging
 import time
@@ -11,8 +11,10 @@ from pathlib import Path
 from prp.errors import InputError, StorageError
 from prp.files.runs import PAUSE, STOP, Run, live_runs, running_in
 from prp.running.settings import Settings
+from prp.system.disk import delete, explaining
 
 STOP_SECONDS = 120.0  # how long `prp stop` waits; a run first finishes any compiling
+_SKIP_NAME = "skip"  # an empty file in a task's folder, by which `prp skip` reaches its process
 
 log = logging.getLogger(__name__)
 
@@ -75,3 +77,16 @@ def stop(folder: Path) -> list[Run]:
                 )
             time.sleep(0.05)
     return runs
+
+
+def request_skip(folder: Path) -> None:
+    with explaining("write", folder / _SKIP_NAME):
+        (folder / _SKIP_NAME).touch()
+
+
+def skip_requested(folder: Path) -> bool:
+    return (folder / _SKIP_NAME).exists()
+
+
+def withdraw_skip(folder: Path) -> None:
+    delete([folder / _SKIP_NAME])

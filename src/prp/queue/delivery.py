@@ -27,7 +27,7 @@ from prp.system.disk import (
     replace_file,
 )
 from prp.system.stopping import Stop
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 from prp.worktypes.table import find_lines, lines_of_number, parse_line, waiting_outcome
 from prp.worktypes.task import WorkLine
 
@@ -49,7 +49,7 @@ def _move_proof(built: Path, target: Path) -> None:
 
 
 def _add_result(
-    folder: TaskFolder, outcome: Outcome[Summary], aid: str | None, lines: int, stop: Stop
+    folder: TaskFolder, outcome: Outcome[Result], aid: str | None, lines: int, stop: Stop
 ) -> None:
     """Move the proof and add the result line. `lines` of the work file now hold this task."""
     results_file = folder.work_folder / outcome.results
@@ -66,7 +66,7 @@ def _add_result(
             append_line(results_file, line)
 
 
-def _redirect(folder: TaskFolder, outcome: Outcome[Summary], all_paths: list[WorkPaths]) -> bool:
+def _redirect(folder: TaskFolder, outcome: Outcome[Result], all_paths: list[WorkPaths]) -> bool:
     """Aim an outcome at the files that this command names. Give whether they are other ones."""
     at_home = [paths for paths in all_paths if paths.folder == folder.work_folder]
     paths = next((paths for paths in at_home if paths.work_file.name == outcome.work), at_home[0])
@@ -94,7 +94,7 @@ def _end_settled_lines(modulus: SpecialModulus, factors: list[str], path: Path, 
                 work_file.remove(index)
 
 
-def _clean_up(folder: TaskFolder, outcome: Outcome[Summary], line: WorkLine | None) -> None:
+def _clean_up(folder: TaskFolder, outcome: Outcome[Result], line: WorkLine | None) -> None:
     leftovers = [folder.work_folder / name for name in outcome.leftovers]
     if line and line.then and not outcome.test_follows:
         # P-1 found a factor, but the test may have begun already, while the GCD was running.
@@ -112,7 +112,7 @@ def _clean_up(folder: TaskFolder, outcome: Outcome[Summary], line: WorkLine | No
 
 def deliver_waiting(
     folder: TaskFolder, all_paths: list[WorkPaths], stop: Stop
-) -> Outcome[Summary] | None:
+) -> Outcome[Result] | None:
     """Deliver the outcome in a task's folder, if there is one. The caller holds its lock."""
     outcome = waiting_outcome(folder)
     if outcome is None:
@@ -142,7 +142,7 @@ def deliver_waiting(
                 work_file.rewrite(index, current.then.text)
             else:
                 work_file.remove(index)
-    if line and (factors := outcome.summary.new_factors):
+    if line and (factors := outcome.result.new_factors):
         for paths in all_paths:
             _end_settled_lines(folder.modulus, factors, paths.work_file, stop)
     _clean_up(folder, outcome, line)

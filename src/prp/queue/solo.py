@@ -12,7 +12,7 @@ from prp.queue.onetask import compute, log_if_stopped
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 from prp.worktypes.task import Assignment
 
 
@@ -39,7 +39,7 @@ def _fill_wait(
             _run_next(queue, brief, is_filler=True)
 
 
-def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Summary | None:
+def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Result | None:
     """Give None if the task has left the work file in the meantime."""
     folder = assignment.task_folder
     with folder.locked():
@@ -47,13 +47,13 @@ def _run(queue: Queue, assignment: Assignment, settings: Settings) -> Summary | 
             return earlier
         if not queue.still_wanted(assignment):
             return None
-        summary = compute(assignment, settings)
+        result = compute(assignment, settings)
         queue.deliver(folder)
-        return summary
+        return result
 
 
-def _run_next(queue: Queue, settings: Settings, is_filler: bool = False) -> Summary | None:
-    """Run the first task that can run, and give its summary.
+def _run_next(queue: Queue, settings: Settings, is_filler: bool = False) -> Result | None:
+    """Run the first task that can run, and give its result.
 
     If there is none, give None, or raise BusyError if that is because other processes have them.
     """
@@ -63,11 +63,11 @@ def _run_next(queue: Queue, settings: Settings, is_filler: bool = False) -> Summ
     for assignment in queue.assignments():
         fill_wait = partial(_fill_wait, queue, settings, assignment) if fills_waits else None
         try:
-            summary = _run(queue, assignment, replace(settings, fill_wait=fill_wait))
-            if summary is not None:
+            result = _run(queue, assignment, replace(settings, fill_wait=fill_wait))
+            if result is not None:
                 if not is_filler:
                     queue.take_turn(assignment)
-                return summary
+                return result
         except SkippedError as error:
             queue.set_aside.skipped(assignment, error)
             return _run_next(queue, settings, is_filler)  # the work files may have changed since
@@ -92,12 +92,12 @@ def work_through(queue: Queue, settings: Settings, wait: bool) -> None:
         settings.stop.raise_if_requested()
         queue.deliver_finished()
         try:
-            summary = _run_next(queue, settings)
+            result = _run_next(queue, settings)
         except BusyError:
             if not (wait or has_worked):
                 raise
-            summary = None
-        if summary is None:
+            result = None
+        if result is None:
             if not said_empty:
                 queue.say_empty(wait)
                 said_empty = True
@@ -105,9 +105,9 @@ def work_through(queue: Queue, settings: Settings, wait: bool) -> None:
                 queue.raise_if_work_is_left()
                 return
             settings.stop.sleep(POLL_SECONDS)
-        elif summary.status == "stopped":
-            log_if_stopped(summary)
-            queue.report(summary)
+        elif result.status == "stopped":
+            log_if_stopped(result)
+            queue.report(result)
             return
         else:
             has_worked, said_empty = True, False

@@ -1,11 +1,14 @@
 """The tasks in a folder's work files: which are waiting, which cannot run, and which failed."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from prp.errors import DeviceError, InputError, StorageError
+from prp.errors import DeviceError, InputError, SkippedError, StorageError
 from prp.files.gimps.sharedlock import shared_lock
 from prp.files.gimps.workpaths import WorkPaths
 from prp.files.gimps.worktodo import ADDITION_SUFFIXES, WorkFile
@@ -13,24 +16,71 @@ from prp.files.outcome import has_outcome
 from prp.files.taskfolder import BusyError, TaskFolder
 from prp.queue.delivery import deliver_waiting
 from prp.queue.order import Order, holds_up_its_number
-from prp.queue.setaside import SetAside
 from prp.system.stopping import Stop
-from prp.units import counted
-from prp.worktypes.summary import Summary
+from prp.units import counted, format_duration
+from prp.worktypes.result import Result
 from prp.worktypes.table import BadLine, find_lines, parse_lines
-from prp.worktypes.task import Assignment, WorkLine
+from prp.worktypes.task import Assignment, Task, WorkLine
 
 POLL_SECONDS = 2.0
 FAILURES_IN_A_ROW = 3  # if this many different tasks fail, the device is to blame
 _MOST_EXPLAINED = 20  # lines that cannot run; `prp status` explains the rest
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10.0, 3600.0
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Pause:
+    seconds: float
+    until: float
+
+
+class SetAside:
+    """Tasks that are in a work file but are not to run now, since they failed or were skipped.
+
+    Without `retries`, a task that fails waits for the next run, as a skipped one always does.
+    """
+
+    def __init__(self, retries: bool) -> None:
+        self._retries = retries
+        self._pauses: dict[Assignment, _Pause] = {}
+        self._skipped: set[Task] = set()
+
+    def failed(self, assignment: Assignment, error: DeviceError) -> None:
+        """Each failure doubles the pause, unless the last pause was long ago."""
+        seconds, when = math.inf, "until the next `prp run`"
+        if self._retries:
+            seconds, last = FIRST_PAUSE_SECONDS, self._pauses.get(assignment)
+            if last and time.monotonic() - last.until < LONGEST_PAUSE_SECONDS:
+                seconds = min(2 * last.seconds, LONGEST_PAUSE_SECONDS)
+            when = f"for {format_duration(seconds)}"
+        self._pauses[assignment] = _Pause(seconds, until=time.monotonic() + seconds)
+        log.warning(
+            "%s\nThe %s is set aside %s. Its line and checkpoints stay.",
+            error,
+            assignment.task,
+            when,
+        )
+
+    def skipped(self, assignment: Assignment, error: SkippedError) -> None:
+        self._skipped.add(assignment.task)
+        log.info("%s If its line is still there, the next `prp run` goes on with it.", error)
+
+    def sift(self, assignments: list[Assignment]) -> list[Assignment]:
+        """Of all the tasks in the work files, give those that may run now."""
+        self._skipped &= {one.task for one in assignments}  # a line that is put back runs again
+        paused = {one for one, pause in self._pauses.items() if time.monotonic() < pause.until}
+        return [one for one in assignments if one not in paused and one.task not in self._skipped]
+
+    def failed_tasks(self) -> list[Task]:
+        return [assignment.task for assignment in self._pauses]
 
 
 class Queue:
     """The work files are found and read anew each time, since others may change them.
 
-    `report` is called with the summary of each task that is delivered. With `retries`, a task that
+    `report` is called with the result of each task that is delivered. With `retries`, a task that
     fails is tried again after a pause.
     """
 
@@ -38,7 +88,7 @@ class Queue:
         self,
         find_paths: Callable[[], list[WorkPaths]],
         stop: Stop,
-        report: Callable[[Summary], object],
+        report: Callable[[Result], object],
         retries: bool = False,
     ) -> None:
         self._find_paths, self._stop, self.report = find_paths, stop, report
@@ -111,13 +161,13 @@ class Queue:
         assert assignment.line
         return bool(find_lines(self._read(assignment.paths.work_file), assignment.line))
 
-    def deliver(self, folder: TaskFolder) -> Summary | None:
+    def deliver(self, folder: TaskFolder) -> Result | None:
         """Deliver and report the outcome in a locked folder, if there is one."""
         outcome = deliver_waiting(folder, self._find_paths(), self._stop)
         if outcome is None:
             return None
-        self.report(outcome.summary)
-        return outcome.summary
+        self.report(outcome.result)
+        return outcome.result
 
     def deliver_finished(self) -> None:
         """Deliver every outcome that is waiting, from this run or from one that was killed."""

@@ -9,12 +9,12 @@ from prp.algorithms.lucas import claims_prime
 from prp.engine import Engine
 from prp.errors import MismatchError
 from prp.files.history import CHECKED, UNCHECKED
-from prp.running.average import AverageSpeed
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace
 from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
+from prp.running.speed import Speedometer
 from prp.system import workclock
 from prp.system.stopping import Stopped
 
@@ -29,13 +29,13 @@ class Attempt:
         computation: Computation,
         engine: Engine,
         pace: Pace,
-        average: AverageSpeed,
+        speedometer: Speedometer,
         *,
         cross_check: CrossCheck | None,
         open_other_engine: Callable[[], Engine],
     ) -> None:
         self._computation, self._engine, self._pace = computation, engine, pace
-        self._average = average
+        self._speedometer = speedometer
         self._cross_check, self._open_other_engine = cross_check, open_other_engine
         self._algorithm = computation.open_algorithm(engine, computation.latest)
 
@@ -57,7 +57,7 @@ class Attempt:
             self._computation.save_before_pause = None
             if self._cross_check and self._cross_check.helper:
                 self._cross_check.helper.cancel()
-            self._average.save()
+            self._speedometer.save()
 
     def _run_to_end(self) -> None:
         computation, algorithm, pace = self._computation, self._algorithm, self._pace
@@ -91,11 +91,11 @@ class Attempt:
 
     def _ran(self, count: int) -> None:
         self._pace.ran(count)
-        self._average.ran(count)
+        self._speedometer.ran(count)
 
     def _saved(self) -> None:
         self._pace.saved()
-        self._average.save()
+        self._speedometer.save()
 
     def _save_before_pause(self) -> None:
         self._save_unchecked_work()
@@ -169,7 +169,7 @@ class Attempt:
             exponent=self._engine.modulus.exponent,
             iteration=self.reached,
             total=computation.goal,
-            ms_per_iter=self._average.ms_per_iter,
+            ms_per_iter=self._speedometer.ms_per_iter,
             stage=computation.stage,
             number=str(self._engine.modulus),
         )

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,17 +14,44 @@ from prp.diagnostics.checker import investigate
 from prp.diagnostics.operations import every_operation
 from prp.engine import Engine
 from prp.errors import ComputeError, MismatchError
-from prp.files.crosschecks import count_cross_check
+from prp.files.records import Count, Time, read_record, write_record
 from prp.files.taskfolder import TaskFolder
 from prp.running.recovery import Rung
 from prp.system.helper import Helper
 from prp.system.stopping import Stop
 from prp.transform.plan import Plan
+from prp.units import format_moment
 
 ITERATIONS = 100
 INTERVAL_SECONDS = 3000.0
+_RECORD_VERSION = 1
+_RECORD_NAME = "crosschecks.json"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PassedChecks:
+    """crosschecks.json: how many cross-checks a task has passed, and when it passed the last."""
+
+    count: Count
+    last: Time | None  # in seconds since 1970
+
+    @property
+    def last_as_text(self) -> str | None:
+        return None if self.last is None else format_moment(self.last)
+
+
+def read_cross_checks(folder: Path) -> PassedChecks:
+    return read_record(folder / _RECORD_NAME, _RECORD_VERSION, PassedChecks) or PassedChecks(
+        count=0, last=None
+    )
+
+
+def _count_cross_check(folder: Path) -> None:
+    """Record that one more has just passed."""
+    count = read_cross_checks(folder).count + 1
+    write_record(folder / _RECORD_NAME, _RECORD_VERSION, PassedChecks(count, last=time.time()))
 
 
 def _replay(plan: Plan, engine: Engine, start: int, slices: Iterable[int]) -> int:
@@ -68,7 +96,7 @@ class CrossCheck:
         helper, self.helper = self.helper, None
         subject = f"{ITERATIONS} iterations from iteration {self._iteration}"
         if helper.result():
-            count_cross_check(self._folder.path)
+            _count_cross_check(self._folder.path)
             log.debug("Cross-check: the CPU agrees with %s.", subject)
             return
         log.warning("Cross-check: the CPU disagrees with %s. Looking for the cause.", subject)

@@ -5,27 +5,50 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from prp.backends import Backend, Options
 from prp.diagnostics import startup
 from prp.engine import Engine, EngineInfo
 from prp.errors import ComputeError, DeviceError
+from prp.files.records import read_record, write_record
 from prp.files.taskfolder import TaskFolder
 from prp.running.attempt import Attempt
-from prp.running.average import AverageSpeed
-from prp.running.card import remember_card
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace, choose_block
 from prp.running.progress import unit_of
 from prp.running.recovery import Ladder
 from prp.running.settings import Settings
+from prp.running.speed import Speedometer
 from prp.running.throttle import ThrottledEngine
 from prp.transform.plan import Plan
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
+_CARDS_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+def remember_card(folder: Path, selector: str | None, card: str) -> None:
+    """Warn if the selector (an index, or None for the default) now means another card.
+
+    devices.json holds what each selector meant when this work folder last used it.
+    """
+    path, key = folder / "devices.json", selector or "default"
+    cards = read_record(path, _CARDS_VERSION, dict[str, str]) or {}
+    if cards.get(key) == card:
+        return
+    if key in cards:
+        log.warning(
+            "THE DEVICE HAS CHANGED. In this folder, device %s was %s and is now %s. "
+            "To hold on to one card, give --device its UUID or PCI address from `prp devices`.",
+            key,
+            cards[key],
+            card,
+        )
+    write_record(path, _CARDS_VERSION, cards | {key: card})
 
 
 class Driver:
@@ -127,7 +150,7 @@ class Driver:
             computation,
             engine,
             pace,
-            AverageSpeed(computation.history.folder, conditions, pace.seconds_per_iteration),
+            Speedometer(computation.history.folder, conditions, pace.seconds_per_iteration),
             cross_check=self._cross_check(),
             open_other_engine=self._open_other_length,
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from prp.files.runs import PAUSE
 from prp.running.settings import Settings
 from prp.system import workclock
-from prp.system.battery import on_battery
+from prp.system.guest import on_battery
 
 _POLL_SECONDS = 0.25
 _NOTICES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prp.backends import Backend
 from prp.errors import ComputeError, DeviceError, RoundoffError
-from prp.files.recovery import Recovery, read_recovery, write_recovery
+from prp.files.records import Count, read_record, write_record
 from prp.modulus import SpecialModulus
 from prp.transform.plan import Plan, lengths
 from prp.transform.rings import M31M61, RINGS
@@ -18,8 +18,25 @@ _LONGER_LENGTHS = 2  # how many lengths beyond the first are tried
 # errors, wherever they come, lead to a longer one.
 _ROUNDOFFS_PER_RUNG = 3
 _REPEATS_ON_LAST_RUNG = 4  # before giving up; any other rung is left after one
+_RECORD_VERSION = 1
+_RECORD_NAME = "recovery.json"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery:
+    """recovery.json: a task's errors so far, and the safer transform that they have led to."""
+
+    errors: dict[str, Count]  # by kind
+    length: Count  # the least FFT length to use in `ring`, or 0
+    ring: str = "fp64"
+    safe_on: str | None  # the hardware that needs the safe variant
+    exact_on: str | None = None  # the hardware that needs the exact ring
+
+
+def read_recovery(folder: Path) -> Recovery | None:
+    return read_record(folder / _RECORD_NAME, _RECORD_VERSION, Recovery)
 
 
 @dataclass(frozen=True)
@@ -104,7 +121,7 @@ class Ladder:
             safe_on=hardware if self.rung.safe else None,
             exact_on=hardware if exact else None,
         )
-        write_recovery(self._task_folder, recovery)
+        write_record(self._task_folder / _RECORD_NAME, _RECORD_VERSION, recovery)
 
     def count(self, error: ComputeError) -> None:
         """Count an error of the host, which no other rung would cure."""

@@ -10,21 +10,21 @@ from typing import Literal, Self
 from prp.algorithms.base import State
 from prp.algorithms.squarings import PrpSquarings
 from prp.errors import InputError
-from prp.files.gimps.cert import cert_path, read_cert_start
 from prp.files.gimps.results import Fields
 from prp.files.gimps.workline import LineParts
 from prp.files.outcome import write_outcome
-from prp.modulus import res64
+from prp.modulus import SpecialModulus, res64
 from prp.names import require_mersenne
 from prp.running.computation import resume
 from prp.running.driver import Driver
+from prp.system.disk import reading
 from prp.system.stopping import Stopped
-from prp.worktypes.summary import Summary, common_fields
+from prp.worktypes.result import Result, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 
 @dataclass(frozen=True, kw_only=True)
-class CertResult(Summary):
+class CertResult(Result):
     exponent: int
     kind: str
     status: Literal["done", "stopped"]
@@ -50,6 +50,23 @@ class CertResult(Summary):
         return f"{found}: res64 {self.res64}, backend {self.backend}"
 
 
+def _start_path(folder: Path, modulus: SpecialModulus) -> Path:
+    """Name the file of the start value, in little-endian bytes. AutoPrimeNet downloads it."""
+    return folder / f"{modulus}.cert"
+
+
+def _read_start(folder: Path, modulus: SpecialModulus) -> int:
+    path = _start_path(folder, modulus)
+    if not path.is_file():
+        raise InputError(f"Its start value {path} is not there. AutoPrimeNet downloads it.")
+    with reading(path) as file:
+        if path.stat().st_size == modulus.residue_bytes:
+            value = int.from_bytes(file.read(), "little")
+            if 0 < value < modulus.value:
+                return value
+    raise InputError(f"{path} is not a residue of {modulus}. Delete it, to have it fetched again.")
+
+
 def _sha3_hash(last: State) -> str:
     """PrimeNet wants the digest written as a little-endian number."""
     return hashlib.sha3_256(last.modulus.to_bytes(last.residue)).digest()[::-1].hex()
@@ -59,7 +76,7 @@ def _sha3_hash(last: State) -> str:
 class Cert(Task):
     kind = "cert"
     title = "Cert"
-    summary_type = CertResult
+    result_type = CertResult
     goes_first = True  # it is short, and someone else's result waits for it
 
     squarings: int = 0
@@ -90,7 +107,7 @@ class Cert(Task):
         return {"worktype": "Cert", "sha3-hash": _sha3_hash(last)}
 
     def with_inputs(self, work_folder: Path) -> Self:
-        return replace(self, start=read_cert_start(work_folder, self.modulus))
+        return replace(self, start=_read_start(work_folder, self.modulus))
 
     def run(self, assignment: Assignment, driver: Driver) -> CertResult:
         start = PrpSquarings.start_from(self.modulus, self.start)
@@ -100,7 +117,7 @@ class Cert(Task):
         )
         with suppress(Stopped):
             assignment.finish(computation, driver)
-        summary = CertResult(
+        result = CertResult(
             status="stopped",
             iterations=computation.latest.iteration,
             res64=res64(computation.latest.residue),
@@ -108,18 +125,18 @@ class Cert(Task):
             **common_fields(driver, self.factors),
         )
         if not computation.done:
-            return summary
+            return result
 
         last = computation.checked
-        summary = replace(summary, status="done", sha3_hash=_sha3_hash(last))
+        result = replace(result, status="done", sha3_hash=_sha3_hash(last))
         fields = {
             "worktype": "Cert",
             "exponent": self.modulus.exponent,
-            "sha3-hash": summary.sha3_hash,
+            "sha3-hash": result.sha3_hash,
             "squarings": self.squarings,
         }
-        outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
+        outcome = assignment.outcome(result, assignment.result_fields(fields, driver, last.shift))
         # AutoPrimeNet would use this start value again, for the next Cert of the same number.
-        outcome.leftovers = [cert_path(assignment.paths.folder, self.modulus).name]
+        outcome.leftovers = [_start_path(assignment.paths.folder, self.modulus).name]
         write_outcome(driver.folder.path, outcome)
-        return summary
+        return result

@@ -17,11 +17,11 @@ from prp.files.history import History
 from prp.files.outcome import Outcome, read_outcome
 from prp.modulus import SpecialModulus, factor_product
 from prp.names import is_named
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 
-S = TypeVar("S", bound=Summary)
+R = TypeVar("R", bound=Result)
 
-# For each kind of work: the fields of its result line in version 1, and their names in the summary.
+# For each kind of work in version 1: the fields of its result line, and their names in a Result.
 _OF_A_TEST = {
     "status": "status",
     "res64": "res64",
@@ -46,9 +46,9 @@ def are_factors(factors: Iterable[str], modulus: SpecialModulus) -> bool:
     return not listed or modulus.is_multiple_of(factor_product(listed))
 
 
-def _require_true_factors(outcome: Outcome[S], modulus: SpecialModulus) -> None:
-    summary, line = outcome.summary, json.loads(outcome.result_line or "{}")
-    lists = [summary.known_factors + summary.new_factors]
+def _require_true_factors(outcome: Outcome[R], modulus: SpecialModulus) -> None:
+    result, line = outcome.result, json.loads(outcome.result_line or "{}")
+    lists = [result.known_factors + result.new_factors]
     for fields in (outcome.fields, line):
         both = [fields.get("known-factors", []), fields.get("factors", [])]
         known, new = msgspec.convert(both, list[list[str]])
@@ -62,19 +62,19 @@ def _as_text(value: object) -> str:
     return json.dumps(msgspec.to_builtins(value) or None).lower().replace("_", "-")
 
 
-def _require_fields(outcome: Outcome[S], expected: Fields, source: str) -> None:
+def _require_fields(outcome: Outcome[R], expected: Fields, source: str) -> None:
     for key, value in expected.items():
         if _as_text(outcome.fields.get(key)) != _as_text(value):
             raise ValueError(f"its {key} differs from that of {source}")
 
 
-def _require_agreement(outcome: Outcome[S], modulus: SpecialModulus) -> None:
-    summary = outcome.summary
-    if summary.exponent != modulus.exponent or not is_named(summary.number, modulus):
+def _require_agreement(outcome: Outcome[R], modulus: SpecialModulus) -> None:
+    result = outcome.result
+    if result.exponent != modulus.exponent or not is_named(result.number, modulus):
         raise ValueError(f"it is not about {modulus}")
-    if summary.kind not in _REPEATED or summary.status == "stopped":
+    if result.kind not in _REPEATED or result.status == "stopped":
         raise ValueError("it is not of a finished task")
-    if (summary.status == "F") != bool(summary.new_factors):
+    if (result.status == "F") != bool(result.new_factors):
         raise ValueError("its status does not fit its factors")
     if outcome.result_line is not None:
         line = json.loads(outcome.result_line)
@@ -82,28 +82,28 @@ def _require_agreement(outcome: Outcome[S], modulus: SpecialModulus) -> None:
         if line != outcome.fields:
             raise ValueError("its result line differs from its fields")
     if outcome.fields:
-        repeated = {key: getattr(summary, name, 0) for key, name in _REPEATED[summary.kind].items()}
-        _require_fields(outcome, repeated | number_fields(modulus), "its summary")
+        repeated = {key: getattr(result, name, 0) for key, name in _REPEATED[result.kind].items()}
+        _require_fields(outcome, repeated | number_fields(modulus), "its result")
 
 
 def read_verified_outcome(
     folder: Path,
     modulus: SpecialModulus,
-    summary_type: type[S],
+    result_type: type[R],
     recompute: Callable[[State, Fields], Fields] | None = None,
-) -> Outcome[S] | None:
+) -> Outcome[R] | None:
     """Give None if there is no outcome, or a damaged one.
 
     `recompute(last, stored)` gives those of the stored fields that follow from the last state.
     """
 
-    def verify(outcome: Outcome[S], has_checksum: bool) -> None:
+    def verify(outcome: Outcome[R], has_checksum: bool) -> None:
         _require_true_factors(outcome, modulus)
         if has_checksum:
             return
         _require_agreement(outcome, modulus)
-        history = History(folder, outcome.summary.kind, modulus)
-        if recompute and (last := history.checked_at(outcome.summary.iterations)):
+        history = History(folder, outcome.result.kind, modulus)
+        if recompute and (last := history.checked_at(outcome.result.iterations)):
             _require_fields(outcome, recompute(last, outcome.fields), "the last checkpoint")
 
-    return read_outcome(folder, summary_type, verify)
+    return read_outcome(folder, result_type, verify)

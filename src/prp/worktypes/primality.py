@@ -33,7 +33,7 @@ from prp.system.stopping import Stop, Stopped
 from prp.worktypes.handover.importing import take_over
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, factoring_first
 from prp.worktypes.proof.proving import Prover
-from prp.worktypes.summary import Summary, common_fields
+from prp.worktypes.result import Result, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 _SEARCHED_BELOW = 57_885_162  # GIMPS has tested every smaller exponent twice
@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class TestResult(Summary):
+class TestResult(Result):
     """`status` is "P" (prime or probable prime), "C" (composite) or "stopped".
 
     It is true for "P" and false for "C". The truth of a stopped test raises PrpError.
@@ -112,7 +112,7 @@ class TestResult(Summary):
 
 @dataclass(frozen=True)
 class _PrimalityTest(Task):
-    summary_type = TestResult
+    result_type = TestResult
     algorithm: ClassVar[type[PrpSquarings] | type[Lucas]]
 
     @abstractmethod
@@ -155,9 +155,9 @@ class _PrimalityTest(Task):
             assignment.finish(computation, driver)
             if computation.done:
                 return self._conclude(assignment, driver, computation, prover)
-        return self._summary_so_far(driver, computation)
+        return self._result_so_far(driver, computation)
 
-    def _summary_so_far(self, driver: Driver, computation: Computation) -> TestResult:
+    def _result_so_far(self, driver: Driver, computation: Computation) -> TestResult:
         return TestResult(
             status="stopped",
             iterations=computation.latest.iteration,
@@ -207,8 +207,8 @@ class _PrimalityTest(Task):
                 "md5": built.md5,
             }
 
-        summary = replace(
-            self._summary_so_far(driver, computation),
+        result = replace(
+            self._result_so_far(driver, computation),
             status=status,
             res64=low_bits,
             proof=str(proof_path) if proof_path else None,
@@ -216,7 +216,7 @@ class _PrimalityTest(Task):
             unvouched=unvouched,
             pepin=Pepin.of(last.residue) if has_pepin_test(self.modulus) else None,
         )
-        outcome = assignment.outcome(summary, assignment.result_fields(fields, driver, last.shift))
+        outcome = assignment.outcome(result, assignment.result_fields(fields, driver, last.shift))
         outcome.proof = assignment.paths.relative(proof_path) if proof_path else None
         outcome.leftovers = [
             one.name for one in mirror_folders(assignment.paths.folder, self.modulus)
@@ -224,7 +224,7 @@ class _PrimalityTest(Task):
         # Others will ask for the checkpoints of a new prime.
         outcome.keep = status == "P" and self._would_be_news
         write_outcome(driver.folder.path, outcome)
-        return summary
+        return result
 
 
 @dataclass(frozen=True)

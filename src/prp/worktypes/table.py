@@ -15,7 +15,7 @@ from prp.worktypes.cert import Cert
 from prp.worktypes.outcomecheck import read_verified_outcome
 from prp.worktypes.pm1.task import Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 from prp.worktypes.task import Task, WorkLine
 
 # Each kind of work, and the keywords of its work lines.
@@ -126,11 +126,11 @@ def find_lines(texts: Iterable[str], wanted: WorkLine) -> list[tuple[int, WorkLi
     return sorted(found, key=lambda pair: pair[1].aid != wanted.aid)
 
 
-def waiting_outcome(folder: TaskFolder) -> Outcome[Summary] | None:
+def waiting_outcome(folder: TaskFolder) -> Outcome[Result] | None:
     """Read the outcome in a task's folder, if it has one of a kind that this release knows."""
     if folder.kind not in BY_KIND:
         return None
     work_type = BY_KIND[folder.kind]
     return read_verified_outcome(
-        folder.path, folder.modulus, work_type.summary_type, work_type.recomputed_fields
+        folder.path, folder.modulus, work_type.result_type, work_type.recomputed_fields
     )

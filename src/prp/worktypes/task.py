@@ -27,7 +27,7 @@ from prp.running.computation import Computation
 from prp.running.driver import Driver
 from prp.running.settings import Settings
 from prp.running.watchers import AutoPrimeNetReport, CheckLog, InterimLog
-from prp.worktypes.summary import Summary
+from prp.worktypes.result import Result
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Task(ABC):
 
     kind: ClassVar[str]  # its name in folders and in JSON
     title: ClassVar[str]  # its name in messages
-    summary_type: ClassVar[type[Summary]]
+    result_type: ClassVar[type[Result]]
     goes_first: ClassVar[bool] = False  # whether it comes before the other lines of a work file
 
     modulus: SpecialModulus
@@ -63,7 +63,7 @@ class Task(ABC):
         """What `prp status` measures progress against, or 0 if only the run itself can tell."""
 
     @abstractmethod
-    def run(self, assignment: "Assignment", driver: Driver) -> Summary:
+    def run(self, assignment: "Assignment", driver: Driver) -> Result:
         """Compute until the task is done or stopped. If it is done, also write its outcome."""
 
     @classmethod
@@ -178,11 +178,11 @@ class Assignment:
         settings = driver.settings
         return fields | results.sender_fields(settings.user, settings.computer, self.paths.layout)
 
-    def outcome(self, summary: Summary, result_fields: Fields) -> Outcome[Summary]:
+    def outcome(self, result: Result, result_fields: Fields) -> Outcome[Result]:
         """With no `result_fields`, there is to be no result line."""
         return Outcome(
             task=self.task.key,
-            summary=summary,
+            result=result,
             fields=result_fields,
             results=self.paths.relative(self.paths.results_file),
             work=self.paths.work_file.name if self.line else None,

@@ -100,7 +100,7 @@ class Stage1:
         self._load(state)  # so that the check covers the very numbers that will be saved
         for count in slices(state.iterations_to_block):
             self.advance(count)
-        # The right side is (3^high d)^(2^block) 3^low, so one ladder does the squarings and 3^low.
+        # The right side is (3^high d)^(2^block) 3^low, so the squarings bring in 3^low too.
         high, low = divmod(self._sum_of_blocks(), 2**block)
         expected, bits = engine.load(1), _bits_of(low, block)
         self._raise_by(expected, _bits_of(high))

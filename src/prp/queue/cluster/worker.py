@@ -17,7 +17,7 @@ from prp.errors import DeviceError, PrpError
 from prp.files.gimps.worktodo import WorkFile
 from prp.queue.onetask import compute
 from prp.running.settings import Settings
-from prp.system.priority import lower_priority
+from prp.system.guest import lower_priority
 from prp.system.processors import usable_cores
 from prp.system.stopping import Stop, Stopped
 from prp.version import __version__

@@ -18,7 +18,7 @@ from prp.running.settings import BLOCKS, Settings
 from prp.running.watchers import CheckLog
 from prp.system.disk import make_folder
 from prp.system.stopping import Stop
-from prp.worktypes.handover.transfer import TransferResult
+from prp.worktypes.handover import TransferResult
 from prp.worktypes.proof.proving import Prover
 from prp.worktypes.proof.residues import Residues
 

@@ -24,7 +24,7 @@ from prp.running.replay import prp_state_at
 from prp.running.settings import Settings
 from prp.system.disk import make_folder
 from prp.system.helper import run_in_helper
-from prp.worktypes.handover.transfer import TransferResult
+from prp.worktypes.handover import TransferResult
 from prp.worktypes.handover.vouching import Witness, find_voucher
 from prp.worktypes.proof.residues import Residues
 

@@ -5,9 +5,11 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
-from prp.algorithms.pm1.pairplan import Pairing, choose_pairing
+from prp.algorithms.pm1.pairing import Squares
+from prp.algorithms.pm1.pairplan import Costs, Pairing, choose_pairing
 from prp.algorithms.pm1.polyplan import PolynomialPlan, choose_polynomial
-from prp.diagnostics import startup
+from prp.diagnostics.startup import rough_seconds
+from prp.engine import Engine
 from prp.errors import ComputeError, DeviceError
 from prp.running.driver import Driver
 from prp.transform.plan import Plan
@@ -39,10 +41,44 @@ def highest_degree(transform: Plan) -> int:
     return bisect.bisect(degrees, False, key=lambda n: not transform.holds_sums_of(2 * n + 1))
 
 
+def time_costs(engine: Engine) -> Costs:
+    """Time what P-1 is made of."""
+    x = engine.load(engine.modulus.dense_residue(seed=1))  # GMP would be quick with a short number
+    steps, other = Squares(engine, x, 2, 1), engine.prepare(x)  # equal ones would make x zero
+
+    def pairs(count: int) -> None:
+        for _ in range(count):
+            engine.mul(x, steps.prepared, minus=other)
+
+    repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
+    return Costs(*(rough_seconds(engine, repeat) for repeat in repeats))
+
+
+def _seconds_per_summand(costs: Costs, engine: Engine) -> float:
+    """Time one coefficient's part in one value of a polynomial. Three slots stand in for all."""
+    coefficient, term, output = engine.bank(3)
+    for slot in (coefficient, term):
+        engine.prepare(engine.load(engine.modulus.dense_residue(seed=1)), into=slot)
+    is_slow = costs.pair > 0.005  # then a few values take long enough
+    values, degree = (8, 24) if is_slow else (64, 64)
+
+    def seconds(degree: int) -> float:
+        def convolve(count: int) -> None:
+            lists = [output] * values, [coefficient] * (degree + 1), [term] * (values + 2 * degree)
+            for _ in range(count):
+                engine.convolve(*lists, lambda: None)
+
+        return rough_seconds(engine, convolve)
+
+    # Both have the same fixed costs. The bound is for a machine that is disturbed in between.
+    longer = seconds(2 * degree)
+    return max(longer - seconds(degree), longer / 4) / (values * degree)
+
+
 class Stage2Chooser:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        costs = driver.time_engine(startup.costs)
+        costs = driver.time_engine(time_costs)
         # For big integers and the oracle, each summand of a polynomial is a whole product.
         self._knows_summand = not driver.backend.has_variants
         share = 1 if self._knows_summand else _HOPEFUL_SUMMAND
@@ -109,7 +145,7 @@ class Stage2Chooser:
             return False
         self._knows_summand = True
         try:
-            summand = self._driver.time_engine(partial(startup.seconds_per_summand, self.costs))
+            summand = self._driver.time_engine(partial(_seconds_per_summand, self.costs))
             self.costs = replace(self.costs, summand=summand)
         except (ComputeError, DeviceError, MemoryError) as error:
             log.warning("Stage 2 does without a polynomial. %s", str(error).partition("\n")[0])

@@ -24,10 +24,10 @@ from prp.running.progress import Progress
 from prp.system.stopping import Stopped
 from prp.units import format_duration
 from prp.worktypes.pm1 import memory
+from prp.worktypes.pm1.duration import write_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.method import Stage2Chooser
 from prp.worktypes.pm1.stage2 import Stage2Run
-from prp.worktypes.pm1.stage2cost import write_stage_2_squarings
 from prp.worktypes.pm1.stagegcd import StageGcd
 from prp.worktypes.task import Assignment
 

@@ -3,7 +3,8 @@
 import gc
 import logging
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from prp.algorithms.base import State
 from prp.algorithms.pm1.pairing import PairingStage2
@@ -12,16 +13,33 @@ from prp.algorithms.pm1.polynomial import PolynomialStage2
 from prp.algorithms.pm1.polyplan import PolynomialPlan
 from prp.engine import Engine
 from prp.errors import DeviceError
+from prp.files.records import Count, read_record, write_record
 from prp.running.computation import Watcher, resume
 from prp.running.driver import Driver
 from prp.running.pausing import stop_or_pause
 from prp.units import format_size
-from prp.worktypes.pm1.coverage import Coverage, read_coverage, write_coverage
 from prp.worktypes.pm1.method import Stage2Chooser
 
 _MOST_ERRORS = 3  # after so many, the polynomial's own kernels may be at fault
+_COVERAGE_VERSION = 1
+_COVERAGE_NAME = "coverage.json"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """coverage.json: how a finished stage 2 ended, for its result line."""
+
+    asked: Count  # the B2 that the stage was run for
+    covered: Count  # a polynomial's last value reaches a little further
+    d: Count
+
+
+def _read_coverage(folder: Path, b2: int) -> Coverage | None:
+    """Give None unless the stage in this folder last ended at this B2."""
+    coverage = read_record(folder / _COVERAGE_NAME, _COVERAGE_VERSION, Coverage)
+    return coverage if coverage and coverage.asked == b2 <= coverage.covered else None
 
 
 class Stage2Run(Watcher):
@@ -54,7 +72,7 @@ class Stage2Run(Watcher):
         )
         self.computation.watchers.append(self)
         # It is known once the stage has ended, in this run or an earlier one.
-        self.coverage = read_coverage(self.computation.history.folder, b2)
+        self.coverage = _read_coverage(self.computation.history.folder, b2)
         reached = min(self.computation.latest.iteration, b2 - 1)
         choice = chooser.best(reached, b2)
         self.transform = choice.transform
@@ -135,4 +153,6 @@ class Stage2Run(Watcher):
             stage = self._stage
             covered = stage.covered if isinstance(stage, PolynomialStage2) else self._b2
             self.coverage = Coverage(self._b2, covered, self._step)
-            write_coverage(self.computation.history.folder, self.coverage)
+            write_record(
+                self.computation.history.folder / _COVERAGE_NAME, _COVERAGE_VERSION, self.coverage
+            )

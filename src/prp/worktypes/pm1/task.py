@@ -20,11 +20,10 @@ from prp.running.driver import Driver
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
 from prp.worktypes.outcomecheck import are_factors, read_verified_outcome
-from prp.worktypes.pm1.cost import likely_squarings
+from prp.worktypes.pm1.duration import likely_squarings, read_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.search import Search
-from prp.worktypes.pm1.stage2cost import read_stage_2_squarings
-from prp.worktypes.summary import Summary, common_fields
+from prp.worktypes.result import Result, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 FIRST_TEST_SAVES = 1.3  # how many tests a factor saves if the number has had none yet
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class FactorResult(Summary):
+class FactorResult(Result):
     """`status` is "F" (a factor), "NF" (none), "stopped", or "skipped" if P-1 would not pay.
 
     `iterations` counts the steps of stage 1, or gives the bound that stage 2 has reached.
@@ -112,7 +111,7 @@ def _composites_among(factors: list[str]) -> list[str]:
 class Factoring(Task):
     kind = "pm1"
     title = "P-1"
-    summary_type = FactorResult
+    result_type = FactorResult
 
     b1: int = 0  # a bound of 0 is for prp to choose
     b2: int = 0
@@ -227,7 +226,7 @@ class Factoring(Task):
         self, earlier: Outcome[FactorResult], assignment: Assignment, settings: Settings
     ) -> bool:
         """Tell whether a finished run has done all that this task asks for."""
-        result, (b1, b2) = earlier.summary, self._given_bounds(settings)
+        result, (b1, b2) = earlier.result, self._given_bounds(settings)
         its_task = {}
         with suppress(ValueError, TypeError):
             its_task = dict(json.loads(earlier.task))
@@ -261,7 +260,7 @@ class Factoring(Task):
         is_new = has_new_aid or earlier.results != paths.relative(paths.results_file)
         if not is_new:
             log.info("This P-1 has been done, and its result is not added again.")
-        result = earlier.summary
+        result = earlier.result
         result.b2_start = self._stage_2_start(result.b1, result.b2)  # older outcomes lack it
         self._write_outcome(assignment, driver, result, reported=not is_new)
         return result
@@ -287,7 +286,7 @@ class Factoring(Task):
                 )
                 status = "skipped"
         reached_b2 = search.b2 if search.stage == 2 else None
-        summary = FactorResult(
+        result = FactorResult(
             status=status,
             factors=search.factors,
             composite_factors=_composites_among(search.factors),
@@ -302,22 +301,22 @@ class Factoring(Task):
             **common_fields(driver, self.factors),
         )
         if status != "stopped":
-            self._write_outcome(assignment, driver, summary)
-        return summary
+            self._write_outcome(assignment, driver, result)
+        return result
 
     def _write_outcome(
-        self, assignment: Assignment, driver: Driver, summary: FactorResult, reported: bool = False
+        self, assignment: Assignment, driver: Driver, result: FactorResult, reported: bool = False
     ) -> None:
-        log.debug("%s: status %s %s", self, summary.status, " ".join(summary.factors))
-        if not are_factors(summary.factors, self.modulus):
+        log.debug("%s: status %s %s", self, result.status, " ".join(result.factors))
+        if not are_factors(result.factors, self.modulus):
             raise DeviceError("A factor went wrong in memory. Test the processor and its memory.")
-        has_run = summary.status != "skipped"
+        has_run = result.status != "skipped"
         needs_line = has_run and not reported
-        fields = assignment.result_fields(summary.result_fields(), driver) if needs_line else {}
-        outcome = assignment.outcome(summary, fields)
+        fields = assignment.result_fields(result.result_fields(), driver) if needs_line else {}
+        outcome = assignment.outcome(result, fields)
         outcome.keep = has_run or bool(KeptWork(driver.folder).largest_b1)
         outcome.bounds_from_flags = self._bounds_from_flags(driver.settings)
-        outcome.test_follows = not summary.factors
+        outcome.test_follows = not result.factors
         driver.folder.delete_oldest_ended(kept=KEPT_RUNS - 1)
         write_outcome(driver.folder.path, outcome)
 

@@ -3,18 +3,18 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from prp.files.crosschecks import read_cross_checks
 from prp.modulus import SpecialModulus
 from prp.names import cofactor_name
+from prp.running.crosscheck import read_cross_checks
 from prp.running.driver import Driver
 from prp.units import counted
 
 
-class Summary(ABC):
+class Result(ABC):
     """Each subclass is a dataclass that has at least these fields.
 
     It lists them again itself, because the order of a public class's arguments must not change.
-    A summary's truth may be its verdict, so ask `is None` of one that may be missing.
+    A result's truth may be its verdict, so ask `is None` of one that may be missing.
     """
 
     exponent: int
@@ -61,7 +61,7 @@ def describe_checks(errors: int, cross_checks: int, last_cross_check: str | None
 
 
 def common_fields(driver: Driver, known_factors: tuple[str, ...]) -> dict[str, Any]:
-    """Give the fields of a Summary that every kind of work fills in the same way."""
+    """Give the fields of a Result that every kind of work fills in the same way."""
     cross_checks = read_cross_checks(driver.folder.path)
     return {
         "exponent": driver.folder.modulus.exponent,

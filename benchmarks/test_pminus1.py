@@ -19,6 +19,8 @@ from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus
 from prp.queue.onetask import compute_and_deliver
+from prp.running.context import Context
+from prp.running.progress import Listener
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
 from prp.worktypes.pm1.search import Search
@@ -34,13 +36,14 @@ def factor_for(iterations, stage):
     """Run some more iterations of P-1, and check them. Give the summary and (iteration, time)s."""
     marks = []
 
-    def mark(progress):
-        if progress.stage == stage:
-            marks.append((progress.iteration, time.perf_counter()))
+    class Marker(Listener):
+        def on_progress(self, progress):
+            if progress.stage == stage:
+                marks.append((progress.iteration, time.perf_counter()))
 
     assignment = Assignment(Factoring(MODULUS, b1=B1, b2=B2), find_work_paths(Path())[0])
-    settings = Settings(options=GPU, memory=8 * 2**30, stop_after=iterations, on_progress=mark)
-    summary = compute_and_deliver(assignment, settings)
+    settings = Settings(options=GPU, memory=8 * 2**30, stop_after=iterations)
+    summary = compute_and_deliver(assignment, Context(settings, listeners=(Marker(),)))
     return summary, [mark for mark in marks if mark[0] < summary.iterations]
 
 

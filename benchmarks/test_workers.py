@@ -67,7 +67,7 @@ def test_the_coordinators_limit(measure, monkeypatch):
     """The tasks take no time. Dask's scheduler and workers share this process, and so its core."""
     moments = []
 
-    def compute(assignment, settings):
+    def compute(assignment, context):
         p = assignment.task.modulus.exponent
         summary = TestResult(
             exponent=p,

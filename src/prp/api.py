@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
@@ -16,11 +17,12 @@ from prp.files.gimps.workpaths import find_work_paths
 from prp.names import for_timing, parse_factors, parse_number
 from prp.overview.entries import Entry
 from prp.overview.report import read_status
-from prp.queue.onetask import compute_and_deliver, compute_in_memory
-from prp.running.progress import Progress
+from prp.queue.onetask import compute_and_deliver
+from prp.running.context import Context
+from prp.running.progress import Listener, Progress
 from prp.running.settings import Settings
-from prp.system.stopping import Stopped
-from prp.units import parse_size, require_count
+from prp.system.stopping import Stop, Stopped
+from prp.units import parse_size, require_count, whole_number
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring, FactorResult
 from prp.worktypes.primality import LucasTest, PrpTest, TestResult
 from prp.worktypes.proof.verifying import VerifyResult, run_verify
@@ -33,25 +35,39 @@ def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
     return parse_factors(",".join(words)) if words else ()
 
 
+@dataclass(frozen=True)
+class _Callback(Listener):
+    function: Callable[[Progress], None]
+
+    def on_progress(self, progress: Progress) -> None:
+        self.function(progress)
+
+
 @contextmanager
-def _stoppable(settings: Settings, message: str) -> Iterator[None]:
+def _stoppable(stop: Stop, message: str) -> Iterator[None]:
     try:
-        with settings.stop.on_signals():
+        with stop.on_signals():
             yield
     except Stopped:
         raise PrpError(message) from None
     finally:
-        if settings.stop.signal is not None:  # the work is saved, so let the signal take effect
-            signal.raise_signal(settings.stop.signal)
+        if stop.signal is not None:  # the work is saved, so let the signal take effect
+            signal.raise_signal(stop.signal)
 
 
-def _run(task: Task, folder: Path | str | None, settings: Settings) -> Result:
+def _run(
+    task: Task,
+    folder: Path | str | None,
+    settings: Settings,
+    on_progress: Callable[[Progress], None] | None,
+) -> Result:
+    context = Context(settings, listeners=(_Callback(on_progress),) if on_progress else ())
     if folder is None:
-        with _stoppable(settings, f"The {task} was stopped."):
-            return compute_in_memory(task, settings)
+        with _stoppable(context.stop, f"The {task} was stopped."):
+            return task.choose_hardware(None, settings).run(context)
     paths = find_work_paths(Path(folder), "gpuowl")[0]
-    with _stoppable(settings, f"The {task} was stopped. The same call goes on."):
-        return compute_and_deliver(Assignment(task, paths), settings)
+    with _stoppable(context.stop, f"The {task} was stopped. The same call goes on."):
+        return compute_and_deliver(Assignment(task, paths), context)
 
 
 def test(
@@ -59,8 +75,8 @@ def test(
     options: Options | None = None,
     *,
     ll: bool = False,
-    iters: int | None = None,
-    shift: int | None = None,
+    iters: float | None = None,
+    shift: float | None = None,
     cross_check: bool = False,
     factors: Iterable[int | str] = (),
     proof: int | None = None,
@@ -80,13 +96,12 @@ def test(
     task = test_type(parse_number(p), _decimal(factors))
     settings = Settings(
         options=options or Options(),
-        iters=iters,
-        shift=shift,
+        iters=whole_number(iters, "iters"),
+        shift=whole_number(shift, "shift"),
         cross_check=cross_check,
-        proof=0 if folder is None else proof,
-        on_progress=on_progress,
+        proof=whole_number(proof, "proof"),
     )
-    return cast(TestResult, _run(task, folder, settings))
+    return cast(TestResult, _run(task, folder, settings, on_progress))
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it where it is imported
@@ -96,12 +111,12 @@ def factor(
     p: int | str,
     options: Options | None = None,
     *,
-    b1: int | None = None,
-    b2: int | None = None,
+    b1: float | None = None,
+    b2: float | None = None,
     bits: float | None = None,
     tests_saved: float = FIRST_TEST_SAVES,
     factors: Iterable[int | str] = (),
-    memory: int | str | None = None,
+    memory: float | str | None = None,
     folder: Path | str | None = ".",
     on_progress: Callable[[Progress], None] | None = None,
 ) -> FactorResult:
@@ -109,37 +124,41 @@ def factor(
     task = Factoring(parse_number(p), _decimal(factors), bits=bits, tests_saved=tests_saved)
     settings = Settings(
         options=options or Options(),
-        memory=parse_size(memory) if isinstance(memory, str) else memory,
-        on_progress=on_progress,
+        memory=parse_size(memory) if isinstance(memory, str) else whole_number(memory, "memory"),
     )
-    return cast(FactorResult, _run(task.with_bounds(b1, b2), folder, settings))
+    task = task.with_bounds(whole_number(b1, "b1"), whole_number(b2, "b2"))
+    return cast(FactorResult, _run(task, folder, settings, on_progress))
 
 
 def check(
     p: int | str,
     options: Options | None = None,
     *,
-    iters: int = 100,
+    iters: float = 100,
     against: str | None = None,
     folder: Path | str = ".",
 ) -> CheckResult:
     """Compare an engine with the oracle. After a mismatch, write a report into `folder`."""
-    return run_check(for_timing(p), iters, options or Options(), Path(folder), against)
+    count = whole_number(iters, "iters")
+    return run_check(for_timing(p), count, options or Options(), Path(folder), against)
 
 
-def bench(p: int | str, options: Options | None = None, *, iters: int | None = None) -> BenchResult:
+def bench(
+    p: int | str, options: Options | None = None, *, iters: float | None = None
+) -> BenchResult:
     """Time squarings modulo a number: exactly `iters` of them, or else a few seconds' worth."""
-    require_count(iters, "--iters", 1, 2**63)
-    return run_bench(choose_backend(for_timing(p), options or Options()), iters)
+    count = whole_number(iters, "iters")
+    require_count(count, "--iters", 1, 2**63)
+    return run_bench(choose_backend(for_timing(p), options or Options()), count)
 
 
 def verify(
     path: Path | str, options: Options | None = None, *, factors: Iterable[int | str] = ()
 ) -> VerifyResult:
     """Check a proof file. Its verdict is on what is left after `factors` too."""
-    settings = Settings(options=options or Options())
-    with _stoppable(settings, f"The verification of {path} was stopped."):
-        return run_verify(Path(path), _decimal(factors), settings)
+    context = Context(Settings(options=options or Options()))
+    with _stoppable(context.stop, f"The verification of {path} was stopped."):
+        return run_verify(Path(path), _decimal(factors), context)
 
 
 def status(folder: Path | str = ".") -> list[Entry]:

@@ -3,11 +3,26 @@
 import re
 import time
 from fractions import Fraction
+from numbers import Integral
+from typing import overload
 
 from prp.errors import InputError
 
 _BINARY_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _DECIMAL_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+
+
+@overload
+def whole_number(value: float, name: str) -> int: ...
+@overload
+def whole_number(value: None, name: str) -> None: ...
+def whole_number(value: float | None, name: str) -> int | None:
+    """Take an argument from Python, where people write 1e5 for 100000."""
+    if value is None:
+        return None
+    if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise InputError(f"{name}={value!r} is not a whole number. Give one, such as 2 or 1e5.")
 
 
 def require_count(value: int | None, option: str, lowest: int, highest: int) -> None:
@@ -29,7 +44,7 @@ def format_size(size: int) -> str:
     return f"{size / _BINARY_UNITS[unit]:.1f} {unit}iB"
 
 
-def _whole_number(match: re.Match[str] | None, units: dict[str, int]) -> int | None:
+def _times_unit(match: re.Match[str] | None, units: dict[str, int]) -> int | None:
     """Multiply a matched number by its matched unit. Give None unless that is a whole number."""
     if not match:
         return None
@@ -39,14 +54,14 @@ def _whole_number(match: re.Match[str] | None, units: dict[str, int]) -> int | N
 
 def parse_bound(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,15})?(?:E[0-9]{1,2})?)([KMG]?)", text.upper())
-    if (bound := _whole_number(match, _DECIMAL_UNITS)) is None:
+    if (bound := _times_unit(match, _DECIMAL_UNITS)) is None:
         raise InputError(f"{text[:40]!r} is not a bound. Give a whole number, like 500000 or 30M.")
     return bound
 
 
 def parse_length(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)([KM]?)", text.strip().upper())
-    if (length := _whole_number(match, _BINARY_UNITS)) is None:
+    if (length := _times_unit(match, _BINARY_UNITS)) is None:
         raise InputError(f"{text!r} is not a length. Give a number of words, like 384K or 7.5M.")
     return length
 

@@ -12,6 +12,7 @@ import pytest
 
 import prp
 from prp.algorithms.base import State
+from prp.algorithms.pm1.pairing import STAGE_2
 from prp.algorithms.pm1.pairplan import Costs
 from prp.algorithms.pm1.polynomial import PolynomialStage2
 from prp.algorithms.pm1.polyplan import PolynomialPlan, choose_polynomial
@@ -74,7 +75,7 @@ def test_every_prime_is_covered_for_any_step_memory_and_resume_points(seed):
         residue_bytes=0,
         is_power_of_three=False,
     )
-    state = State("stage2", modulus, b1, 1, 1)
+    state = State(STAGE_2, modulus, b1, 1, 1)
     while state.iteration < b2:
         span, buffers = rng.choice([100, 10**4, 10**9]), rng.choice([12, 13, 30, 90, 400])
         plan = choose_polynomial(state.iteration, b2 + span, buffers, 512, Costs(1, 1, 5, 0.01))

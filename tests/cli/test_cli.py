@@ -92,7 +92,7 @@ def test_progress_is_a_bar_on_a_terminal(monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with display.showing_progress() as shown:
-        shown.show(prp.Progress(136279841, 34069960, 136279841, 10.0))
+        shown.on_progress(prp.Progress(136279841, 34069960, 136279841, 10.0))
     assert re.search(
         r"M136279841.*25\.00%.*10\.000 ms/iter, 11\.8 days left", capsys.readouterr().err
     )

@@ -86,7 +86,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage):
 def test_a_newer_format_is_left_alone():
     prp.test(P, BIGINT, iters=100)
     newest = checkpoints()[-1]
-    newest.write_bytes(resealed(b"checkpoint 1", b"checkpoint 4")(newest.read_bytes()))
+    newest.write_bytes(resealed(b"checkpoint 3", b"checkpoint 4")(newest.read_bytes()))
     ran = run_cli("test", P)
     assert ran.status == 4 and "newer prp" in ran.err and newest.exists()
 

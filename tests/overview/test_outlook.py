@@ -40,7 +40,7 @@ NOW = 10**9
 
 @pytest.fixture
 def still_calendar(monkeypatch):
-    monkeypatch.setattr(forecast, "time", mock.Mock(time=lambda: NOW))
+    monkeypatch.setattr(forecast, "time", mock.Mock(time=lambda: NOW, strftime=time.strftime))
 
 
 def hours_until(finish):
@@ -132,7 +132,9 @@ def test_a_long_wait_for_a_device_is_not_taken_for_sleep(monkeypatch):
 def test_finish_dates_follow_the_queue(still_calendar):
     def task(state, total, ms=None, later=0, p=P, **fields):
         entry = Entry(state, "", file="worktodo.txt", total=total, **fields)
-        return Unfinished(entry, p, later, ms and SquaringSpeed(P, ms))
+        return Unfinished(
+            entry, p, later, ms and SquaringSpeed(P, ms), holds_up_its_number=entry.kind == "pm1"
+        )
 
     tasks = [
         task("running", 4000, ms=1000, iteration=400),

@@ -177,11 +177,11 @@ def threads_for_workers(count):
 def failing(monkeypatch, fails):
     real = worker.compute
 
-    def compute(assignment, settings):
+    def compute(assignment, context):
         if fails(worker.get_worker().name, assignment.task.modulus.exponent):
             raise DeviceError("The card has fallen off the bus.")
         time.sleep(0.1)
-        return real(assignment, settings)
+        return real(assignment, context)
 
     monkeypatch.setattr(worker, "compute", compute)
 

@@ -15,8 +15,8 @@ import pytest
 from prp.cli.display import describe_progress
 from prp.files.runs import STOP, live_runs
 from prp.queue import control
+from prp.running.context import Steps
 from prp.running.progress import Progress
-from prp.running.steps import Steps
 from prp.system.stopping import Stop
 from tests.laptop import on_a_laptop
 from tests.support import (
@@ -76,7 +76,7 @@ def test_pause_saves_and_waits_until_resume(command):
 def test_a_pause_at_every_chance_changes_no_result(monkeypatch, command, key, value):
     """Each pause saves the state, also in the middle of a check."""
     reasons = cycle(["request", None])
-    monkeypatch.setattr("prp.running.pausing._reason_to_pause", lambda _: next(reasons))
+    monkeypatch.setattr("prp.running.context._reason_to_pause", lambda _: next(reasons))
     with on_a_laptop():
         ran = run_cli(*command.split(), "--backend", "bigint", "--json")
     assert (ran.outcome[key], ran.outcome["errors"]) == (value, 0)

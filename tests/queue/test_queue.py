@@ -152,11 +152,11 @@ def test_a_device_that_fails_every_task_ends_the_run():
 def test_with_wait_a_task_is_tried_again_after_a_growing_pause(monkeypatch):
     clock, starts, compute = SimpleNamespace(now=0.0), [], solo.compute
 
-    def flaky(assignment, settings):
+    def flaky(assignment, context):
         starts.append(clock.now)
         if len(starts) <= 4:
             raise DeviceError("The card has fallen off the bus.")
-        return compute(assignment, settings)
+        return compute(assignment, context)
 
     def sleep(stop, seconds):
         clock.now += seconds

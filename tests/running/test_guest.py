@@ -92,7 +92,7 @@ def test_a_schedulers_worker_takes_the_priority_of_the_run(monkeypatch, wish):
     monkeypatch.setattr(worker, "get_worker", lambda: SimpleNamespace(plugins={"prp": keeper}))
     assignment = Assignment.from_line(parse_line("PRP=127"), find_work_paths(Path())[0])
     with mock.patch.object(worker, "lower_priority") as lowered:
-        assert worker.perform(assignment, Settings(priority=wish)) is True
+        assert worker.perform(assignment, Settings(priority=wish), run=None) is True
     assert lowered.called == (wish == "lowest")
 
 

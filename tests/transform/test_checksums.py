@@ -327,7 +327,7 @@ def test_a_pause_in_the_middle_of_a_polynomials_round_saves_the_work(monkeypatch
             return next_round(stage)
         reasons = cycle(["request", None])
         laptop.while_waiting = lambda: saved.append((stage.iteration, newest_checkpoint()))
-        with mock.patch("prp.running.pausing._reason_to_pause", lambda _: next(reasons)):
+        with mock.patch("prp.running.context._reason_to_pause", lambda _: next(reasons)):
             next_round(stage)
 
     def newest_checkpoint():

@@ -14,7 +14,7 @@ import prp
 from prp.algorithms.base import State
 from prp.algorithms.pm1 import bounds, pairplan
 from prp.algorithms.pm1.factors import Splitter, discoveries
-from prp.algorithms.pm1.pairing import PairingStage2
+from prp.algorithms.pm1.pairing import STAGE_2, PairingStage2
 from prp.algorithms.pm1.pairplan import Costs, Pairing, choose_pairing
 from prp.algorithms.pm1.primes import primes_between
 from prp.algorithms.pm1.stage1 import Stage1, exponent_bits
@@ -124,7 +124,7 @@ def test_stage_2_covers_every_prime_for_any_step_memory_and_resume_points(monkey
     monkeypatch.setattr(pairplan, "_SEGMENT", rng.choice([1, 500, 5000, 2**22]))
     b1 = rng.choice([2, 3, 4, 6, 11, 100, rng.randrange(13, 3000)])
     b2, modulus, served = b1 + rng.choice([1, 2, 50, rng.randrange(1, 9000)]), 2**1009 - 1, set()
-    state = State("stage2", SpecialModulus(1009), b1, 1, 1)
+    state = State(STAGE_2, SpecialModulus(1009), b1, 1, 1)
     while state.iteration < b2:
         costs = Costs(1, 1, rng.choice([0, 0.1, 5, 1000]))
         chosen = choose_pairing(state.iteration, 10**7, rng.choice([1, 2, 7, 60, 300]), costs)

@@ -12,10 +12,20 @@ Slices: TypeAlias = Callable[[int], Iterable[int]]
 
 
 @dataclass(frozen=True)
+class StateKind:
+    """What the states of one algorithm hold. Its module declares this."""
+
+    name: str  # in checkpoints
+    residues: tuple[str, ...] = ("residue",)  # the fields of a State that it always has
+    may_outrun_exponent: bool = False  # whether it can have more iterations than the exponent
+    is_comparable: bool = True  # whether every run has the same residue at the same iteration
+
+
+@dataclass(frozen=True)
 class State:
     """An algorithm at one iteration. Residues are unshifted integers, so any engine can go on."""
 
-    kind: str
+    kind: StateKind
     modulus: SpecialModulus
     iteration: int
     residue: int

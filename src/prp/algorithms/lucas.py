@@ -5,10 +5,12 @@ With s_0 = 4 and s_(k+1) = s_k^2 - 2 mod M, the number M = 2^p - 1 is prime if s
 
 from dataclasses import replace
 
-from prp.algorithms.base import Slices, State, require_same_residue
+from prp.algorithms.base import Slices, State, StateKind, require_same_residue
 from prp.engine import Engine
 from prp.errors import JacobiError, StuckError
 from prp.modulus import SpecialModulus
+
+LL = StateKind("ll")
 
 
 def check_jacobi(state: State) -> None:
@@ -35,9 +37,8 @@ def check_not_stuck(state: State) -> None:
 
 
 def claims_prime(state: State) -> bool:
-    """Tell whether this is the end of a Lucas-Lehmer test, with the residue 0."""
-    at_end = state.kind == "ll" and state.iteration == Lucas.last_iteration(state.modulus)
-    return at_end and state.residue == 0
+    """Tell whether this is the end of the test, with the residue 0."""
+    return state.iteration == Lucas.last_iteration(state.modulus) and state.residue == 0
 
 
 class Lucas:
@@ -50,7 +51,7 @@ class Lucas:
     def start(modulus: SpecialModulus, block: int = 0, shift: int = 0) -> State:
         """Give the first state. A block of 0 is left to the driver to choose."""
         four = modulus.reduce(4)
-        return State("ll", modulus, iteration=0, residue=four, block=block, first_shift=shift)
+        return State(LL, modulus, iteration=0, residue=four, block=block, first_shift=shift)
 
     @staticmethod
     def last_iteration(modulus: SpecialModulus) -> int:

@@ -8,12 +8,15 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from prp.algorithms.base import Slices, State
+from prp.algorithms.base import Slices, State, StateKind
 from prp.algorithms.blinding import Blinding
 from prp.algorithms.powers import times
 from prp.engine import Engine, Reg
 from prp.errors import GerbiczError
 from prp.modulus import SpecialModulus
+
+PRP = StateKind("prp", ("residue", "product"))
+CERT = StateKind("cert", ("residue", "product", "origin"))
 
 
 def has_threes(modulus: SpecialModulus, residue: int, iteration: int) -> bool:
@@ -31,7 +34,7 @@ def _patterned_iterations(state: State) -> range:
     whose bits repeat. So are a few residues before x_p, and those after it until that power fills
     the number. The factors of a Mersenne number are too large to make a pattern.
     """
-    if state.modulus.is_mersenne or state.kind != "prp":
+    if state.modulus.is_mersenne or state.kind != PRP:
         return range(0)
     p = state.modulus.exponent
     return range(p - 24, p + p.bit_length())
@@ -48,15 +51,13 @@ class PrpSquarings:
         """Give the first state of a PRP test. A block of 0 is left to the driver to choose."""
         three = modulus.reduce(3)
         return State(
-            "prp", modulus, iteration=0, residue=three, block=block, first_shift=shift, product=1
+            PRP, modulus, iteration=0, residue=three, block=block, first_shift=shift, product=1
         )
 
     @staticmethod
     def start_from(modulus: SpecialModulus, origin: int) -> State:
         """Give the first state of a Cert."""
-        return State(
-            "cert", modulus, iteration=0, residue=origin, block=0, product=1, origin=origin
-        )
+        return State(CERT, modulus, iteration=0, residue=origin, block=0, product=1, origin=origin)
 
     @staticmethod
     def last_iteration(modulus: SpecialModulus) -> int:
@@ -153,8 +154,6 @@ class PrpSquarings:
         expected = modulus.rotate(expected, self._shift)
         # A driver that wipes its buffers satisfies the identity, so zero counts as failure.
         is_wiped = expected == 0 and not modulus.is_power_of_three
-        lacks_threes = state.kind == "prp" and not has_threes(
-            modulus, state.residue, state.iteration
-        )
+        lacks_threes = state.kind == PRP and not has_threes(modulus, state.residue, state.iteration)
         if engine.read(extended) != expected or is_wiped or lacks_threes:
             raise GerbiczError(f"The Gerbicz check failed at iteration {state.iteration}")

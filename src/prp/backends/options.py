@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prp.errors import InputError
 from prp.transform.rings import RINGS
-from prp.units import require_count
+from prp.units import require_count, whole_number
 
 BACKENDS = ("auto", "cpu", "gpu", "bigint", "oracle")
 RING_NAMES = ("auto", "no-fp64", *RINGS)
@@ -36,6 +36,9 @@ class Options:
             raise InputError("--length does not go with --backend bigint. Omit one.")
         if self.ring not in ("auto", "fp64") and self.backend == "oracle":
             raise InputError(f"The oracle works only in fp64, not in {self.ring}. Omit --ring.")
+        object.__setattr__(self, "threads", whole_number(self.threads, "threads"))
+        if not isinstance(self.length, str):
+            object.__setattr__(self, "length", whole_number(self.length, "length"))
         require_count(self.threads, "--threads", 1, 1024)
 
     @property

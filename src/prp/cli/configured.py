@@ -18,6 +18,7 @@ from prp.files.foreign import prime95ini
 from prp.files.gimps.config import read_config
 from prp.files.gimps.workpaths import WorkPaths, find_work_paths
 from prp.files.textfile import is_text
+from prp.running.context import Context
 from prp.running.settings import Settings
 from prp.system.guest import lower_priority
 from prp.system.stopping import Stop, Stopped
@@ -157,16 +158,15 @@ def work_paths(given: dict[str, Any]) -> list[WorkPaths]:
     return find_work_paths(given["folder"], layout, given["pool"], given.get("results"))
 
 
-def run_stoppable(given: dict[str, Any], command: Callable[[Settings], int]) -> int:
+def run_stoppable(given: dict[str, Any], command: Callable[[Context], int]) -> int:
     """Run a command with the settings in its options, showing progress and catching signals.
 
     Give its exit status, or that of the signal if it raised Stopped. After `prp stop` it is 0.
     """
     stop, options = Stop(), take(Options, given)
     with stop.on_signals(), showing_progress() as display, suppress(Stopped):
-        callbacks = {"on_progress": display.show, "on_pause": display.show_pause}
-        settings = take(Settings, given | callbacks | {"options": options, "stop": stop})
+        settings = take(Settings, given | {"options": options})
         if settings.priority == "lowest":
             lower_priority()
-        return command(settings)
+        return command(Context(settings, stop, listeners=(display,)))
     return 0 if stop.signal is None else 128 + stop.signal

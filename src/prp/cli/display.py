@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -16,7 +15,7 @@ from rich.text import Text
 
 from prp.files.heartbeat import SQUARING_STAGES
 from prp.files.logfile import DatedFormatter
-from prp.running.progress import Progress, unit_of
+from prp.running.progress import Listener, Progress, unit_of
 from prp.units import format_duration, format_moment
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
@@ -76,24 +75,15 @@ def describe_progress(progress: Progress, paused: bool = False) -> list[str]:
     ]
 
 
-class Display(Protocol):
-    def show(self, progress: Progress) -> None: ...
-
-    def show_pause(self, reason: str | None) -> None: ...
-
-
-class _Lines:
+class _Lines(Listener):
     def __init__(self) -> None:
         self._due: float | None = None
 
-    def show(self, progress: Progress) -> None:
+    def on_progress(self, progress: Progress) -> None:
         self._due = self._due or time.monotonic() + _FIRST_LINE_SECONDS
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _LINE_SECONDS
             log.info("%s", describe_progress(progress)[0])
-
-    def show_pause(self, reason: str | None) -> None:
-        """The messages at its start and its end say enough."""
 
 
 class _Console(Console):
@@ -122,7 +112,7 @@ def _line(progress: Progress, paused: bool, width: int) -> RenderableType:
     return row
 
 
-class _Bar:
+class _Bar(Listener):
     """One line at the foot of a terminal, which leaves nothing behind."""
 
     def __init__(self, live: Live) -> None:
@@ -131,11 +121,11 @@ class _Bar:
         self._paused = False
         self._due = 0.0
 
-    def show(self, progress: Progress) -> None:
+    def on_progress(self, progress: Progress) -> None:
         self._progress = progress
         self._draw()
 
-    def show_pause(self, reason: str | None) -> None:
+    def on_pause(self, reason: str | None) -> None:
         self._paused = reason is not None
         self._draw()
 
@@ -190,7 +180,7 @@ def _showing_bar() -> Iterator[_Bar]:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Display]:
+def showing_progress() -> Iterator[Listener]:
     """One display serves every task and stage in turn."""
     if not sys.stderr.isatty():
         yield _Lines()

@@ -14,7 +14,9 @@ from prp.cli.verdict import describe_end
 from prp.errors import InputError
 from prp.names import cofactor_name, for_timing, parse_factors, parse_number
 from prp.queue.onetask import compute_and_deliver
+from prp.running.context import Context
 from prp.running.settings import Settings
+from prp.system.stopping import Stop
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
 from prp.worktypes.proof.verifying import VerifyResult, run_verify
@@ -25,10 +27,10 @@ from prp.worktypes.task import Assignment, Task
 _OWL_JOBS = ("prp", "ll", "pm1", "verify")
 
 
-def report(settings: Settings, as_json: bool, result: Result) -> None:
+def report(stop: Stop, as_json: bool, result: Result) -> None:
     emit(result, as_json, describe_end(result))
     if result.status == "stopped":
-        settings.stop.raise_if_requested()  # so that a signal decides the exit status
+        stop.raise_if_requested()  # so that a signal decides the exit status
 
 
 def known_factors(given: dict[str, Any]) -> tuple[str, ...]:
@@ -38,8 +40,8 @@ def known_factors(given: dict[str, Any]) -> tuple[str, ...]:
 def run_task(task: Task, given: dict[str, Any], takes_over: bool = False) -> int:
     assignment = Assignment(task, work_paths(given)[0], takes_over=takes_over)
 
-    def command(settings: Settings) -> int:
-        report(settings, given["as_json"], compute_and_deliver(assignment, settings))
+    def command(context: Context) -> int:
+        report(context.stop, given["as_json"], compute_and_deliver(assignment, context))
         return 0
 
     return run_stoppable(given, command)
@@ -55,8 +57,8 @@ def _describe_proof(file: Path, result: VerifyResult) -> str:
 
 
 def verify_proof(file: Path, given: dict[str, Any]) -> int:
-    def command(settings: Settings) -> int:
-        result = run_verify(file, known_factors(given), settings)
+    def command(context: Context) -> int:
+        result = run_verify(file, known_factors(given), context)
         emit(result, given["as_json"], _describe_proof(file, result))
         return 0 if result.valid else 1
 

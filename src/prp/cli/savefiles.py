@@ -9,7 +9,7 @@ from prp.cli.configured import Configured, run_stoppable
 from prp.cli.options import ENGINE, GUEST, OUTPUT, emit, shared
 from prp.modulus import SpecialModulus
 from prp.names import for_testing, parse_number
-from prp.running.settings import Settings
+from prp.running.context import Context
 from prp.worktypes.handover.exporting import run_export
 from prp.worktypes.handover.importing import run_import
 
@@ -20,8 +20,8 @@ from prp.worktypes.handover.importing import run_import
 def import_(file: Path, **given: Any) -> int:
     """Take over a test from a savefile of gpuOwl, PRPLL or Prime95."""
 
-    def command(settings: Settings) -> int:
-        moved = run_import(file, given["folder"], settings)
+    def command(context: Context) -> int:
+        moved = run_import(file, given["folder"], context)
         flags = " --ll" if moved.kind == "ll" else ""
         text = (
             f"{SpecialModulus(moved.exponent)} is at iteration {moved.iterations}, "
@@ -51,9 +51,9 @@ def import_(file: Path, **given: Any) -> int:
 def export(p: str, ll: bool, program: str, to: Path | None, **given: Any) -> int:
     """Write a test's state as a savefile of PRPLL or gpuOwl."""
 
-    def command(settings: Settings) -> int:
+    def command(context: Context) -> int:
         modulus, folder = for_testing(parse_number(p)), given["folder"]
-        moved = run_export(modulus, folder, settings, ll=ll, program=program, target=to or folder)
+        moved = run_export(modulus, folder, context, ll=ll, program=program, target=to or folder)
         text = f"Wrote {moved.file} at iteration {moved.iterations}"
         emit(moved, given["as_json"], f"{text}, and {moved.residues} proof residues.")
         return 0

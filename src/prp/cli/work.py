@@ -20,7 +20,7 @@ from prp.queue.delivery import prepare_for_results
 from prp.queue.onetask import keeping_a_log
 from prp.queue.solo import work_through
 from prp.queue.worklist import Queue
-from prp.running.settings import Settings
+from prp.running.context import Context
 from prp.system.processors import usable_cores
 from prp.units import counted
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
@@ -129,17 +129,17 @@ def worker_count(text: str, options: Options, queue: Queue, wait: bool) -> int:
     return int(text)
 
 
-def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, Any]) -> None:
-    if settings.stop_after:
+def _coordinate(queue: Queue, context: Context, wait: bool, given: dict[str, Any]) -> None:
+    if context.settings.stop_after:
         raise InputError(
             "--stop-after (-iters) does not work with --workers or --scheduler. Omit it."
         )
     if given["workers"] is not None:
         if given["scheduler"]:
             raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one.")
-        count = worker_count(given["workers"], settings.options, queue, wait)
+        count = worker_count(given["workers"], context.settings.options, queue, wait)
         if given["workers"] == "auto" and count == 1:  # that needs no Dask
-            work_through(queue, settings, wait)
+            work_through(queue, context, wait)
             return
         given = given | {"workers": count}
     try:
@@ -151,7 +151,7 @@ def _coordinate(queue: Queue, settings: Settings, wait: bool, given: dict[str, A
             'In a clone of prp, run: pip install ".[cluster]"'
         ) from None
     with connected(take(Cluster, given)) as client:
-        Coordinator(client, queue, settings, wait).run()
+        Coordinator(client, queue, context, wait).run()
 
 
 @click.command(cls=Configured)
@@ -187,18 +187,18 @@ def run(wait: bool, **given: Any) -> int:
         given["folder"] = given["folder"].absolute()
         given["pool"] = given["pool"].absolute() if given["pool"] else None
 
-    def command(settings: Settings) -> int:
+    def command(context: Context) -> int:
         if not given["scheduler"]:
-            choose_device(settings.options)  # if it is missing, fail now and blame no task
-        report = partial(jobs.report, settings, given["as_json"])
+            choose_device(context.settings.options)  # if it is missing, fail now and blame no task
+        report = partial(jobs.report, context.stop, given["as_json"])
         folder = given["folder"]
-        with keeping_a_log(folder), obeying_requests(folder, settings) as settings:
-            queue = Queue(partial(work_paths, given), settings.stop, report, retries=wait)
+        with keeping_a_log(folder), obeying_requests(folder, context) as context:
+            queue = Queue(partial(work_paths, given), context.stop, report, retries=wait)
             prepare_for_results(work_paths(given))
             if on_cluster:
-                _coordinate(queue, settings, wait, given)
+                _coordinate(queue, context, wait, given)
             else:
-                work_through(queue, settings, wait)
+                work_through(queue, context, wait)
         return 0
 
     return run_stoppable(given, command)

@@ -26,11 +26,12 @@ class KernelProfile:
     share_of_copy: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BenchResult:
     """`res64` is that of 3^(2^iterations)."""
 
     exponent: int
+    number: str
     ms_per_iter: float
     days_per_test: float
     iterations: int
@@ -43,7 +44,6 @@ class BenchResult:
     max_roundoff: float
     profile: tuple[KernelProfile, ...] = ()
     threads: int | None = None  # of the CPU engine
-    number: str = ""
 
 
 def _device_error(error: ComputeError, backend: Backend) -> DeviceError:

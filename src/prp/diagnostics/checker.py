@@ -34,11 +34,12 @@ _ORACLE_SECONDS_PER_N_LOG_N = 1e-8  # of an iteration, on an ordinary core
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CheckResult:
     """docs/commands.md explains each field. `res64` is that of 3^(2^iterations)."""
 
     exponent: int
+    number: str
     iterations: int
     match: bool
     res64: str | None
@@ -56,7 +57,6 @@ class CheckResult:
     backend: str = ""
     against: str = ""
     method: str = ""
-    number: str = ""
 
     def __bool__(self) -> bool:
         return self.match

@@ -1,21 +1,27 @@
 """Find how best to split the cores into workers, which each run a test, and their threads."""
 
+import hashlib
 import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import psutil
 
 from prp.backends import Backend, Options, choose_backend
 from prp.diagnostics import startup
 from prp.errors import ComputeError, DeviceError, InputError, MismatchError, StorageError
-from prp.files.tuning import Winner, read_winners, with_transform, write_winner
+from prp.files.records import Count, read_record, write_record
+from prp.files.tuning import read_winners, with_transform
 from prp.modulus import SpecialModulus
+from prp.system.cache import cache_folder
+from prp.system.disk import make_folder
 from prp.system.processors import usable_cores
 from prp.system.stopping import Stop
 
+_RECORD_VERSION = 1
 _SECONDS = 2.0  # for each split
 _WORKER_BYTES_PER_WORD = 80  # a whole test's memory
 # A test that ends sooner is worth a little throughput.
@@ -35,8 +41,8 @@ class Throughput:
     length: int
     ms_per_iter: float
     iterations_per_second: float
+    number: str
     best: bool = False
-    number: str = ""
 
 
 def _on_cpu(modulus: SpecialModulus, options: Options, threads: int) -> Backend:
@@ -72,8 +78,48 @@ def _time_split(backend: Backend, workers: int, threads: int) -> Throughput:
     )
 
 
+@dataclass(frozen=True)
+class _BestSplit:
+    workers: Count
+    kernels: str  # a digest of the source that was timed
+
+
+@dataclass(frozen=True)
+class _Record:
+    """throughput-<digest>.json in the cache folder."""
+
+    hardware: str
+    best: dict[int, _BestSplit]  # by the shortest length that an exponent allows
+
+
 def _hardware(backend: Backend) -> str:
-    return with_transform(f"{backend.family().hardware}, throughput", backend.plan)
+    return with_transform(backend.family().hardware, backend.plan)
+
+
+def _record_path(backend: Backend) -> Path:
+    digest = hashlib.sha256(_hardware(backend).encode()).hexdigest()[:16]
+    return cache_folder() / f"throughput-{digest}.json"
+
+
+def _read_best_splits(backend: Backend) -> dict[int, _BestSplit]:
+    with suppress(StorageError):  # the splits are then timed again
+        if record := read_record(_record_path(backend), _RECORD_VERSION, _Record):
+            return record.best
+    # Release 0.2.0 kept each number of workers in a tuning file, in place of a variant.
+    old_name = with_transform(f"{backend.family().hardware}, throughput", backend.plan)
+    return {
+        length: _BestSplit(int(winner.variant), winner.kernels)
+        for length, winner in read_winners(old_name).items()
+        if winner.variant.isdecimal()
+    }
+
+
+def _remember_best_split(backend: Backend, workers: int) -> None:
+    path, split = _record_path(backend), _BestSplit(workers, backend.family().kernels)
+    best = _read_best_splits(backend) | {backend.shortest_length: split}
+    with suppress(StorageError):
+        make_folder(path.parent)
+        write_record(path, _RECORD_VERSION, _Record(_hardware(backend), best))
 
 
 def run_throughput(modulus: SpecialModulus, options: Options) -> list[Throughput]:
@@ -94,11 +140,7 @@ def run_throughput(modulus: SpecialModulus, options: Options) -> list[Throughput
         ) from error
     fastest = max(split.iterations_per_second for split in splits)
     best = next(s for s in splits if s.iterations_per_second * _GAIN_FOR_MORE_WORKERS >= fastest)
-    winner = Winner(
-        best.length, str(best.workers), whole.family().kernels, 1 / best.iterations_per_second
-    )
-    with suppress(StorageError):
-        write_winner(_hardware(whole), whole.shortest_length, winner)
+    _remember_best_split(whole, best.workers)
     return [replace(split, best=split is best) for split in splits]
 
 
@@ -107,8 +149,8 @@ def best_worker_count(modulus: SpecialModulus, options: Options) -> int:
     whole = _on_cpu(modulus, options, options.threads or usable_cores())
     if not whole.has_variants:
         return usable_cores()
-    known = read_winners(_hardware(whole)).get(whole.shortest_length)
-    if known and known.kernels == whole.family().kernels and known.variant.isdecimal():
-        return int(known.variant)
+    known = _read_best_splits(whole).get(whole.shortest_length)
+    if known and known.kernels == whole.family().kernels:
+        return known.workers
     log.info("Timing each way to split the cores into workers, at %s. This is done once.", modulus)
     return next(split.workers for split in run_throughput(modulus, options) if split.best)

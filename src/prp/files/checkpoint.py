@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from prp.algorithms.base import State
+from prp.algorithms.base import State, StateKind
 from prp.errors import StorageError
 from prp.modulus import SpecialModulus
 from prp.system.disk import reading, replace_file
@@ -17,15 +17,6 @@ VERSION = 3
 LARGEST_BLOCK = 100_000
 _DIGEST_SIZE = 32
 _LONGEST_HEADER = 4096
-# The fields of a State that follow the header, for each kind of state.
-_RESIDUES = {
-    "prp": ("residue", "product"),
-    "ll": ("residue",),
-    "cert": ("residue", "product", "origin"),
-    "stage1": ("residue", "product"),
-    "stage2": ("residue",),
-    "residue": ("residue",),  # kept for a proof
-}
 
 
 class DamagedError(ValueError):
@@ -51,41 +42,32 @@ class _Header:
     unvouched: int = 0
     c: int = -1  # version 3 added this: the number is 2^exponent + c
 
-    @property
-    def in_range(self) -> bool:
-        # Only the stages of P-1 can have more iterations than the exponent.
-        within_test = self.iteration <= self.exponent or self.kind in ("stage1", "stage2")
+    def is_in_range(self, kind: StateKind) -> bool:
+        within_test = self.iteration <= self.exponent or kind.may_outrun_exponent
         shift_fits = 0 <= self.first_shift < self.exponent
         counts_fit = 0 <= self.unvouched <= self.iteration and 0 < self.block <= LARGEST_BLOCK
         return within_test and shift_fits and counts_fit and self.seconds >= 0
 
-    @property
-    def residue_names(self) -> tuple[str, ...]:
-        return _RESIDUES[self.kind] + (("origin",) if self.own_origin else ())
+    def residue_names(self, kind: StateKind) -> tuple[str, ...]:
+        """Name the fields of a State that follow the header."""
+        return kind.residues + (("origin",) if self.own_origin else ())
 
 
 def write_checkpoint(path: Path, state: State, seconds: float) -> None:
-    """Write the oldest version that can hold the state, so that older releases can read it."""
     header = _Header(
-        kind=state.kind,
+        kind=state.kind.name,
         exponent=state.modulus.exponent,
         iteration=state.iteration,
         block=state.block,
         first_shift=state.first_shift,
         seconds=round(seconds, 3),
-        own_origin=state.origin is not None and "origin" not in _RESIDUES[state.kind],
+        own_origin=state.origin is not None and "origin" not in state.kind.residues,
         unvouched=state.unvouched,
         c=state.modulus.c,
     )
-    version, fields = VERSION, asdict(header)
-    if state.modulus.is_mersenne:
-        version = 2
-        del fields["c"]
-    if version == 2 and not (header.own_origin or header.unvouched):
-        version = 1
-        del fields["own_origin"], fields["unvouched"]
-    parts = [f"prp checkpoint {version}\n{json.dumps(fields)}\n".encode()]
-    parts += [state.modulus.to_bytes(getattr(state, name)) for name in header.residue_names]
+    parts = [f"prp checkpoint {VERSION}\n{json.dumps(asdict(header))}\n".encode()]
+    names = header.residue_names(state.kind)
+    parts += [state.modulus.to_bytes(getattr(state, name)) for name in names]
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
@@ -108,24 +90,26 @@ def _split(path: Path, data: bytes) -> tuple[_Header, memoryview]:
         raise DamagedError(f"its header cannot be read ({error})") from None
 
 
-def read_checkpoint(path: Path, kind: str, modulus: SpecialModulus, iteration: int) -> Checkpoint:
+def read_checkpoint(
+    path: Path, kind: StateKind, modulus: SpecialModulus, iteration: int
+) -> Checkpoint:
     """Raise DamagedError unless the file is sound, and of that kind, number and iteration."""
     size = modulus.residue_bytes
     with reading(path) as file:
         data = file.read(_LONGEST_HEADER + 4 * size)  # more than any sound file holds
     header, body = _split(path, data)
     its_modulus = SpecialModulus(header.exponent, header.c)
-    if (header.kind, its_modulus) != (kind, modulus):
+    if (header.kind, its_modulus) != (kind.name, modulus):
         raise DamagedError(f"it belongs to the {header.kind} test of {its_modulus}")
     if header.iteration != iteration:
         raise DamagedError(f"it belongs to iteration {header.iteration}")
-    names = header.residue_names
+    names = header.residue_names(kind)
     residues = {
         name: int.from_bytes(body[i * size : (i + 1) * size], "little")
         for i, name in enumerate(names)
     }
     reduced = max(residues.values()) < modulus.value
-    if len(body) != len(names) * size or not header.in_range or not reduced:
+    if len(body) != len(names) * size or not header.is_in_range(kind) or not reduced:
         raise DamagedError("its contents do not fit its exponent")
     state = State(
         kind,

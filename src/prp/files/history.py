@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from prp.algorithms.base import State
+from prp.algorithms.base import State, StateKind
 from prp.files.checkpoint import Checkpoint, DamagedError, read_checkpoint, write_checkpoint
 from prp.modulus import SpecialModulus
 from prp.system.disk import delete, delete_unless_in_use, explaining, rename
@@ -24,7 +24,6 @@ class History:
     """The files <iteration>.checked and <iteration>.unchecked in one folder."""
 
     folder: Path
-    kind: str
     modulus: SpecialModulus
 
     def _files(self, status: str) -> dict[int, Path]:
@@ -41,23 +40,23 @@ class History:
         """Give the latest iteration that has a file, or 0."""
         return max([0, *self._files(CHECKED), *self._files(UNCHECKED)])
 
-    def newest(self, status: str, first: int, last: int) -> Checkpoint | None:
+    def newest(self, kind: StateKind, status: str, first: int, last: int) -> Checkpoint | None:
         """Load the latest sound checkpoint in a range of iterations, setting damaged ones aside."""
         for iteration, path in self._files(status).items():
             if iteration > last:
                 log.info("%s is past iteration %d; it stays for a later run.", path, last)
             elif iteration >= first:
                 try:
-                    return read_checkpoint(path, self.kind, self.modulus, iteration)
+                    return read_checkpoint(path, kind, self.modulus, iteration)
                 except DamagedError as error:
                     _set_aside(path, error)
         return None
 
-    def checked_at(self, iteration: int) -> State | None:
+    def checked_at(self, kind: StateKind, iteration: int) -> State | None:
         """Give one checked state, if it is there and sound. This needs no lock on the folder."""
         if path := self._files(CHECKED).get(iteration):
             with suppress(DamagedError):
-                return read_checkpoint(path, self.kind, self.modulus, iteration).state
+                return read_checkpoint(path, kind, self.modulus, iteration).state
         return None
 
     def save(self, status: str, state: State, seconds: float) -> None:

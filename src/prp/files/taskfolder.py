@@ -47,13 +47,13 @@ class TaskFolder:
     @property
     def history(self) -> History:
         """The checkpoints of the task's main computation."""
-        return History(self.path, self.kind, self.modulus)
+        return History(self.path, self.modulus)
 
-    def stage_history(self, kind: str, *bounds: int) -> History:
+    def stage_history(self, name: str, *bounds: int) -> History:
         """Give the checkpoints of one stage of the task, in a subfolder like stage1-1000."""
-        folder = self.path / "-".join([kind, *map(str, bounds)])
+        folder = self.path / "-".join([name, *map(str, bounds)])
         make_subfolder(folder)
-        return History(folder, kind, self.modulus)
+        return History(folder, self.modulus)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

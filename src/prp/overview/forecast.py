@@ -14,7 +14,7 @@ from prp.errors import DeviceError, PrpError, StorageError
 from prp.files.heartbeat import SQUARING_STAGES
 from prp.modulus import SpecialModulus
 from prp.overview.entries import Entry
-from prp.queue.order import Order, holds_up_its_number
+from prp.queue.order import Order
 from prp.running.settings import Settings
 from prp.running.speed import Speed, read_speed, write_speed
 from prp.system.cache import cache_folder
@@ -52,6 +52,7 @@ class Unfinished:
     later_squarings: float = 0.0  # the time of the stages after its current one
     speed: SquaringSpeed | None = None  # if it has run
     goes_first: bool = False
+    holds_up_its_number: bool = False
 
     @property
     def is_running(self) -> bool:
@@ -121,7 +122,7 @@ def set_finish_dates(
             end = task.set_finish(now, task.speed)
             if end and task.speed:
                 devices.append(_Device(end, task.speed))
-                if holds_up_its_number(task.entry.kind):
+                if task.holds_up_its_number:
                     held_until[task.entry.number] = end
         elif not task.entry.file:  # it is dated as if its command were given again now
             task.set_finish(now, task.speed)
@@ -135,7 +136,7 @@ def set_finish_dates(
         device = min(devices, key=lambda device: device.free_at)
         start = max(device.free_at, held_until.get(task.entry.number, now))
         device.free_at = task.set_finish(start, device.speed) or start
-        if holds_up_its_number(task.entry.kind):
+        if task.holds_up_its_number:
             held_until[task.entry.number] = device.free_at
 
 

@@ -50,6 +50,7 @@ def _unfinished(entry: Entry, task: Task, settings: Settings) -> Unfinished:
         later_squarings=task.squarings_after(entry.stage, folder, settings),
         speed=SquaringSpeed(exponent, ms_per_squaring) if ms_per_squaring else None,
         goes_first=task.goes_first,
+        holds_up_its_number=task.holds_up_its_number,
     )
 
 

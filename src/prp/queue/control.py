@@ -10,7 +10,7 @@ from pathlib import Path
 
 from prp.errors import InputError, StorageError
 from prp.files.runs import PAUSE, STOP, Run, live_runs, running_in
-from prp.running.settings import Settings
+from prp.running.context import Context
 from prp.system.disk import delete, explaining
 
 STOP_SECONDS = 120.0  # how long `prp stop` waits; a run first finishes any compiling
@@ -30,13 +30,12 @@ def _warn_of_others(folder: Path) -> None:
 
 
 @contextmanager
-def obeying_requests(folder: Path, settings: Settings) -> Iterator[Settings]:
-    """Give settings with which the work obeys `prp pause` and `prp stop` in this folder."""
+def obeying_requests(folder: Path, context: Context) -> Iterator[Context]:
+    """Give a context in which the work obeys `prp pause` and `prp stop` in this folder."""
     _warn_of_others(folder)
     with running_in(folder) as run:
-        stop = settings.stop.or_when(partial(run.is_requested, STOP))
         try:
-            yield replace(settings, run=run, stop=stop)
+            yield replace(context, run=run).stopping_when(partial(run.is_requested, STOP))
         finally:
             if run.is_requested(STOP):
                 log.info("`prp stop` has ended this run.")

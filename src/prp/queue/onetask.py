@@ -3,29 +3,23 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from prp.backends import Backend
 from prp.errors import PrpError, SkippedError, StorageError
 from prp.files.foreign.owllog import SignsOfLife
-from prp.files.gimps.workpaths import find_work_paths
 from prp.files.gimps.worktodo import WorkFile
 from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
 from prp.queue.control import obeying_requests, skip_requested, withdraw_skip
 from prp.queue.delivery import deliver_waiting, prepare_for_results
-from prp.running.driver import Driver
-from prp.running.pausing import stop_or_pause
-from prp.running.progress import Progress
-from prp.running.settings import Settings
-from prp.system.disk import NOWHERE, make_folder, make_subfolder
+from prp.running.context import Context
+from prp.running.progress import Listener, Progress
+from prp.system.disk import make_folder, make_subfolder
 from prp.system.stopping import Stopped
-from prp.units import require_count
 from prp.worktypes.result import Result
 from prp.worktypes.table import lines_of_number
-from prp.worktypes.task import Assignment, Task
+from prp.worktypes.task import Assignment, ReadyTask
 
 GOES_ON = "It goes on, so that no work is thrown away. `prp skip` saves it and takes the next task."
 
@@ -63,51 +57,41 @@ class _LineWatch:
             self._was_there = is_there
 
 
-def _choose_backend(assignment: Assignment, settings: Settings) -> Backend:
-    modulus = assignment.task.modulus
-    require_count(settings.shift, "--shift", 0, modulus.exponent - 1)
-    least_length = assignment.line.least_length if assignment.line else 0
-    return settings.backend_for(modulus, least_length)
+class _Reporter(Listener):
+    """Passes progress on to `prp status`. For a work line, it also watches that line's files."""
+
+    def __init__(self, assignment: Assignment, heartbeat: HeartbeatWriter) -> None:
+        self._heartbeat, self._has_line = heartbeat, assignment.line is not None
+        self._signs_of_life = SignsOfLife(assignment.paths.progress_log, assignment.task.modulus)
+        self._line_watch = _LineWatch(assignment)
+
+    def on_progress(self, progress: Progress) -> None:
+        stage = progress.stage
+        self._heartbeat.update(stage, progress.iteration, progress.total, progress.ms_per_iter)
+        if self._has_line:
+            self._signs_of_life.note(stage)
+            self._line_watch.look()
+
+    def on_pause(self, reason: str | None) -> None:
+        self._heartbeat.update_pause(reason)
 
 
-def _followed(assignment: Assignment, settings: Settings, heartbeat: HeartbeatWriter) -> Settings:
-    """Pass progress on to `prp status`. For a work line, also heed AutoPrimeNet and `prp skip`."""
-    signs_of_life = SignsOfLife(assignment.paths.progress_log, assignment.task.modulus)
-    line_watch = _LineWatch(assignment)
-
-    def on_progress(progress: Progress) -> None:
-        heartbeat.update(progress.stage, progress.iteration, progress.total, progress.ms_per_iter)
-        if assignment.line:
-            signs_of_life.note(progress.stage)
-            line_watch.look()
-        settings.report(progress)
-
-    def on_pause(reason: str | None) -> None:
-        heartbeat.update_pause(reason)
-        settings.report_pause(reason)
-
-    stop = settings.stop
-    if assignment.line:
-        stop = stop.or_when(partial(skip_requested, assignment.task_folder.path))
-    return replace(settings, on_progress=on_progress, on_pause=on_pause, stop=stop)
-
-
-def compute(assignment: Assignment, settings: Settings, backend: Backend | None = None) -> Result:
-    """Run the task. The caller holds the lock on its folder.
+def compute(assignment: Assignment, context: Context, ready: ReadyTask | None = None) -> Result:
+    """Run the task. The caller holds the lock on its folder, and may have chosen its hardware.
 
     Unless the result's status is "stopped", an outcome then waits there for delivery.
     """
-    task, folder = assignment.task.with_inputs(assignment.paths.folder), assignment.task_folder
-    backend = backend or _choose_backend(assignment, settings)
+    task, folder = assignment.task, assignment.task_folder
+    ready = ready or assignment.choose_hardware(context.settings)
     line = assignment.line.text if assignment.line else None
-    heartbeat = HeartbeatWriter(folder.path, str(task), str(backend), line)
+    heartbeat = HeartbeatWriter(folder.path, str(task), ready.hardware, line)
     withdraw_skip(folder.path)  # such a request was meant for an earlier run
+    if assignment.line:
+        context = context.stopping_when(partial(skip_requested, folder.path))
     result = None
     with heartbeat.running(), suppress(Stopped):
         log.info("Working on the %s.", task)
-        driver = Driver(backend, _followed(assignment, settings, heartbeat), folder)
-        stop_or_pause(driver.settings)
-        result = task.run(assignment, driver)
+        result = ready.run(context.with_listener(_Reporter(assignment, heartbeat)))
     is_done = result is not None and result.status != "stopped"
     if not is_done and skip_requested(folder.path):
         withdraw_skip(folder.path)
@@ -134,29 +118,22 @@ def log_if_stopped(result: Result) -> None:
         log.info("The work is saved. The same command goes on.")
 
 
-def compute_in_memory(task: Task, settings: Settings) -> Result:
-    """Run a task without a work folder. After an error it goes back to a state that it has kept."""
-    assignment = Assignment(task, find_work_paths(NOWHERE)[0])
-    driver = Driver(_choose_backend(assignment, settings), settings, assignment.task_folder)
-    return task.run(assignment, driver)
-
-
-def compute_and_deliver(assignment: Assignment, settings: Settings) -> Result:
+def compute_and_deliver(assignment: Assignment, context: Context) -> Result:
     """Run a task that was given on the command line, or through the API."""
-    backend = _choose_backend(assignment, settings)  # refuses bad input before anything is written
+    ready = assignment.choose_hardware(context.settings)  # bad input must leave no files
     folder = assignment.task_folder
     with (
         keeping_a_log(folder.work_folder),
         folder.locked(),
-        obeying_requests(folder.work_folder, settings) as settings,
+        obeying_requests(folder.work_folder, context) as context,
     ):
         prepare_for_results([assignment.paths])
-        earlier = deliver_waiting(folder, [assignment.paths], settings.stop)
+        earlier = deliver_waiting(folder, [assignment.paths], context.stop)
         if earlier and earlier.task == assignment.task.key:
             return earlier.result
         make_subfolder(folder.path)  # a delivery removes it
-        result = compute(assignment, settings, backend)
-        delivered = deliver_waiting(folder, [assignment.paths], settings.stop)
+        result = compute(assignment, context, ready)
+        delivered = deliver_waiting(folder, [assignment.paths], context.stop)
         if delivered is None and result.status != "stopped":
             raise StorageError(
                 f"The result was damaged in {folder.path}, and is not reported. "

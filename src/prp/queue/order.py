@@ -8,15 +8,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import Generic, TypeVar
 
-from prp.worktypes.pm1.task import Factoring
-
 T = TypeVar("T")
 File = TypeVar("File", bound=Hashable)
-
-
-def holds_up_its_number(kind: str | None) -> bool:
-    """A factor would end the later lines of its number, so they wait for a P-1."""
-    return kind == Factoring.kind
 
 
 class Order(Generic[T]):

@@ -15,7 +15,7 @@ from prp.files.gimps.worktodo import ADDITION_SUFFIXES, WorkFile
 from prp.files.outcome import has_outcome
 from prp.files.taskfolder import BusyError, TaskFolder
 from prp.queue.delivery import deliver_waiting
-from prp.queue.order import Order, holds_up_its_number
+from prp.queue.order import Order
 from prp.system.stopping import Stop
 from prp.units import counted, format_duration
 from prp.worktypes.result import Result
@@ -148,7 +148,7 @@ class Queue:
         for assignment in self.set_aside.sift(list(order.for_the_next_turn())):
             if assignment.task.modulus not in held_up:
                 yield assignment
-            if holds_up_its_number(assignment.task.kind):
+            if assignment.task.holds_up_its_number:
                 held_up.add(assignment.task.modulus)
 
     def take_turn(self, assignment: Assignment) -> None:

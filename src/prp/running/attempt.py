@@ -5,14 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 
 from prp.algorithms.base import State
-from prp.algorithms.lucas import claims_prime
 from prp.engine import Engine
 from prp.errors import MismatchError
 from prp.files.history import CHECKED, UNCHECKED
 from prp.running.computation import Computation
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace
-from prp.running.pausing import stop_or_pause
 from prp.running.progress import Progress
 from prp.running.speed import Speedometer
 from prp.system import workclock
@@ -122,12 +120,12 @@ class Attempt:
             computation.latest = self._algorithm.snapshot()
         last = computation.latest
         self._wait_for_cross_check()
-        if claims_prime(last):
+        if computation.needs_second_opinion and computation.needs_second_opinion(last):
             self._replay_prime(last)
         self._check(last)
 
     def _replay_prime(self, last: State) -> None:
-        """Run the end of an LL test again on another engine, before a prime is announced.
+        """Run the end of a test again on another engine, before a prime is announced.
 
         A discovery deserves a second opinion that shares no table with the first.
         """
@@ -162,7 +160,7 @@ class Attempt:
 
     def _between_slices(self) -> None:
         computation = self._computation
-        stop_or_pause(computation.settings, self._save_before_pause)
+        computation.context.stop_or_pause(self._save_before_pause)
         if self._cross_check:
             self._cross_check.poll()
         progress = Progress(
@@ -173,4 +171,4 @@ class Attempt:
             stage=computation.stage,
             number=str(self._engine.modulus),
         )
-        computation.settings.report(progress)
+        computation.context.report(progress)

@@ -9,8 +9,8 @@ from prp.algorithms.base import Algorithm, State
 from prp.engine import Engine
 from prp.files.checkpoint import Checkpoint
 from prp.files.history import CHECKED, UNCHECKED, History
+from prp.running.context import Context
 from prp.running.progress import unit_of
-from prp.running.settings import Settings
 from prp.system import workclock
 
 log = logging.getLogger(__name__)
@@ -44,8 +44,8 @@ class Computation:
     """
 
     open_algorithm: Callable[[Engine, State], Algorithm]
-    history: History
-    settings: Settings
+    history: History | None  # without one, it goes back to `checked` but cannot be resumed
+    context: Context
     stage: str  # for messages; empty for a task's main computation
     total: int  # the last iteration
     end: int  # where this run stops, which --iters can make earlier
@@ -54,6 +54,8 @@ class Computation:
     seconds_before: float  # spent in earlier runs
     resumed_from: int = 0
     squarings_per_iteration: float = 1.0  # for a first guess at the speed
+    # This is true of a last state that announces a prime, which another engine must then confirm.
+    needs_second_opinion: Callable[[State], bool] | None = None
     watchers: list[Watcher] = field(default_factory=list)
     began: float = field(default_factory=workclock.seconds)
     # While an attempt runs, this saves its work. An algorithm that pauses in mid-step calls it.
@@ -75,12 +77,14 @@ class Computation:
     def save(self, status: str, state: State) -> None:
         for watcher in self.watchers:
             watcher.flush()
-        self.history.save(status, state, self.seconds_before + workclock.seconds() - self.began)
+        if self.history:
+            self.history.save(status, state, self.seconds_before + workclock.seconds() - self.began)
 
     def go_back(self) -> None:
         """Drop all work since the last state that passed a check."""
         self.latest = self.checked
-        self.history.discard_unchecked(self.end)
+        if self.history:
+            self.history.discard_unchecked(self.end)
         for watcher in self.watchers:
             watcher.went_back(self.checked.iteration, self.end)
 
@@ -88,28 +92,38 @@ class Computation:
         """Drop all work since an earlier state, even work that passed its checks."""
         self.checked = replace(state, first_shift=self.checked.first_shift)
         self.save(CHECKED, self.checked)
-        self.history.discard_after(state.iteration)
+        if self.history:
+            self.history.discard_after(state.iteration)
         self.go_back()
+
+
+def _newest_checkpoints(
+    history: History, start: State, end: int
+) -> tuple[Checkpoint | None, Checkpoint | None]:
+    """Give the newest checkpoint up to `end` that has passed a check, and the newest of all."""
+    last_checked = history.newest(start.kind, CHECKED, 0, end)
+    checked_up_to = last_checked.state.iteration if last_checked else 0
+    newest = history.newest(start.kind, UNCHECKED, checked_up_to + 1, end) or last_checked
+    if newest and start.origin not in (None, newest.state.origin):
+        log.info("The checkpoints in %s began from another value. Starting anew.", history.folder)
+        history.discard_after(-1)
+        return None, None
+    return last_checked, newest
 
 
 def resume(
     open_algorithm: Callable[[Engine, State], Algorithm],
-    history: History,
-    settings: Settings,
+    history: History | None,
+    context: Context,
     *,
     start: State,
     total: int,
     stage: str = "",
 ) -> Computation:
     """Go on from the newest sound checkpoint, or from `start` if there is none."""
+    settings = context.settings
     end = total if settings.iters is None else min(total, settings.iters)
-    last_checked = history.newest(CHECKED, 0, end)
-    checked_up_to = last_checked.state.iteration if last_checked else 0
-    newest = history.newest(UNCHECKED, checked_up_to + 1, end) or last_checked
-    if newest and start.origin not in (None, newest.state.origin):
-        log.info("The checkpoints in %s began from another value. Starting anew.", history.folder)
-        history.discard_after(-1)
-        newest = last_checked = None
+    last_checked, newest = _newest_checkpoints(history, start, end) if history else (None, None)
     newest = newest or Checkpoint(start, seconds=0)
 
     latest = newest.state
@@ -124,7 +138,7 @@ def resume(
     computation = Computation(
         open_algorithm=open_algorithm,
         history=history,
-        settings=settings,
+        context=context,
         stage=stage,
         total=total,
         end=end,

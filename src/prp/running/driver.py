@@ -12,15 +12,16 @@ from prp.backends import Backend, Options
 from prp.diagnostics import startup
 from prp.engine import Engine, EngineInfo
 from prp.errors import ComputeError, DeviceError
+from prp.files.history import History
 from prp.files.records import read_record, write_record
 from prp.files.taskfolder import TaskFolder
 from prp.running.attempt import Attempt
 from prp.running.computation import Computation
+from prp.running.context import Context
 from prp.running.crosscheck import CrossCheck
 from prp.running.pace import Pace, choose_block
 from prp.running.progress import unit_of
 from prp.running.recovery import Ladder
-from prp.running.settings import Settings
 from prp.running.speed import Speedometer
 from prp.running.throttle import ThrottledEngine
 from prp.transform.plan import Plan
@@ -52,20 +53,36 @@ def remember_card(folder: Path, selector: str | None, card: str) -> None:
 
 
 class Driver:
-    """Owns a task's engine. It makes an Attempt, and after each error it makes another."""
+    """Owns a task's engine. It makes an Attempt, and after each error it makes another.
 
-    def __init__(self, backend: Backend, settings: Settings, folder: TaskFolder) -> None:
-        self.backend, self.settings, self.folder = backend, settings, folder
+    With no folder, it checks and recovers as usual, but reads and writes nothing.
+    """
+
+    def __init__(self, backend: Backend, context: Context, folder: TaskFolder | None) -> None:
+        self.backend, self.context, self.folder = backend, context, folder
+        self.settings, self.stop = context.settings, context.stop
+        self.modulus = backend.plan.modulus
         self.errors: Counter[str] = Counter()  # by kind, those of earlier runs included
-        self.ladder = Ladder(backend, folder.path, self.errors)
+        self.ladder = self._new_ladder()
         plan = self.ladder.rung.plan
         self.info = EngineInfo(backend.name, str(backend), plan.ring.name, plan.length)
         self._engine: Engine | None = None
         self._has_opened = False
-        if backend.device:
+        if backend.device and folder:
             selector = backend.options.device
             card = f"{backend.device.name} ({backend.device.identity})"
             remember_card(folder.work_folder, None if selector is None else str(selector), card)
+
+    def _new_ladder(self) -> Ladder:
+        return Ladder(self.backend, self.folder.path if self.folder else None, self.errors)
+
+    @property
+    def history(self) -> History | None:
+        """The checkpoints of the task's main computation."""
+        return self.folder.history if self.folder else None
+
+    def stage_history(self, name: str, *bounds: int) -> History | None:
+        return self.folder.stage_history(name, *bounds) if self.folder else None
 
     def engine(self) -> Engine:
         """Give an engine that has passed the start-up test, opening one if need be."""
@@ -74,7 +91,7 @@ class Driver:
     def _throttled(self, engine: Engine) -> Engine:
         if self.settings.throttle == 100:
             return engine
-        return ThrottledEngine(engine, self.settings.throttle, self.settings.stop)
+        return ThrottledEngine(engine, self.settings.throttle, self.stop)
 
     def _unthrottled_engine(self) -> Engine:
         while self._engine is None:
@@ -84,7 +101,7 @@ class Driver:
                 if self._has_opened:  # a device that fails in mid-run should not go unnoticed
                     raise
                 self.backend = self.backend.fall_back(error)
-                self.ladder = Ladder(self.backend, self.folder.path, self.errors)
+                self.ladder = self._new_ladder()
         if self._engine.info != self.info:
             log.debug("%s runs on %s.", self._engine.modulus, self._engine.info)
         self.info, self._has_opened = self._engine.info, True
@@ -94,7 +111,7 @@ class Driver:
         while True:
             rung = self.ladder.rung
             try:
-                return startup.open_tested(self.backend, self.settings.stop, rung.plan, rung.safe)
+                return startup.open_tested(self.backend, self.stop, rung.plan, rung.safe)
             except ComputeError as error:
                 self.ladder.climb(error)
 
@@ -103,7 +120,7 @@ class Driver:
         if plan.length > self.ladder.rung.plan.length:
             self.release()
             self.backend = replace(self.backend, plan=plan, tuned=None, tuned_seconds=None)
-            self.ladder = Ladder(self.backend, self.folder.path, self.errors)
+            self.ladder = self._new_ladder()
 
     def require_checksums(self) -> None:
         """From now on, use engines that check each product."""
@@ -146,11 +163,12 @@ class Driver:
             return True
         pace = self._set_pace(computation)
         conditions = f"{engine.info}, throttle {self.settings.throttle}"
+        folder = computation.history.folder if computation.history else None
         attempt = Attempt(
             computation,
             engine,
             pace,
-            Speedometer(computation.history.folder, conditions, pace.seconds_per_iteration),
+            Speedometer(folder, conditions, pace.seconds_per_iteration),
             cross_check=self._cross_check(),
             open_other_engine=self._open_other_length,
         )
@@ -165,7 +183,7 @@ class Driver:
     def time_engine(self, measure: Callable[[Engine], T]) -> T:
         """Measure at full speed, since one rest of a throttle would spoil a short timing."""
         engine = self._unthrottled_engine()
-        return self.settings.stop.watch(lambda: measure(engine), "timing the engine")
+        return self.stop.watch(lambda: measure(engine), "timing the engine")
 
     def _time_a_squaring(self) -> float:
         return self.time_engine(startup.seconds_per_iteration) * 100 / self.settings.throttle
@@ -189,12 +207,12 @@ class Driver:
         )
 
     def _cross_check(self) -> CrossCheck | None:
-        if not self.settings.cross_check:
+        if not (self.settings.cross_check and self.folder):
             return None
         if not self.backend.device:
             log.warning("No GPU is in use, so there is nothing to cross-check.")
             return None
-        return CrossCheck(self.backend, self.ladder.rung, self.folder, self.settings.stop)
+        return CrossCheck(self.backend, self.ladder.rung, self.folder, self.stop)
 
     def _open_other_length(self) -> Engine:
         """Open the next longer transform, or big integers if there is none."""
@@ -203,5 +221,5 @@ class Driver:
         if longer is None:
             engine = Backend("bigint", rung.plan, Options()).open()
         else:
-            engine = startup.open_tested(self.backend, self.settings.stop, longer, rung.safe)
+            engine = startup.open_tested(self.backend, self.stop, longer, rung.safe)
         return self._throttled(engine)

@@ -1,5 +1,6 @@
 """How far a computation is, as it is reported to the user and to callers of the API."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from prp.files.heartbeat import SQUARING_STAGES
@@ -30,3 +31,19 @@ class Progress:
     @property
     def seconds_left(self) -> float:
         return (self.total - self.iteration) * self.ms_per_iter / 1000
+
+
+class Listener:
+    """Follows a task from outside, for example to draw a bar. Override the events of interest."""
+
+    def on_progress(self, progress: Progress) -> None:
+        """This is called several times a second while the task works."""
+
+    def on_pause(self, reason: str | None) -> None:
+        """This is called often during a pause, with the reason, and then once with None."""
+
+    def on_idle(self, is_over: Callable[[], bool], free_device: Callable[[], None]) -> None:
+        """The task does not need its device until `is_over()`.
+
+        To run other work on it meanwhile, first call `free_device()`.
+        """

@@ -71,10 +71,11 @@ def _exact_rung(modulus: SpecialModulus) -> list[Rung]:
 class Ladder:
     """Ever safer ways to run a task, and which of them is in use.
 
-    Errors are counted in the caller's `errors`. Both the counts and the rung survive a restart.
+    Errors are counted in the caller's `errors`. If the task has a folder, both the counts and the
+    rung survive a restart.
     """
 
-    def __init__(self, backend: Backend, task_folder: Path, errors: Counter[str]) -> None:
+    def __init__(self, backend: Backend, task_folder: Path | None, errors: Counter[str]) -> None:
         self._backend, self._task_folder, self._errors = backend, task_folder, errors
         self._rungs = _usual_rungs(backend)
         self._usual_count = len(self._rungs)
@@ -82,7 +83,7 @@ class Ladder:
             exact = _exact_rung(backend.plan.modulus)
             self._rungs += [rung for rung in exact if rung not in self._rungs]
         self._level = 0
-        if recovery := read_recovery(task_folder):
+        if task_folder and (recovery := read_recovery(task_folder)):
             errors |= Counter(recovery.errors)
             self._level = self._recorded_level(recovery)
         if self._level and backend.name != "bigint":
@@ -111,6 +112,8 @@ class Ladder:
         return next((i for i in levels if self._rungs[i].plan.length >= least_length), levels[-1])
 
     def _remember(self) -> None:
+        if self._task_folder is None:
+            return
         hardware = str(self._backend)
         exact = self._level >= self._usual_count
         lengthened = self.rung.plan != self._backend.plan and not exact

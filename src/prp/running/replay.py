@@ -4,8 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 
-from prp.algorithms.base import State
-from prp.algorithms.lucas import Lucas
+from prp.algorithms.base import Algorithm, State
 from prp.algorithms.squarings import PrpSquarings
 from prp.engine import Engine
 from prp.errors import MismatchError
@@ -15,35 +14,35 @@ from prp.running.driver import Driver
 _STAGE = "verification"
 
 
-def _run(start: State, count: int, driver: Driver) -> int:
-    """The checkpoints go into a subfolder of the task, so that a stop loses nothing."""
+def replay(
+    open_algorithm: Callable[[Engine, State], Algorithm], start: State, count: int, driver: Driver
+) -> int:
+    """Give the residue that comes `count` iterations after a state.
+
+    The checkpoints go into a subfolder of the task, so that a stop loses nothing.
+    """
+    if not count:
+        return start.residue
+    # These flags are meant for the task's own iterations.
+    settings = replace(driver.settings, iters=None, stop_after=None, shift=None)
+    history = driver.stage_history(start.kind.name)
     computation = resume(
-        Lucas if start.kind == "ll" else PrpSquarings,
-        driver.folder.stage_history(start.kind),
-        # These flags are meant for the task's own iterations.
-        replace(driver.settings, iters=None, stop_after=None, shift=None),
+        open_algorithm,
+        history,
+        replace(driver.context, settings=settings),
         start=start,
         total=start.iteration + count,
         stage=_STAGE,
     )
     driver.finish(computation)
-    shutil.rmtree(computation.history.folder, ignore_errors=True)
+    if history:
+        shutil.rmtree(history.folder, ignore_errors=True)
     return computation.checked.residue
 
 
 def squared(residue: int, count: int, driver: Driver) -> int:
     """Square a residue, which must not be zero, `count` times."""
-    if not count:
-        return residue
-    return _run(PrpSquarings.start_from(driver.folder.modulus, residue), count, driver)
-
-
-def lucas_after(residue: int, count: int, driver: Driver) -> int:
-    """Take `count` steps of Lucas-Lehmer from a residue."""
-    if not count:
-        return residue
-    start = replace(Lucas.start(driver.folder.modulus), residue=residue, origin=residue)
-    return _run(start, count, driver)
+    return replay(PrpSquarings, PrpSquarings.start_from(driver.modulus, residue), count, driver)
 
 
 def claim_holds(claim: Callable[[Engine], tuple[int, int]], count: int, driver: Driver) -> bool:
@@ -63,7 +62,7 @@ def prp_state_at(iteration: int, residue: int, block: int, driver: Driver) -> St
 
     The Gerbicz product then starts anew, at the next multiple of the block.
     """
-    start = PrpSquarings.start(driver.folder.modulus, block)
+    start = PrpSquarings.start(driver.modulus, block)
     if not iteration:
         return start
     origin = squared(residue, -iteration % block, driver)

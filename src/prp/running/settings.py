@@ -1,17 +1,13 @@
-"""What one command gives to each of its tasks."""
+"""The flags of one command, which all of its tasks share."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from prp.algorithms.pm1.bounds import require_bounds
 from prp.algorithms.proof import MAX_POWER
 from prp.backends import Backend, Options, choose_backend
 from prp.errors import InputError
-from prp.files.runs import Run
 from prp.modulus import SpecialModulus
-from prp.running.progress import Progress
-from prp.system.stopping import Stop
 from prp.units import require_count
 
 BLOCKS = (200, 400, 500, 1000)  # the Gerbicz blocks with which PRPLL can take over a test
@@ -42,15 +38,6 @@ class Settings:
     on_battery: str = "run"
     throttle: int = 100
 
-    # These connect a task to the process that runs it.
-    stop: Stop = field(default_factory=Stop)
-    run: Run | None = None  # by which `prp pause` reaches the task
-    on_progress: Callable[[Progress], None] | None = None
-    # It is called often during a pause, with the reason, and then once with None.
-    on_pause: Callable[[str | None], None] | None = None
-    # A task that must wait calls fill_wait(is_over), to have the device do other work meanwhile.
-    fill_wait: Callable[[Callable[[], bool]], None] | None = None
-
     def __post_init__(self) -> None:
         require_count(self.iters, "--iters", 0, 2**63)
         require_count(self.stop_after, "--stop-after", 1, 2**63)
@@ -73,11 +60,3 @@ class Settings:
             except InputError:
                 log.info("-fft does not suit prp for %s, and is ignored.", modulus)
         return choose_backend(modulus, self.options, least_length=least_length)
-
-    def report(self, progress: Progress) -> None:
-        if self.on_progress:
-            self.on_progress(progress)
-
-    def report_pause(self, reason: str | None) -> None:
-        if self.on_pause:
-            self.on_pause(reason)

@@ -38,13 +38,19 @@ def write_speed(path: Path, speed: Speed) -> None:
 
 
 class Speedometer:
-    """Keeps the average. It goes on from an earlier run's, if the `conditions` are the same."""
+    """Keeps the average. It goes on from an earlier run's, if the `conditions` are the same.
 
-    def __init__(self, folder: Path, conditions: str, guessed_seconds_per_iteration: float) -> None:
-        self._path, self._conditions = folder / _RECORD_NAME, conditions
+    With no folder, it neither reads nor saves one.
+    """
+
+    def __init__(
+        self, folder: Path | None, conditions: str, guessed_seconds_per_iteration: float
+    ) -> None:
+        self._path = folder / _RECORD_NAME if folder else None
+        self._conditions = conditions
         self._guess = guessed_seconds_per_iteration
         self._seconds = self._iterations = 0.0
-        if earlier := read_speed(self._path, conditions):
+        if self._path and (earlier := read_speed(self._path, conditions)):
             self._seconds = earlier.seconds
             self._iterations = 1000 * earlier.seconds / earlier.ms_per_iter
         self._counted_until = workclock.seconds()
@@ -63,6 +69,6 @@ class Speedometer:
         self._iterations = fading * self._iterations + count
 
     def save(self) -> None:
-        if self._seconds >= _LEAST_SECONDS:
+        if self._path and self._seconds >= _LEAST_SECONDS:
             record = Speed(self._conditions, self.ms_per_iter, self._seconds)
             write_speed(self._path, record)

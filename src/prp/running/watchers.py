@@ -7,7 +7,7 @@ from prp.algorithms.base import Algorithm, State
 from prp.engine import Engine
 from prp.errors import StorageError
 from prp.files.foreign import owl
-from prp.files.foreign.owllog import OwlLog
+from prp.files.foreign.owllog import LogForm, OwlLog
 from prp.files.gimps.workpaths import WorkPaths, mirror_folder
 from prp.modulus import res64
 from prp.running.computation import Computation, Watcher
@@ -52,15 +52,16 @@ class InterimLog(Watcher):
 class AutoPrimeNetReport(Watcher):
     """Leaves progress where AutoPrimeNet looks for it: in gpuOwl's log, or in PRPLL's savefile."""
 
-    def __init__(self, computation: Computation, paths: WorkPaths, errors: Counter[str]) -> None:
+    def __init__(
+        self, computation: Computation, paths: WorkPaths, form: LogForm, errors: Counter[str]
+    ) -> None:
         self._paths, self._errors = paths, errors
-        self._log = OwlLog(paths.progress_log, computation.total)
+        self._log = OwlLog(paths.progress_log, form, computation.total)
 
     def checked(self, state: State, seconds_per_iteration: float, engine: Engine) -> None:
-        fits_a_savefile = state.kind == "ll" or (state.kind == "prp" and state.on_a_block)
         try:
             self._log.write(state, seconds_per_iteration, engine.info.length)
-            if self._paths.layout == "prpll" and fits_a_savefile:
+            if self._paths.layout == "prpll" and owl.can_hold(state):
                 self._write_savefile(state, seconds_per_iteration)
         except StorageError as error:
             log.warning("AutoPrimeNet will miss some progress. %s", error)

@@ -15,9 +15,6 @@ from prp.system.inuse import is_in_use, when_free
 
 TEMPORARY_SUFFIX = ".tmp"
 FSYNC_LEAVES_DRIVE_CACHE = sys.platform == "darwin"
-# The work folder of a task that must write nothing. It cannot exist, so no file is ever found in
-# it, and `make_subfolder` and `replace_file` do nothing there.
-NOWHERE = Path(os.devnull, "nowhere")
 
 
 @contextmanager
@@ -73,8 +70,6 @@ def make_subfolder(folder: Path) -> None:
 
     If the user has moved the work folder away, the work must not go on in a new one.
     """
-    if folder.is_relative_to(NOWHERE):
-        return
     with explaining("make the folder", folder):
         folder.mkdir(exist_ok=True)
 
@@ -135,8 +130,6 @@ def _sync_folder(folder: Path) -> None:
 
 def replace_file(path: Path, parts: Iterable[bytes]) -> None:
     """Write the parts to a temporary file, and rename that into place once it is on the disk."""
-    if path.is_relative_to(NOWHERE):
-        return
     temporary = path.with_name(f"{path.name}.{os.getpid()}{TEMPORARY_SUFFIX}")
     with explaining("write", path):
         try:

@@ -5,43 +5,32 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from prp.algorithms.base import State
-from prp.algorithms.squarings import PrpSquarings
+from prp.algorithms.squarings import CERT, PrpSquarings
 from prp.errors import InputError
+from prp.files.foreign.owllog import LogForm
 from prp.files.gimps.results import Fields
 from prp.files.gimps.workline import LineParts
-from prp.files.outcome import write_outcome
+from prp.files.history import History
+from prp.files.outcome import Outcome, write_outcome
 from prp.modulus import SpecialModulus, res64
 from prp.names import require_mersenne
 from prp.running.computation import resume
 from prp.running.driver import Driver
 from prp.system.disk import reading
 from prp.system.stopping import Stopped
-from prp.worktypes.result import Result, common_fields
-from prp.worktypes.task import Assignment, Task, WorkLine
+from prp.worktypes.enginetask import EngineResult, EngineTask, finish_and_report
+from prp.worktypes.task import Assignment, WorkLine
 
 
 @dataclass(frozen=True, kw_only=True)
-class CertResult(Result):
-    exponent: int
-    kind: str
+class CertResult(EngineResult):
     status: Literal["done", "stopped"]
-    iterations: int
     res64: str
-    resumed_from: int
-    backend: str
-    device: str
-    ring: str
-    length: int
-    errors: int
-    known_factors: list[str]
-    proof: None = None  # so that a Cert has all the JSON keys of a test
+    proof: None = None  # a script may read this key of every line that `prp run --json` prints
     sha3_hash: str | None = None
-    cross_checks: int = 0
-    last_cross_check: str | None = None
-    number: str = ""
 
     def verdict(self) -> str:
         found = f"has the Cert hash {self.sha3_hash}"
@@ -73,7 +62,7 @@ def _sha3_hash(last: State) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cert(Task):
+class Cert(EngineTask):
     kind = "cert"
     title = "Cert"
     result_type = CertResult
@@ -100,43 +89,51 @@ class Cert(Task):
         return False  # PrimeNet waits for it all the same
 
     def key_fields(self) -> Fields:
-        return {"squarings": self.squarings}
+        return super().key_fields() | {"squarings": self.squarings}
 
     @classmethod
-    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
-        return {"worktype": "Cert", "sha3-hash": _sha3_hash(last)}
+    def recomputed_fields(cls, history: History, outcome: Outcome[Any]) -> Fields:
+        last = history.checked_at(CERT, outcome.result.iterations)
+        return {"worktype": "Cert", "sha3-hash": _sha3_hash(last)} if last else {}
 
     def with_inputs(self, work_folder: Path) -> Self:
         return replace(self, start=_read_start(work_folder, self.modulus))
 
-    def run(self, assignment: Assignment, driver: Driver) -> CertResult:
+    def run(self, assignment: Assignment | None, driver: Driver) -> CertResult:
         start = PrpSquarings.start_from(self.modulus, self.start)
-        history = driver.folder.history
         computation = resume(
-            PrpSquarings, history, driver.settings, start=start, total=self.squarings
+            PrpSquarings, driver.history, driver.context, start=start, total=self.squarings
         )
         with suppress(Stopped):
-            assignment.finish(computation, driver)
+            finish_and_report(computation, driver, assignment, LogForm())
         result = CertResult(
             status="stopped",
             iterations=computation.latest.iteration,
             res64=res64(computation.latest.residue),
             resumed_from=computation.resumed_from,
-            **common_fields(driver, self.factors),
+            **self.common_fields(driver),
         )
         if not computation.done:
             return result
 
         last = computation.checked
         result = replace(result, status="done", sha3_hash=_sha3_hash(last))
+        if assignment:
+            self._write_outcome(assignment, driver, result, last)
+        return result
+
+    def _write_outcome(
+        self, assignment: Assignment, driver: Driver, result: CertResult, last: State
+    ) -> None:
         fields = {
             "worktype": "Cert",
             "exponent": self.modulus.exponent,
             "sha3-hash": result.sha3_hash,
             "squarings": self.squarings,
         }
-        outcome = assignment.outcome(result, assignment.result_fields(fields, driver, last.shift))
+        outcome = assignment.outcome(
+            result, self.line_fields(assignment, fields, driver, last.shift)
+        )
         # AutoPrimeNet would use this start value again, for the next Cert of the same number.
         outcome.leftovers = [_start_path(assignment.paths.folder, self.modulus).name]
-        write_outcome(driver.folder.path, outcome)
-        return result
+        write_outcome(assignment.task_folder.path, outcome)

@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import msgspec
 
-from prp.algorithms.base import State
 from prp.files.gimps.results import Fields, number_fields
 from prp.files.history import History
 from prp.files.outcome import Outcome, read_outcome
@@ -90,11 +89,11 @@ def read_verified_outcome(
     folder: Path,
     modulus: SpecialModulus,
     result_type: type[R],
-    recompute: Callable[[State, Fields], Fields] | None = None,
+    recompute: Callable[[History, Outcome[R]], Fields] | None = None,
 ) -> Outcome[R] | None:
     """Give None if there is no outcome, or a damaged one.
 
-    `recompute(last, stored)` gives those of the stored fields that follow from the last state.
+    `recompute` gives those of the stored fields that follow from the last checkpoint.
     """
 
     def verify(outcome: Outcome[R], has_checksum: bool) -> None:
@@ -102,8 +101,8 @@ def read_verified_outcome(
         if has_checksum:
             return
         _require_agreement(outcome, modulus)
-        history = History(folder, outcome.result.kind, modulus)
-        if recompute and (last := history.checked_at(outcome.result.iterations)):
-            _require_fields(outcome, recompute(last, outcome.fields), "the last checkpoint")
+        if recompute:
+            expected = recompute(History(folder, modulus), outcome)
+            _require_fields(outcome, expected, "the last checkpoint")
 
     return read_outcome(folder, result_type, verify)

@@ -6,11 +6,11 @@ from abc import abstractmethod
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from prp.algorithms.base import State
-from prp.algorithms.lucas import Lucas
-from prp.algorithms.squarings import PrpSquarings
+from prp.algorithms.lucas import LL, Lucas, claims_prime
+from prp.algorithms.squarings import PRP, PrpSquarings
 from prp.algorithms.verdict import (
     Pepin,
     fermat_verdict,
@@ -20,21 +20,23 @@ from prp.algorithms.verdict import (
     variant_verdict,
 )
 from prp.errors import InputError, PrpError
+from prp.files.foreign.owllog import LogForm
 from prp.files.gimps import proof
 from prp.files.gimps.results import Fields, number_fields
 from prp.files.gimps.workline import LineParts
 from prp.files.gimps.workpaths import mirror_folders
-from prp.files.outcome import write_outcome
+from prp.files.history import History
+from prp.files.outcome import Outcome, write_outcome
 from prp.modulus import factor_product, res64
 from prp.names import fermat_number, parse_number, require_mersenne
 from prp.running.computation import Computation, resume
 from prp.running.driver import Driver
 from prp.system.stopping import Stop, Stopped
+from prp.worktypes.enginetask import EngineResult, EngineTask, finish_and_report
 from prp.worktypes.handover.importing import take_over
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, factoring_first
 from prp.worktypes.proof.proving import Prover
-from prp.worktypes.result import Result, common_fields
-from prp.worktypes.task import Assignment, Task, WorkLine
+from prp.worktypes.task import Assignment, WorkLine
 
 _SEARCHED_BELOW = 57_885_162  # GIMPS has tested every smaller exponent twice
 _LARGEST_KNOWN_WAGSTAFF = 15_135_397
@@ -43,8 +45,8 @@ _OLD_RESIDUE_TYPES = (2, 3, 4)  # a double check must give the type that the fir
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class TestResult(Result):
+@dataclass(frozen=True, kw_only=True)
+class TestResult(EngineResult):
     """`status` is "P" (prime or probable prime), "C" (composite) or "stopped".
 
     It is true for "P" and false for "C". The truth of a stopped test raises PrpError.
@@ -52,24 +54,11 @@ class TestResult(Result):
 
     __test__ = False  # pytest would take this for a group of tests
 
-    exponent: int
-    kind: str
     status: Literal["P", "C", "stopped"]
-    iterations: int
     res64: str
-    resumed_from: int
-    backend: str
-    device: str
-    ring: str
-    length: int
-    errors: int
-    known_factors: list[str]
     proof: str | None = None
-    cross_checks: int = 0
-    last_cross_check: str | None = None
     residue_type: int | None = None  # GIMPS's number for the kind of a finished PRP test's res64
     unvouched: int = 0  # imported iterations that nothing vouched for
-    number: str = ""
     pepin: Pepin | None = None  # of a Fermat number
 
     @property
@@ -111,9 +100,10 @@ class TestResult(Result):
 
 
 @dataclass(frozen=True)
-class _PrimalityTest(Task):
+class _PrimalityTest(EngineTask):
     result_type = TestResult
     algorithm: ClassVar[type[PrpSquarings] | type[Lucas]]
+    log_form: ClassVar[LogForm]
 
     @abstractmethod
     def _start(self) -> State: ...
@@ -129,6 +119,9 @@ class _PrimalityTest(Task):
     def _prover(self, computation: Computation) -> Prover | None:
         return None
 
+    def _needs_second_opinion(self, last: State) -> bool:
+        return False
+
     @property
     def total_iterations(self) -> int:
         return self.algorithm.last_iteration(self.modulus)
@@ -139,20 +132,21 @@ class _PrimalityTest(Task):
             return self.modulus.exponent >= _SEARCHED_BELOW and not self.factors
         return self.modulus.exponent > _LARGEST_KNOWN_WAGSTAFF
 
-    def run(self, assignment: Assignment, driver: Driver) -> TestResult:
-        if assignment.takes_over:
-            take_over(driver)
+    def run(self, assignment: Assignment | None, driver: Driver) -> TestResult:
+        if assignment and assignment.takes_over:
+            take_over(assignment.task_folder, driver)
         computation = resume(
             self.algorithm,
-            driver.folder.history,
-            driver.settings,
+            driver.history,
+            driver.context,
             start=self._start(),
             total=self.total_iterations,
         )
+        computation.needs_second_opinion = self._needs_second_opinion
         with suppress(Stopped):
             if prover := self._prover(computation):
                 computation.watchers.append(prover)
-            assignment.finish(computation, driver)
+            finish_and_report(computation, driver, assignment, self.log_form)
             if computation.done:
                 return self._conclude(assignment, driver, computation, prover)
         return self._result_so_far(driver, computation)
@@ -164,7 +158,7 @@ class _PrimalityTest(Task):
             res64=res64(computation.latest.residue),
             resumed_from=computation.resumed_from,
             unvouched=computation.latest.unvouched,
-            **common_fields(driver, self.factors),
+            **self.common_fields(driver),
         )
 
     def _verdict_fields(self, last: State, stop: Stop) -> Fields:
@@ -182,7 +176,7 @@ class _PrimalityTest(Task):
 
     def _conclude(
         self,
-        assignment: Assignment,
+        assignment: Assignment | None,
         driver: Driver,
         computation: Computation,
         prover: Prover | None,
@@ -190,40 +184,41 @@ class _PrimalityTest(Task):
         """Build the proof, give the verdict, and write the outcome."""
         built = prover.prove(driver) if prover else None  # this may correct the last residue
         last = computation.checked
-        fields = self._verdict_fields(last, driver.settings.stop)
+        fields = self._verdict_fields(last, driver.stop)
         status, low_bits = fields["status"], fields["res64"].lower()
         log.debug("%s: status %s, res64 %s.", self, status, low_bits)
         unvouched = 0 if prover and prover.confirms_test else last.unvouched
         if unvouched:
             fields["unvouched-iterations"] = unvouched
 
-        proof_path = None
+        result = replace(
+            self._result_so_far(driver, computation),
+            status=status,
+            res64=low_bits,
+            residue_type=fields.get("residue-type"),
+            unvouched=unvouched,
+            pepin=Pepin.of(last.residue) if has_pepin_test(self.modulus) else None,
+        )
+        if assignment is None:
+            return result
+
+        paths, proof_path = assignment.paths, None
         if built:
-            proof_path = proof.free_path(built, assignment.paths.proof_folder)
+            proof_path = proof.free_path(built, paths.proof_folder)
+            result = replace(result, proof=str(proof_path))
             fields["proof"] = {
                 "version": proof.VERSION,
                 "power": built.power,
                 "hashsize": proof.HASH_SIZE,
                 "md5": built.md5,
             }
-
-        result = replace(
-            self._result_so_far(driver, computation),
-            status=status,
-            res64=low_bits,
-            proof=str(proof_path) if proof_path else None,
-            residue_type=fields.get("residue-type"),
-            unvouched=unvouched,
-            pepin=Pepin.of(last.residue) if has_pepin_test(self.modulus) else None,
-        )
-        outcome = assignment.outcome(result, assignment.result_fields(fields, driver, last.shift))
-        outcome.proof = assignment.paths.relative(proof_path) if proof_path else None
-        outcome.leftovers = [
-            one.name for one in mirror_folders(assignment.paths.folder, self.modulus)
-        ]
+        fields = self.line_fields(assignment, fields, driver, last.shift)
+        outcome = assignment.outcome(result, fields)
+        outcome.proof = paths.relative(proof_path) if proof_path else None
+        outcome.leftovers = [one.name for one in mirror_folders(paths.folder, self.modulus)]
         # Others will ask for the checkpoints of a new prime.
         outcome.keep = status == "P" and self._would_be_news
-        write_outcome(driver.folder.path, outcome)
+        write_outcome(assignment.task_folder.path, outcome)
         return result
 
 
@@ -232,6 +227,7 @@ class PrpTest(_PrimalityTest):
     kind = "prp"
     title = "PRP test"
     algorithm = PrpSquarings
+    log_form = LogForm()
 
     old_residue_type: int = 0  # 2, 3 or 4. With 0, the type is 1, or 5 for a cofactor
 
@@ -269,7 +265,10 @@ class PrpTest(_PrimalityTest):
         )
 
     @classmethod
-    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
+    def recomputed_fields(cls, history: History, outcome: Outcome[Any]) -> Fields:
+        last, stored = history.checked_at(PRP, outcome.result.iterations), outcome.fields
+        if last is None:
+            return {}
         old_type = next((one for one in _OLD_RESIDUE_TYPES if one == stored.get("residue-type")), 0)
         test = cls(last.modulus, tuple(stored.get("known-factors", ())), old_type)
         return test._verdict_fields(last, Stop())
@@ -283,13 +282,15 @@ class PrpTest(_PrimalityTest):
         return last_iteration_for(self.modulus, self.residue_type)
 
     def key_fields(self) -> Fields:
-        return {"residue_type": self.old_residue_type} if self.old_residue_type else {}
+        own = {"residue_type": self.old_residue_type} if self.old_residue_type else {}
+        return super().key_fields() | own
 
     def _start(self) -> State:
         return PrpSquarings.start(self.modulus)
 
-    def _prover(self, computation: Computation) -> Prover:
-        return Prover(computation, self.factors)
+    def _prover(self, computation: Computation) -> Prover | None:
+        history = computation.history
+        return Prover(computation, history.folder, self.factors) if history else None
 
     def _verdict(self, last: State, stop: Stop) -> tuple[bool, int]:
         if self.old_residue_type:
@@ -316,6 +317,7 @@ class LucasTest(_PrimalityTest):
     kind = "ll"
     title = "LL test"
     algorithm = Lucas
+    log_form = LogForm("LL {details}")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -341,8 +343,12 @@ class LucasTest(_PrimalityTest):
         )
 
     @classmethod
-    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
-        return cls(last.modulus)._verdict_fields(last, Stop())
+    def recomputed_fields(cls, history: History, outcome: Outcome[Any]) -> Fields:
+        last = history.checked_at(LL, outcome.result.iterations)
+        return cls(last.modulus)._verdict_fields(last, Stop()) if last else {}
+
+    def _needs_second_opinion(self, last: State) -> bool:
+        return claims_prime(last)
 
     def error_counts(self, errors: Counter[str]) -> dict[str, int]:
         return {kind.capitalize(): count for kind, count in errors.items()}

@@ -2,17 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from prp.algorithms.base import State
 from prp.files.gimps import results
 from prp.files.gimps.results import Fields
 from prp.files.gimps.workline import LineParts
 from prp.files.gimps.workpaths import WorkPaths
+from prp.files.history import History
 from prp.files.outcome import Outcome
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus, factor_product
@@ -23,11 +22,18 @@ from prp.names import (
     require_factors,
     with_implied_factors,
 )
-from prp.running.computation import Computation
-from prp.running.driver import Driver
+from prp.running.context import Context
 from prp.running.settings import Settings
-from prp.running.watchers import AutoPrimeNetReport, CheckLog, InterimLog
 from prp.worktypes.result import Result
+
+
+@dataclass(frozen=True)
+class ReadyTask:
+    """A task whose hardware has been chosen."""
+
+    hardware: str  # its name, for `prp status`
+    # This computes until the task is done or stopped. If it is done, it also writes the outcome.
+    run: Callable[[Context], Result]
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Task(ABC):
     title: ClassVar[str]  # its name in messages
     result_type: ClassVar[type[Result]]
     goes_first: ClassVar[bool] = False  # whether it comes before the other lines of a work file
+    # Whether the later lines of its number wait for it, because a factor would end them.
+    holds_up_its_number: ClassVar[bool] = False
 
     modulus: SpecialModulus
     factors: tuple[str, ...] = ()  # those already known
@@ -63,11 +71,14 @@ class Task(ABC):
         """What `prp status` measures progress against, or 0 if only the run itself can tell."""
 
     @abstractmethod
-    def run(self, assignment: "Assignment", driver: Driver) -> Result:
-        """Compute until the task is done or stopped. If it is done, also write its outcome."""
+    def choose_hardware(self, assignment: "Assignment | None", settings: Settings) -> ReadyTask:
+        """Make the task ready to run, or raise InputError. Nothing is written yet.
+
+        With no assignment, the task has no work folder, and must never write anything.
+        """
 
     @classmethod
-    def recomputed_fields(cls, last: State, stored: Fields) -> Fields:
+    def recomputed_fields(cls, history: History, outcome: Outcome[Any]) -> Fields:
         """Work out again the fields of a stored result that follow from the last checkpoint."""
         return {}
 
@@ -87,10 +98,6 @@ class Task(ABC):
         known = factor_product(self.factors)
         return any(known % factor_product([factor]) for factor in new_factors)
 
-    def error_counts(self, errors: Counter[str]) -> dict[str, int]:
-        """Give the `errors` field of the result line."""
-        return {"gerbicz": 0, **errors}
-
     def key_fields(self) -> Fields:
         """Give the fields of a subclass that tell its tasks apart."""
         return {}
@@ -101,18 +108,7 @@ class Task(ABC):
 
         Stored outcomes are recognised by it, so these fields and their order must not change.
         """
-        fields: Fields = {
-            "kind": self.kind,
-            "p": self.modulus.exponent,
-            "factors": self.factors,
-            "squarings": 0,
-            "b1": 0,
-            "b2": 0,
-            "b2_start": 0,
-            "bits": None,
-            "saved": 0.0,
-            "least_length": 0,
-        }
+        fields = {"kind": self.kind, "p": self.modulus.exponent, "factors": self.factors}
         plus_one = {} if self.modulus.is_mersenne else {"c": self.modulus.c}
         return json.dumps(fields | self.key_fields() | plus_one)
 
@@ -155,28 +151,14 @@ class Assignment:
     def task_folder(self) -> TaskFolder:
         return self.task.folder_in(self.paths.folder)
 
-    def finish(self, computation: Computation, driver: Driver) -> None:
-        """Run one of the task's computations, and report it to the user and to AutoPrimeNet."""
-        computation.watchers.append(CheckLog(computation))
-        # Stage 2's product depends on the pairing, so its interim residues compare with nothing.
-        if driver.settings.log and computation.latest.kind != "stage2":
-            computation.watchers.append(InterimLog(computation, driver.settings.log))
-        if self.line and self.task.modulus.is_mersenne:
-            computation.watchers.append(AutoPrimeNetReport(computation, self.paths, driver.errors))
-        driver.finish(computation)
+    def choose_hardware(self, settings: Settings) -> ReadyTask:
+        return self.task.with_inputs(self.paths.folder).choose_hardware(self, settings)
 
-    def result_fields(self, own_fields: Fields, driver: Driver, shift: int = 0) -> Fields:
+    def result_fields(self, own_fields: Fields, settings: Settings) -> Fields:
         """Add the fields that every result line has to those of one kind of work."""
-        fields = dict(own_fields)
-        if self.task.factors:
-            fields["known-factors"] = list(self.task.factors)
-        fields["fft-length"] = driver.info.length
-        if self.task.modulus.is_mersenne:
-            fields["shift-count"] = shift
-        fields["error-code"] = results.error_code(driver.errors)
-        fields["errors"] = self.task.error_counts(driver.errors)
-        settings = driver.settings
-        return fields | results.sender_fields(settings.user, settings.computer, self.paths.layout)
+        known = {"known-factors": list(self.task.factors)} if self.task.factors else {}
+        sender = results.sender_fields(settings.user, settings.computer, self.paths.layout)
+        return own_fields | known | sender
 
     def outcome(self, result: Result, result_fields: Fields) -> Outcome[Result]:
         """With no `result_fields`, there is to be no result line."""

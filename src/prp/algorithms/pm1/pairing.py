@@ -11,13 +11,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from prp.algorithms.base import Slices, State, require_same_residue
+from prp.algorithms.base import Slices, State, StateKind, require_same_residue
 from prp.algorithms.pm1.pairplan import Pairing
 from prp.algorithms.powers import power
 from prp.engine import Engine, Prepared, Reg
 from prp.errors import MismatchError, StuckError
 from prp.modulus import SpecialModulus
 
+# The product so far depends on the method and on the memory, so two runs cannot be compared.
+STAGE_2 = StateKind("stage2", may_outrun_exponent=True, is_comparable=False)
 SPARE_BUFFERS = 4  # left free, because the steps and the checks need them for a moment
 _TINY_EXPONENT = 1000  # below this, P-1 may find all of M's factors, and the product is then 0
 
@@ -93,7 +95,7 @@ class PairingStage2:
     def start(modulus: SpecialModulus, low: int, b2: int) -> State:
         """Give the first state, for the primes in (low, b2]."""
         block = max(1, min(100_000, (b2 - low) // 16))
-        return State("stage2", modulus, iteration=low, residue=1, block=block)
+        return State(STAGE_2, modulus, iteration=low, residue=1, block=block)
 
     def _set_up(self, b2: int) -> None:
         engine, step = self._engine, self.pairing.step

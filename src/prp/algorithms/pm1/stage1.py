@@ -12,11 +12,13 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.algorithms.base import Slices, State
+from prp.algorithms.base import Slices, State, StateKind
 from prp.algorithms.powers import times
 from prp.engine import Engine, Reg
 from prp.errors import GerbiczError
 from prp.modulus import SpecialModulus
+
+STAGE_1 = StateKind("stage1", ("residue", "product"), may_outrun_exponent=True)
 
 
 def _exponent(modulus: SpecialModulus, b1: int) -> int:
@@ -53,7 +55,7 @@ class Stage1:
 
     @staticmethod
     def start(modulus: SpecialModulus) -> State:
-        return State("stage1", modulus, iteration=0, residue=1, block=0, product=1)
+        return State(STAGE_1, modulus, iteration=0, residue=1, block=0, product=1)
 
     def _load(self, state: State) -> None:
         assert state.product is not None

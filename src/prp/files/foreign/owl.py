@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms.base import State
+from prp.algorithms.lucas import LL
+from prp.algorithms.squarings import PRP
 from prp.errors import InputError
 from prp.files.checkpoint import LARGEST_BLOCK
 from prp.files.foreign.savefile import GerbiczProduct, Savefile, modulus_in_file
@@ -148,10 +150,15 @@ def open_savefile(path: Path) -> Savefile:
     )
 
 
+def can_hold(state: State) -> bool:
+    """Tell whether a savefile can be written for this state."""
+    return state.kind == LL or (state.kind == PRP and state.on_a_block)
+
+
 def savefile_path(folder: Path, state: State, program: str) -> Path:
     """Give the place in a work folder where "prpll" or "gpuowl" looks for this state."""
     p, k = state.modulus.exponent, state.iteration
-    if state.kind == "prp":
+    if state.kind == PRP:
         return folder / f"{p}/{p}-{k:09d}.prp"
     if program == "prpll":
         return folder / f"ll-{p}/{p}-{k:09d}.ll"
@@ -164,9 +171,9 @@ def write_savefile(path: Path, state: State, program: str, *, errors: int, secon
     body = state.residue if state.product is None else state.product
     words = body.to_bytes(_body_size(state.modulus), "little")
     if program == "prpll":
-        check = f" block={block} res64={low_bits} err={errors}" if state.kind == "prp" else ""
-        line = f"OWL {state.kind.upper()} 13 N=1*2^{p}-1 k={k}{check} time={seconds:f}"
-    elif state.kind == "prp":
+        check = f" block={block} res64={low_bits} err={errors}" if state.kind == PRP else ""
+        line = f"OWL {state.kind.name.upper()} 13 N=1*2^{p}-1 k={k}{check} time={seconds:f}"
+    elif state.kind == PRP:
         line = f"OWL PRP 12 {p} {k} {block} {low_bits} {errors} {zlib.crc32(words)}"
     else:
         line = f"OWL LL 1 {p} {k} 0 {_ll_hash(state.modulus, k, words):x}"

@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms.base import State
@@ -47,9 +48,20 @@ class SignsOfLife:
                 _append(self._path, self._modulus, [f"{stage or 'test'} is under way"])
 
 
+@dataclass(frozen=True)
+class LogForm:
+    """The lines that gpuOwl writes for one kind of computation.
+
+    They may use {iteration}, {total} and {details}, which is the position, residue and speed.
+    """
+
+    progress: str = "OK {details}"
+    heading: str | None = None  # it follows the line that names the length
+
+
 class OwlLog:
-    def __init__(self, path: Path, total: int) -> None:
-        self._path, self._total = path, total
+    def __init__(self, path: Path, form: LogForm, total: int) -> None:
+        self._path, self._form, self._total = path, form, total
         self._announced_length: int | None = None
 
     def write(self, state: State, seconds_per_iteration: float, length: int) -> None:
@@ -57,15 +69,15 @@ class OwlLog:
         if length != self._announced_length:
             self._announced_length = length
             lines.append(f"FFT: {format_length(length)} (prp)")
-            if state.kind == "stage1":
-                lines.append(f"P1(0) {self._total} bits")
+            if self._form.heading:
+                lines.append(self._form.heading.format(total=self._total))
         lines.append(self._progress(state, seconds_per_iteration))
         _append(self._path, state.modulus, lines)
 
     def _progress(self, state: State, seconds_per_iteration: float) -> str:
-        if state.kind == "stage2":
-            return f"P2 {state.iteration}/{self._total}:"
-        label = {"ll": "LL", "stage1": "P1"}.get(state.kind, "OK")
         position = f"{state.iteration:04d} {state.iteration / self._total:.2%}"
         microseconds = max(1, round(seconds_per_iteration * 1e6))
-        return f"{label} {position} {res64(state.residue)} {microseconds} us/it"
+        details = f"{position} {res64(state.residue)} {microseconds} us/it"
+        return self._form.progress.format(
+            iteration=state.iteration, total=self._total, details=details
+        )

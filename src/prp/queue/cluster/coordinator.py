@@ -19,9 +19,8 @@ from prp.queue.cluster.roster import Member, Roster
 from prp.queue.cluster.worker import Keeper, Survey, perform, survey
 from prp.queue.cluster.workers import Worker, write_workers
 from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
-from prp.running.settings import Settings
+from prp.running.context import Context
 from prp.system.disk import delete, explaining, make_subfolder
-from prp.system.stopping import Stop
 from prp.version import __version__
 from prp.worktypes.task import Assignment
 
@@ -42,9 +41,10 @@ class _Setbacks:
 
 
 class Coordinator:
-    def __init__(self, client: Client, queue: Queue, settings: Settings, waits: bool) -> None:
-        self._client, self._queue, self._settings, self._waits = client, queue, settings, waits
-        self._roster = Roster(settings.options)
+    def __init__(self, client: Client, queue: Queue, context: Context, waits: bool) -> None:
+        self._client, self._queue, self._waits = client, queue, waits
+        self._settings, self._stop, self._run = context.settings, context.stop, context.run
+        self._roster = Roster(context.settings.options)
         self._setbacks: dict[Assignment, _Setbacks] = defaultdict(_Setbacks)
         self._said_no_workers = self._said_empty = False
 
@@ -165,13 +165,9 @@ class Coordinator:
             self._settings,
             options=self._roster.options_for(member),
             cross_check=self._settings.cross_check and not member.on_cpu,
-            # These three belong to this process, and cannot be sent to another.
-            stop=Stop(),
-            on_progress=None,
-            on_pause=None,
         )
         member.future = self._client.submit(
-            perform, assignment, settings, workers=[member.address], pure=False
+            perform, assignment, settings, self._run, workers=[member.address], pure=False
         )
         member.assignment = assignment
         self._queue.take_turn(assignment)
@@ -222,12 +218,12 @@ class Coordinator:
             with suppress(TimeoutError, CancelledError):
                 wait(futures, timeout=0.2, return_when="FIRST_COMPLETED")
         else:
-            self._settings.stop.sleep(0.05)
+            self._stop.sleep(0.05)
 
     def _work_through(self) -> None:
         next_poll = 0.0
         while True:
-            self._settings.stop.raise_if_requested()
+            self._stop.raise_if_requested()
             some_ended = self._collect()
             poll_due = time.monotonic() >= next_poll
             if poll_due:

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ from distributed import WorkerPlugin, get_worker
 from prp.backends import Options, choose_device, list_devices
 from prp.errors import DeviceError, PrpError
 from prp.files.gimps.worktodo import WorkFile
+from prp.files.runs import Run
 from prp.queue.onetask import compute
+from prp.running.context import Context
 from prp.running.settings import Settings
 from prp.system.guest import lower_priority
 from prp.system.processors import usable_cores
@@ -101,7 +103,7 @@ def survey(locked: list[Path], version: str, options: Options, dask_worker: Any)
     )
 
 
-def perform(assignment: Assignment, settings: Settings) -> bool | PrpError:
+def perform(assignment: Assignment, settings: Settings, run: Run | None) -> bool | PrpError:
     """Give True if the task has ended, False if this worker is stopping, or else the error."""
     keeper: Any = get_worker().plugins[Keeper.name]
     folder, line = assignment.task_folder, assignment.line
@@ -115,7 +117,7 @@ def perform(assignment: Assignment, settings: Settings) -> bool | PrpError:
             work_file = WorkFile(assignment.paths.work_file)
             if waiting_outcome(folder) or not find_lines(work_file.lines, line):
                 return True
-            return compute(assignment, replace(settings, stop=keeper.stop)).status != "stopped"
+            return compute(assignment, Context(settings, keeper.stop, run)).status != "stopped"
     except Stopped:
         return False
     except PrpError as error:

@@ -23,7 +23,7 @@ class TransferResult:
     def of(state: State, residues: int, savefile: Path) -> "TransferResult":
         return TransferResult(
             exponent=state.modulus.exponent,
-            kind=state.kind,
+            kind=state.kind.name,
             iterations=state.iteration,
             res64=res64(state.residue),
             residues=residues,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prp.algorithms.base import State
 from prp.algorithms.lucas import Lucas
-from prp.algorithms.squarings import PrpSquarings
+from prp.algorithms.squarings import PRP, PrpSquarings
 from prp.errors import InputError
 from prp.files.checkpoint import Checkpoint, DamagedError
 from prp.files.foreign import owl
@@ -13,8 +13,9 @@ from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus
 from prp.names import require_mersenne
 from prp.running.computation import resume
+from prp.running.context import Context
 from prp.running.driver import Driver
-from prp.running.settings import BLOCKS, Settings
+from prp.running.settings import BLOCKS
 from prp.running.watchers import CheckLog
 from prp.system.disk import make_folder
 from prp.system.stopping import Stop
@@ -25,14 +26,14 @@ from prp.worktypes.proof.residues import Residues
 log = logging.getLogger(__name__)
 
 
-def _exportable_checkpoint(driver: Driver) -> Checkpoint:
+def _exportable_checkpoint(folder: TaskFolder, driver: Driver) -> Checkpoint:
     """Check any unchecked work. A PRP test also runs on to a block, where a savefile must fall."""
-    modulus, is_prp = driver.folder.modulus, driver.folder.kind == "prp"
+    modulus, is_prp = folder.modulus, folder.kind == "prp"
     algorithm = PrpSquarings if is_prp else Lucas
     computation = resume(
         algorithm,
-        driver.folder.history,
-        driver.settings,
+        folder.history,
+        driver.context,
         start=algorithm.start(modulus),
         total=algorithm.last_iteration(modulus),
     )
@@ -50,7 +51,7 @@ def _exportable_checkpoint(driver: Driver) -> Checkpoint:
     if computation.checked.iteration < computation.end:
         computation.watchers.append(CheckLog(computation))
         if is_prp:
-            computation.watchers.append(Prover(computation))
+            computation.watchers.append(Prover(computation, folder.path))
         driver.finish(computation)
     return Checkpoint(computation.checked, computation.seconds_before)
 
@@ -72,7 +73,7 @@ def _export_residues(
 def run_export(
     modulus: SpecialModulus,
     work_folder: Path,
-    settings: Settings,
+    context: Context,
     *,
     ll: bool,
     program: str,
@@ -85,15 +86,15 @@ def run_export(
     if folder is None:
         raise InputError(f"There is no checkpoint in {folders[0].path}. Check P and --dir.")
     with folder.locked():
-        driver = Driver(settings.backend_for(modulus), settings, folder)
-        checkpoint = _exportable_checkpoint(driver)
+        driver = Driver(context.settings.backend_for(modulus), context, folder)
+        checkpoint = _exportable_checkpoint(folder, driver)
         state = checkpoint.state
         path = owl.savefile_path(target, state, program)
         if path.exists() and owl.open_savefile(path).iteration > state.iteration:
             raise InputError(f"{path} is further on than the export. Choose another --to.")
         make_folder(path.parent)
         residues = Residues(folder.path, modulus)
-        copied = _export_residues(residues, state, path.parent / "proof", program, settings.stop)
+        copied = _export_residues(residues, state, path.parent / "proof", program, context.stop)
         errors = driver.errors.total()
         owl.write_savefile(path, state, program, errors=errors, seconds=checkpoint.seconds)
     _warn_of_obstacles(path, state, residues.recorded_power())
@@ -106,7 +107,7 @@ def _warn_of_obstacles(path: Path, state: State, power: int | None) -> None:
             "Nothing vouched for the first %d iterations, and the savefile cannot say so.",
             state.unvouched,
         )
-    if state.kind == "prp" and state.block not in BLOCKS:
+    if state.kind == PRP and state.block not in BLOCKS:
         log.warning("PRPLL cannot go on with this test's block of %d.", state.block)
     unverified = path.with_name(f"{state.modulus.exponent}-unverified.prp")
     if unverified.exists():

@@ -19,9 +19,9 @@ from prp.files.gimps.proof import REFUTED_NAME
 from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import res64
+from prp.running.context import Context
 from prp.running.driver import Driver
 from prp.running.replay import prp_state_at
-from prp.running.settings import Settings
 from prp.system.disk import make_folder
 from prp.system.helper import run_in_helper
 from prp.worktypes.handover import TransferResult
@@ -40,7 +40,7 @@ def _checked_ll_state(savefile: Savefile, residue: int, driver: Driver) -> State
         check_not_stuck(state)
         if state.modulus.exponent > INLINE_JACOBI_BITS:
             log.debug("Taking the Jacobi symbol of %s.", savefile.path)
-            run_in_helper(partial(check_jacobi, state), driver.settings.stop)
+            run_in_helper(partial(check_jacobi, state), driver.stop)
         else:
             check_jacobi(state)
     except (JacobiError, StuckError) as error:
@@ -50,7 +50,7 @@ def _checked_ll_state(savefile: Savefile, residue: int, driver: Driver) -> State
 
 def _state_from_product(savefile: Savefile, product: GerbiczProduct, driver: Driver) -> State:
     def residue_after(engine: Engine) -> int:
-        raise_if_stopped = driver.settings.stop.raise_if_requested
+        raise_if_stopped = driver.stop.raise_if_requested
         return PrpSquarings.residue_after(engine, product.value, product.block, raise_if_stopped)
 
     def recover(engine: Engine) -> int:
@@ -92,16 +92,16 @@ def _as_witness(savefile: Savefile, driver: Driver) -> Witness:
     return Witness(str(savefile.path), savefile.iteration, read)
 
 
-def _import_residues(savefile: Savefile, driver: Driver) -> int:
+def _import_residues(savefile: Savefile, folder: TaskFolder, driver: Driver) -> int:
     """Copy the proof residues up to the savefile's iteration, and give how many there were."""
     p = savefile.modulus.exponent
-    residues = Residues(driver.folder.path, savefile.modulus)
+    residues = Residues(folder.path, savefile.modulus)
     highest_power = proof.highest_power(p)
     useful = set(proof.points(p, highest_power))
     listed = {k: path for k, path in savefile.proof_residues().items() if k in useful}
     copied = 0
     for k in sorted(k for k in listed if k <= savefile.iteration):
-        driver.settings.stop.raise_if_requested()
+        driver.stop.raise_if_requested()
         if value := savefile.read_proof_residue(k):
             residues.write(k, value)
             copied += 1
@@ -114,10 +114,12 @@ def _import_residues(savefile: Savefile, driver: Driver) -> int:
     return copied
 
 
-def _import(savefile: Savefile, others: Iterable[Savefile], driver: Driver) -> TransferResult:
+def _import(
+    savefile: Savefile, others: Iterable[Savefile], folder: TaskFolder, driver: Driver
+) -> TransferResult:
     path, state = savefile.path, _read_state(savefile, driver)
     witnesses = [_as_witness(other, driver) for other in others if other.is_self_checked]
-    if voucher := find_voucher(savefile, state.residue, witnesses, driver):
+    if voucher := find_voucher(savefile, state.residue, witnesses, folder.history, driver):
         log.info("Iteration %d of %s is vouched for by %s.", state.iteration, path, voucher)
     else:
         state = replace(state, unvouched=state.iteration)
@@ -132,10 +134,10 @@ def _import(savefile: Savefile, others: Iterable[Savefile], driver: Driver) -> T
         state.modulus.shift_after(savefile.shift, -state.iteration) if savefile.shift else 0
     )
     state = replace(state, first_shift=first_shift)
-    copied = _import_residues(savefile, driver) if savefile.kind == "prp" else 0
+    copied = _import_residues(savefile, folder, driver) if savefile.kind == "prp" else 0
     for kind, count in savefile.errors.items():
         driver.ladder.inherit(kind, count)
-    driver.folder.history.save(CHECKED, state, savefile.seconds)
+    folder.history.save(CHECKED, state, savefile.seconds)
     log.info("Took over %s, and %d proof residues. The originals stay.", path, copied)
     return TransferResult.of(state, copied, path)
 
@@ -144,24 +146,23 @@ def _warn(error: PrpError) -> None:
     log.warning("%s", error)
 
 
-def take_over(driver: Driver) -> None:
+def take_over(folder: TaskFolder, driver: Driver) -> None:
     """Import the furthest sound savefile in the work folder, if it is ahead of the checkpoints."""
-    folder = driver.folder
     if (folder.path / REFUTED_NAME).exists():  # the savefile may be what spoilt that proof
         return
     untried = find_savefiles(folder, refuse=_warn)
     while untried and untried[0].iteration > folder.history.reached():
         savefile = untried.pop(0)
         try:
-            _import(savefile, untried, driver)
+            _import(savefile, untried, folder, driver)
             return
         except InputError as error:
             _warn(error)
 
 
-def run_import(path: Path, work_folder: Path, settings: Settings) -> TransferResult:
+def run_import(path: Path, work_folder: Path, context: Context) -> TransferResult:
     savefile = open_savefile(path)
-    backend = settings.backend_for(savefile.modulus)
+    backend = context.settings.backend_for(savefile.modulus)
     if not savefile.iteration:
         raise InputError(f"{path} is at iteration 0, so it holds no work.")
     make_folder(work_folder)
@@ -175,4 +176,4 @@ def run_import(path: Path, work_folder: Path, settings: Settings) -> TransferRes
             )
         its_home = TaskFolder(path.absolute().parent.parent, savefile.kind, savefile.modulus)
         others = find_savefiles(its_home, refuse=lambda _: None)
-        return _import(savefile, others, Driver(backend, settings, folder))
+        return _import(savefile, others, folder, Driver(backend, context, folder))

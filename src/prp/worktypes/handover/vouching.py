@@ -7,7 +7,7 @@ computation can vouch for it.
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from prp.algorithms import proof
@@ -16,10 +16,10 @@ from prp.algorithms.squarings import PrpSquarings
 from prp.errors import InputError
 from prp.files.foreign.owllog import logged_iterations
 from prp.files.foreign.savefile import Savefile
-from prp.files.history import CHECKED
+from prp.files.history import CHECKED, History
 from prp.modulus import res64
 from prp.running.driver import Driver
-from prp.running.replay import lucas_after, squared
+from prp.running.replay import replay, squared
 
 # A replay may cost this share of the whole test, or else this many iterations times the exponent,
 # which take a few seconds.
@@ -42,11 +42,11 @@ def affordable_replay(p: int) -> int:
     return max(int(p * _REPLAY_SHARE), _CHEAP_REPLAY // p)
 
 
-def _own_witnesses(savefile: Savefile, driver: Driver) -> list[Witness]:
+def _own_witnesses(savefile: Savefile, history: History) -> list[Witness]:
     """List the residues that depend on nothing that is in doubt."""
     start = (PrpSquarings if savefile.kind == "prp" else Lucas).start(savefile.modulus)
     witnesses = [Witness("the start of the test", 0, lambda: start.residue)]
-    checkpoint = driver.folder.history.newest(CHECKED, 1, savefile.iteration)
+    checkpoint = history.newest(start.kind, CHECKED, 1, savefile.iteration)
     if checkpoint and not checkpoint.state.unvouched:
         state = checkpoint.state
         witnesses.append(Witness("prp's own checkpoint", state.iteration, lambda: state.residue))
@@ -60,6 +60,12 @@ def _proof_witnesses(savefile: Savefile) -> list[Witness]:
     ]
 
 
+def _lucas_after(residue: int, count: int, driver: Driver) -> int:
+    """Take `count` steps of Lucas-Lehmer from a residue."""
+    start = replace(Lucas.start(driver.modulus), residue=residue, origin=residue)
+    return replay(Lucas, start, count, driver)
+
+
 def _ask_nearest(
     witnesses: Iterable[Witness], savefile: Savefile, residue: int, driver: Driver
 ) -> str | None:
@@ -68,7 +74,7 @@ def _ask_nearest(
     def distance(witness: Witness) -> int:
         return abs(witness.iteration - savefile.iteration)
 
-    advance = squared if savefile.kind == "prp" else lucas_after
+    advance = squared if savefile.kind == "prp" else _lucas_after
     for witness in sorted(witnesses, key=distance):
         if distance(witness) > affordable_replay(savefile.modulus.exponent):
             break
@@ -115,14 +121,18 @@ def _require_the_log_to_agree(savefile: Savefile, residue: int) -> None:
 
 
 def find_voucher(
-    savefile: Savefile, residue: int, other_savefiles: Iterable[Witness], driver: Driver
+    savefile: Savefile,
+    residue: int,
+    other_savefiles: Iterable[Witness],
+    history: History,
+    driver: Driver,
 ) -> str | None:
     """Name a residue of prp's own that leads to this one at the claimed iteration, if one is near.
 
     Raise InputError if any evidence is against the claim.
     """
     ask = partial(_ask_nearest, savefile=savefile, residue=residue, driver=driver)
-    if voucher := ask(_own_witnesses(savefile, driver)):
+    if voucher := ask(_own_witnesses(savefile, history)):
         return voucher
     _require_the_log_to_agree(savefile, residue)
     if not ask(_proof_witnesses(savefile)):

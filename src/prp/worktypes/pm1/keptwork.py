@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from prp.algorithms.pm1.bounds import BITS_PER_B1
 from prp.algorithms.pm1.extension import SQUARINGS_PER_BIT
-from prp.algorithms.pm1.stage1 import exponent_length
+from prp.algorithms.pm1.stage1 import STAGE_1, exponent_length
 from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
 
@@ -17,29 +17,35 @@ class Route(NamedTuple):
     from_b1: int  # the finished stage 1 that it extends, or 0
 
 
+def _stages_in(folder: TaskFolder) -> dict[tuple[str | int, ...], int]:
+    """Give the iteration that each stage has reached, by its name and its bounds."""
+    stages: dict[tuple[str | int, ...], int] = {}
+    for path in folder.path.glob("stage*"):
+        if re.fullmatch(r"stage1(-[0-9]+){1,2}|stage2(-[0-9]+){2}", path.name) and path.is_dir():
+            name, *words = path.name.split("-")
+            bounds = list(map(int, words))
+            if reached := folder.stage_history(name, *bounds).reached():
+                stages[name, *bounds] = reached
+    return stages
+
+
 class KeptWork:
-    def __init__(self, folder: TaskFolder) -> None:
+    """A task with no folder has none."""
+
+    def __init__(self, folder: TaskFolder | None) -> None:
         self._folder = folder
-        # The iteration that each stage has reached, by its kind and its bounds.
-        self._reached: dict[tuple[str | int, ...], int] = {}
-        for path in folder.path.glob("stage*"):
-            if (
-                re.fullmatch(r"stage1(-[0-9]+){1,2}|stage2(-[0-9]+){2}", path.name)
-                and path.is_dir()
-            ):
-                kind, *words = path.name.split("-")
-                bounds = list(map(int, words))
-                if reached := folder.stage_history(kind, *bounds).reached():
-                    self._reached[kind, *bounds] = reached
+        self._reached = _stages_in(folder) if folder else {}
         begun = [key[1] for key in self._reached if key[0] == "stage1"]
         self.largest_b1 = int(max(begun, default=0))
         self._results: dict[int, int | None] = {}
 
     def stage_1_result(self, b1: int) -> int | None:
         """Give H, if a stage 1 with this bound has ended and its checkpoint is sound."""
+        if self._folder is None:
+            return None
         if b1 not in self._results:
             end = exponent_length(self._folder.modulus, b1)
-            last = self._folder.stage_history("stage1", b1).newest(CHECKED, end, end)
+            last = self._folder.stage_history("stage1", b1).newest(STAGE_1, CHECKED, end, end)
             self._results[b1] = last.state.residue if last else None
         return self._results[b1]
 

@@ -16,6 +16,7 @@ from prp.algorithms.pm1.extension import Extension
 from prp.algorithms.pm1.factors import Splitter, discoveries, is_algebraic
 from prp.algorithms.pm1.gcd import Multiple
 from prp.algorithms.pm1.stage1 import Stage1, exponent_bits, exponent_length
+from prp.files.foreign.owllog import LogForm
 from prp.files.history import CHECKED
 from prp.modulus import factor_product
 from prp.running.computation import Computation, resume
@@ -23,16 +24,21 @@ from prp.running.driver import Driver
 from prp.running.progress import Progress
 from prp.system.stopping import Stopped
 from prp.units import format_duration
+from prp.worktypes.enginetask import finish_and_report
 from prp.worktypes.pm1 import memory
 from prp.worktypes.pm1.duration import write_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.method import Stage2Chooser
 from prp.worktypes.pm1.stage2 import Stage2Run
 from prp.worktypes.pm1.stagegcd import StageGcd
-from prp.worktypes.task import Assignment
+from prp.worktypes.task import Assignment, Task
 
 # Timings vary, and the best B1 with them. One that is not this much larger is no reason to change.
 _CLEARLY_LARGER = 1.5
+_LOG_FORMS = {  # by stage
+    1: LogForm("P1 {details}", heading="P1(0) {total} bits"),
+    2: LogForm("P2 {iteration}/{total}:"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +52,11 @@ class _Bounds(NamedTuple):
 class Search:
     """The public attributes say how far the search has got, also after it is stopped."""
 
-    def __init__(self, assignment: Assignment, driver: Driver, b2_start: int) -> None:
+    def __init__(
+        self, task: Task, assignment: Assignment | None, driver: Driver, b2_start: int
+    ) -> None:
         self._assignment, self._driver, self._b2_start = assignment, driver, b2_start
-        self._modulus, self._settings = assignment.task.modulus, driver.settings
+        self._modulus, self._settings = task.modulus, driver.settings
         self._chooser: Stage2Chooser  # it times the engine, and so waits for `choose_bounds`
         self.b1 = self.b2 = 0
         self.d: int | None = None
@@ -56,7 +64,7 @@ class Search:
         self.stage = 1
         self.iterations = self.resumed_from = 0
         self.factors: list[str] = []
-        self._known = factor_product(assignment.task.factors)
+        self._known = factor_product(task.factors)
         self._kept = KeptWork(driver.folder)
 
     def choose_bounds(self, *, b1: int, b2: int, bits: float, tests_saved: float) -> bool:
@@ -67,7 +75,7 @@ class Search:
         self._chooser = Stage2Chooser(self._driver)
         best_with = partial(self._best_bounds, b2=b2, bits=bits, tests_saved=tests_saved)
         chosen = best_with(b1)
-        line = self._assignment.line
+        line = self._assignment.line if self._assignment else None
         may_skip = bool(line and line.then) and not (b1 or b2)
         if self._kept.largest_b1 and not b1:
             kept = best_with(self._kept.largest_b1)
@@ -100,7 +108,7 @@ class Search:
 
     def _squarings_left(self, b1: int, b2: int) -> tuple[float, float]:
         """Give the time of each stage, without the work that is kept."""
-        route = self._settings.stop.watch(partial(self._kept.route_to, b1), "reading stage 1")
+        route = self._driver.stop.watch(partial(self._kept.route_to, b1), "reading stage 1")
         reached = self._kept.stage_2_reached(b1, self._stage_2_start(b1), b2)
         return route.squarings, self._stage_2_squarings(reached, b2)
 
@@ -113,7 +121,8 @@ class Search:
         start = min(self._stage_2_start(self.b1), self.b2)
         self.chance = chance_up_to(self.b2) - (chance_up_to(start) - chance_up_to(self.b1))
         stage_1, stage_2 = self._squarings_left(self.b1, self.b2)
-        write_stage_2_squarings(self._driver.folder.path, round(stage_2))
+        if folder := self._driver.folder:
+            write_stage_2_squarings(folder.path, round(stage_2))
         seconds = (stage_1 + stage_2) * self._chooser.costs.squaring * 100 / self._settings.throttle
         log.info(
             f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "
@@ -173,37 +182,38 @@ class Search:
     def _finish_stage(self, computation: Computation, stage: int) -> int:
         self.stage, self.resumed_from = stage, computation.resumed_from
         try:
-            self._assignment.finish(computation, self._driver)
+            finish_and_report(computation, self._driver, self._assignment, _LOG_FORMS[stage])
         finally:
             self.iterations = computation.latest.iteration
         if not computation.done:  # because of --stop-after
             raise Stopped
-        computation.history.discard_before(computation.total)
+        if computation.history:
+            computation.history.discard_before(computation.total)
         return computation.checked.residue
 
     def _stage_1(self) -> int:
-        modulus, folder = self._modulus, self._driver.folder
+        modulus, driver = self._modulus, self._driver
         from_b1 = self._kept.route_to(self.b1).from_b1
-        bits = self._settings.stop.watch(
+        bits = self._driver.stop.watch(
             partial(exponent_bits, modulus, self.b1, from_b1), "computing stage 1's exponent"
         )
-        history = own_history = folder.stage_history("stage1", self.b1)
+        history = own_history = driver.stage_history("stage1", self.b1)
         algorithm, start = Stage1, Stage1.start(modulus)
         if from_b1:
             log.debug("Stage 1 goes on from the kept one with B1 = %d.", from_b1)
-            history = folder.stage_history("stage1", self.b1, from_b1)
+            history = driver.stage_history("stage1", self.b1, from_b1)
             h = self._kept.stage_1_result(from_b1) or 0
             algorithm, start = Extension, Extension.start_from(modulus, h)
         computation = resume(
             partial(algorithm, bits=bits),
             history,
-            self._settings,
+            driver.context,
             start=start,
             total=len(bits),
             stage="stage 1",
         )
         h = self._finish_stage(computation, 1)
-        if from_b1:  # it is kept like any other finished stage 1
+        if from_b1 and history and own_history:  # it is kept like any other finished stage 1
             end = exponent_length(modulus, self.b1)
             own_history.save(CHECKED, replace(computation.checked, iteration=end, origin=None), 0)
             own_history.discard_before(end)
@@ -216,7 +226,7 @@ class Search:
         stage = Stage2Run(
             driver, self._chooser, h=h, b1=self.b1, low=low, b2=self.b2, needless=needless
         )
-        with memory.taking_turns(driver.backend, stage.computation.settings.stop):
+        with memory.taking_turns(driver.backend, stage.computation.context.stop):
             try:
                 if not stage.computation.done:
                     driver.lengthen(stage.transform)
@@ -235,16 +245,14 @@ class Search:
         return gcd
 
     def _wait_until(self, is_over: Callable[[], bool]) -> None:
-        settings, exponent = self._settings, self._modulus.exponent
+        context, exponent = self._driver.context, self._modulus.exponent
         waiting = Progress(
             exponent, iteration=0, total=1, ms_per_iter=0, stage="GCD", number=str(self._modulus)
         )
         if not is_over():
             log.debug("Taking the GCD of %s in the background.", self._modulus)
-            settings.report(waiting)
-            if settings.fill_wait:
-                self._driver.release()
-                settings.fill_wait(is_over)
+            context.report(waiting)
+            context.report_idle(is_over, free_device=self._driver.release)
         while not is_over():
-            settings.report(waiting)
-            settings.stop.sleep(0.1)
+            context.report(waiting)
+            context.stop.sleep(0.1)

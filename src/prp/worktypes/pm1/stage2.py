@@ -3,7 +3,7 @@
 import gc
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from prp.algorithms.base import State
@@ -16,7 +16,6 @@ from prp.errors import DeviceError
 from prp.files.records import Count, read_record, write_record
 from prp.running.computation import Watcher, resume
 from prp.running.driver import Driver
-from prp.running.pausing import stop_or_pause
 from prp.units import format_size
 from prp.worktypes.pm1.method import Stage2Chooser
 
@@ -57,22 +56,22 @@ class Stage2Run(Watcher):
         needless: Callable[[], bool],
     ) -> None:
         self._driver, self._chooser, self._h, self._b2 = driver, chooser, h, b2
-        settings = replace(driver.settings, stop=driver.settings.stop.or_when(needless))
         self._h_fingerprint = hash(h)
         self._errors_before = driver.errors.total()
         self._stage: PairingStage2 | PolynomialStage2 | None = None
         self._step = 0
+        history = driver.stage_history("stage2", b1, low)
         self.computation = resume(
             self._open,
-            driver.folder.stage_history("stage2", b1, low),
-            settings,
-            start=PairingStage2.start(driver.folder.modulus, low, b2),
+            history,
+            driver.context.stopping_when(needless),
+            start=PairingStage2.start(driver.modulus, low, b2),
             total=b2,
             stage="stage 2",
         )
         self.computation.watchers.append(self)
         # It is known once the stage has ended, in this run or an earlier one.
-        self.coverage = _read_coverage(self.computation.history.folder, b2)
+        self.coverage = _read_coverage(history.folder, b2) if history else None
         reached = min(self.computation.latest.iteration, b2 - 1)
         choice = chooser.best(reached, b2)
         self.transform = choice.transform
@@ -80,7 +79,7 @@ class Stage2Run(Watcher):
         self.computation.squarings_per_iteration = squarings / (b2 - reached)
 
     def _raise_if_stopped(self) -> None:
-        stop_or_pause(self.computation.settings, self.computation.save_before_pause)
+        self.computation.context.stop_or_pause(self.computation.save_before_pause)
 
     def flush(self) -> None:
         """Save no product that may rest on a changed H. Its checkpoint has the true one."""
@@ -153,6 +152,5 @@ class Stage2Run(Watcher):
             stage = self._stage
             covered = stage.covered if isinstance(stage, PolynomialStage2) else self._b2
             self.coverage = Coverage(self._b2, covered, self._step)
-            write_record(
-                self.computation.history.folder / _COVERAGE_NAME, _COVERAGE_VERSION, self.coverage
-            )
+            if history := self.computation.history:
+                write_record(history.folder / _COVERAGE_NAME, _COVERAGE_VERSION, self.coverage)

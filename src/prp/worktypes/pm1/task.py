@@ -19,11 +19,11 @@ from prp.names import parse_number
 from prp.running.driver import Driver
 from prp.running.settings import Settings
 from prp.system.stopping import Stopped
+from prp.worktypes.enginetask import EngineResult, EngineTask
 from prp.worktypes.outcomecheck import are_factors, read_verified_outcome
 from prp.worktypes.pm1.duration import likely_squarings, read_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.search import Search
-from prp.worktypes.result import Result, common_fields
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 FIRST_TEST_SAVES = 1.3  # how many tests a factor saves if the number has had none yet
@@ -32,33 +32,20 @@ KEPT_RUNS = 20  # finished runs are kept, so that a larger B2 can go on from the
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class FactorResult(Result):
+@dataclass(frozen=True, kw_only=True)
+class FactorResult(EngineResult):
     """`status` is "F" (a factor), "NF" (none), "stopped", or "skipped" if P-1 would not pay.
 
     `iterations` counts the steps of stage 1, or gives the bound that stage 2 has reached.
     The result is true if it has a factor.
     """
 
-    exponent: int
-    kind: str = "pm1"
-    status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
-    factors: list[str] = field(default_factory=list)
-    b1: int = 0
-    b2: int | None = None  # None if stage 2 had no part in the result
-    chance: float = 0.0
-    stage: int = 1
-    iterations: int = 0
-    resumed_from: int = 0
-    backend: str = ""
-    device: str = ""
-    ring: str = ""
-    length: int = 0
-    errors: int = 0
-    known_factors: list[str] = field(default_factory=list)
-    cross_checks: int = 0
-    last_cross_check: str | None = None
-    number: str = ""
+    status: Literal["F", "NF", "stopped", "skipped"]
+    factors: list[str]
+    b1: int
+    b2: int | None  # None if stage 2 had no part in the result
+    chance: float
+    stage: int
     d: int | None = None  # the step of stage 2
     b2_start: int | None = None  # where stage 2 began, if that is above B1
     composite_factors: list[str] = field(default_factory=list)  # the `factors` that did not split
@@ -108,10 +95,11 @@ def _composites_among(factors: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Factoring(Task):
+class Factoring(EngineTask):
     kind = "pm1"
     title = "P-1"
     result_type = FactorResult
+    holds_up_its_number = True
 
     b1: int = 0  # a bound of 0 is for prp to choose
     b2: int = 0
@@ -199,7 +187,7 @@ class Factoring(Task):
         return stage_2 if stage else stage_1 + stage_2
 
     def key_fields(self) -> Fields:
-        return {
+        return super().key_fields() | {
             "b1": self.b1,
             "b2": self.b2,
             "b2_start": self.b2_start,
@@ -218,9 +206,9 @@ class Factoring(Task):
         b1, b2 = self._given_bounds(settings)
         return b1 - self.b1, b2 - self.b2
 
-    def _must_reach_b2(self, assignment: Assignment, settings: Settings) -> bool:
+    def _must_reach_b2(self, assignment: Assignment | None, settings: Settings) -> bool:
         """One factor ends a work line. Whoever gives `prp factor` a B2 wants all that it finds."""
-        return assignment.line is None and bool(self._given_bounds(settings)[1])
+        return not (assignment and assignment.line) and bool(self._given_bounds(settings)[1])
 
     def _is_answered_by(
         self, earlier: Outcome[FactorResult], assignment: Assignment, settings: Settings
@@ -260,17 +248,19 @@ class Factoring(Task):
         is_new = has_new_aid or earlier.results != paths.relative(paths.results_file)
         if not is_new:
             log.info("This P-1 has been done, and its result is not added again.")
-        result = earlier.result
-        result.b2_start = self._stage_2_start(result.b1, result.b2)  # older outcomes lack it
-        self._write_outcome(assignment, driver, result, reported=not is_new)
+        b2_start = self._stage_2_start(earlier.result.b1, earlier.result.b2)
+        result = replace(earlier.result, b2_start=b2_start)  # older outcomes lack it
+        self._conclude(assignment, driver, result, reported=not is_new)
         return result
 
-    def run(self, assignment: Assignment, driver: Driver) -> FactorResult:
-        driver.folder.reuse_ended_stages()
-        earlier = read_verified_outcome(driver.folder.ended_path, self.modulus, FactorResult)
-        if earlier and self._is_answered_by(earlier, assignment, driver.settings):
-            return self._repeat(earlier, assignment, driver)
-        search = Search(assignment, driver, self.b2_start)
+    def run(self, assignment: Assignment | None, driver: Driver) -> FactorResult:
+        if assignment:
+            folder = assignment.task_folder
+            folder.reuse_ended_stages()
+            earlier = read_verified_outcome(folder.ended_path, self.modulus, FactorResult)
+            if earlier and self._is_answered_by(earlier, assignment, driver.settings):
+                return self._repeat(earlier, assignment, driver)
+        search = Search(self, assignment, driver, self.b2_start)
         status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
         with suppress(Stopped):
             b1, b2 = self._given_bounds(driver.settings)
@@ -298,27 +288,36 @@ class Factoring(Task):
             stage=search.stage,
             iterations=search.iterations,
             resumed_from=search.resumed_from,
-            **common_fields(driver, self.factors),
+            **self.common_fields(driver),
         )
         if status != "stopped":
-            self._write_outcome(assignment, driver, result)
+            self._conclude(assignment, driver, result)
         return result
 
-    def _write_outcome(
-        self, assignment: Assignment, driver: Driver, result: FactorResult, reported: bool = False
+    def _conclude(
+        self,
+        assignment: Assignment | None,
+        driver: Driver,
+        result: FactorResult,
+        reported: bool = False,
     ) -> None:
+        """Verify the factors, and write the outcome. If it is `reported`, it gets no line."""
         log.debug("%s: status %s %s", self, result.status, " ".join(result.factors))
         if not are_factors(result.factors, self.modulus):
             raise DeviceError("A factor went wrong in memory. Test the processor and its memory.")
+        if assignment is None:
+            return
+        folder = assignment.task_folder
         has_run = result.status != "skipped"
-        needs_line = has_run and not reported
-        fields = assignment.result_fields(result.result_fields(), driver) if needs_line else {}
+        fields = {}
+        if has_run and not reported:
+            fields = self.line_fields(assignment, result.result_fields(), driver)
         outcome = assignment.outcome(result, fields)
-        outcome.keep = has_run or bool(KeptWork(driver.folder).largest_b1)
+        outcome.keep = has_run or bool(KeptWork(folder).largest_b1)
         outcome.bounds_from_flags = self._bounds_from_flags(driver.settings)
         outcome.test_follows = not result.factors
-        driver.folder.delete_oldest_ended(kept=KEPT_RUNS - 1)
-        write_outcome(driver.folder.path, outcome)
+        folder.delete_oldest_ended(kept=KEPT_RUNS - 1)
+        write_outcome(folder.path, outcome)
 
 
 def factoring_first(

@@ -7,9 +7,9 @@ from prp.algorithms import proof
 from prp.algorithms.base import State
 from prp.engine import Engine
 from prp.files.checkpoint import DamagedError
+from prp.running.context import Steps
 from prp.running.driver import Driver
 from prp.running.replay import claim_holds, squared
-from prp.running.steps import Steps
 from prp.worktypes.proof.residues import Residues
 
 # If more residues than this are wrong in a row, the test itself has most likely gone astray.
@@ -49,7 +49,7 @@ class Chain:
         shortest = min(map(self._gap, indices[1:]))
 
         def claim(engine: Engine) -> tuple[int, int]:
-            steps = Steps(self._driver.settings, engine.modulus, "audit", total=len(indices))
+            steps = Steps(self._driver.context, engine.modulus, "audit", total=len(indices))
 
             def residue(index: int) -> int:
                 steps.begin_next()

@@ -17,10 +17,10 @@ from prp.files.gimps.proof import REFUTED_NAME, ProofFile, open_proof, write_pro
 from prp.files.outcome import PROOF_NAME
 from prp.modulus import SpecialModulus
 from prp.running.computation import Computation, Watcher
+from prp.running.context import Steps
 from prp.running.driver import Driver
 from prp.running.replay import prp_state_at
 from prp.running.settings import Settings
-from prp.running.steps import Steps
 from prp.system.disk import explaining, rename
 from prp.units import format_size
 from prp.worktypes.proof.chain import Chain
@@ -59,16 +59,18 @@ def wanted_power(modulus: SpecialModulus, settings: Settings, recorded: int | No
 class Prover(Watcher):
     """If residues are lost or the disk is short, it lowers the power, and the test goes on."""
 
-    def __init__(self, computation: Computation, factors: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, computation: Computation, folder: Path, factors: tuple[str, ...] = ()
+    ) -> None:
         self._computation, self._factors = computation, factors
-        self._modulus, self._folder = computation.latest.modulus, computation.history.folder
+        self._modulus, self._folder = computation.latest.modulus, folder
         self._residues = Residues(self._folder, self._modulus)
         self._writer = ThreadPoolExecutor(1)  # so that the engine need not wait for the disk
         self._writing: Future[None] | None = None
         self.confirms_test = False  # whether the last residue has been shown to follow from 3
 
         recorded = self._residues.recorded_power()
-        self._set_power(wanted_power(self._modulus, computation.settings, recorded))
+        self._set_power(wanted_power(self._modulus, computation.context.settings, recorded))
         self._fit_the_saved_residues()
         if self.power:
             self._fit_the_disk()
@@ -95,7 +97,7 @@ class Prover(Watcher):
         """Lower the power until every residue that the test has passed is there and sound."""
         passed = [k for k in self._points if k <= self._computation.latest.iteration]
         for k in passed:
-            self._computation.settings.stop.raise_if_requested()
+            self._computation.context.stop.raise_if_requested()
             try:
                 if k in self._points:  # a lower power may no longer need it
                     self._residues.read(k)
@@ -198,7 +200,7 @@ class Prover(Watcher):
 
     def _write(self, engine: Engine, path: Path) -> None:
         # Each residue is needed once, so their count is the measure of progress.
-        steps = Steps(self._computation.settings, self._modulus, "proof", total=2**self.power - 1)
+        steps = Steps(self._computation.context, self._modulus, "proof", total=2**self.power - 1)
 
         def residue_at(k: int) -> int:
             steps.begin_next()

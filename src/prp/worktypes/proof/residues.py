@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from prp.algorithms.base import State
+from prp.algorithms.base import State, StateKind
 from prp.files.checkpoint import DamagedError, read_checkpoint, write_checkpoint
 from prp.files.records import Count, read_record, write_record
 from prp.modulus import SpecialModulus
 from prp.system.disk import delete, explaining, make_subfolder
 
 VERSION = 1
+_RESIDUE = StateKind("residue")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Residues:
 
     def write(self, iteration: int, value: int) -> None:
         make_subfolder(self._folder)
-        state = State("residue", self._modulus, iteration, residue=value, block=1)
+        state = State(_RESIDUE, self._modulus, iteration, residue=value, block=1)
         write_checkpoint(self._path(iteration), state, seconds=0)
 
     def read(self, iteration: int) -> int:
@@ -41,7 +42,7 @@ class Residues:
         if not path.is_file():
             raise DamagedError(f"{path} is missing")
         try:
-            return read_checkpoint(path, "residue", self._modulus, iteration).state.residue
+            return read_checkpoint(path, _RESIDUE, self._modulus, iteration).state.residue
         except DamagedError as error:
             raise DamagedError(f"{path} is damaged: {error}") from None
 

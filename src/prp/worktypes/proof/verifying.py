@@ -15,10 +15,9 @@ from prp.files.gimps.proof import ProofFile, open_proof
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import factor_product, res64
 from prp.names import named_by_factors, require_factors
+from prp.running.context import Context
 from prp.running.driver import Driver
-from prp.running.pausing import stop_or_pause
 from prp.running.replay import claim_holds
-from prp.running.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
 
     def middles() -> Iterator[int]:
         for index in range(1, power + 1):
-            stop_or_pause(driver.settings)
+            driver.context.stop_or_pause()
             yield file.residue(index, part)
 
     def last_claim(engine: Engine) -> tuple[int, int]:
@@ -70,7 +69,7 @@ def holds(file: ProofFile, driver: Driver) -> bool:
     return all(_part_holds(file, part, driver) for part in range(file.parts))
 
 
-def run_verify(path: Path, new_factors: tuple[str, ...], settings: Settings) -> VerifyResult:
+def run_verify(path: Path, new_factors: tuple[str, ...], context: Context) -> VerifyResult:
     """A proof is about the whole number, so it also decides the cofactor of any new factors."""
     file = open_proof(path)
     # A prime may divide the number several times, so each mention of it counts.
@@ -80,11 +79,11 @@ def run_verify(path: Path, new_factors: tuple[str, ...], settings: Settings) -> 
     with tempfile.TemporaryDirectory(prefix="prp-verify-") as scratch:
         folder = TaskFolder(Path(scratch), "prp", file.modulus)
         with folder.locked():
-            driver = Driver(settings.backend_for(file.modulus), settings, folder)
+            driver = Driver(context.settings.backend_for(file.modulus), context, folder)
             valid = holds(file, driver)
     status = low_bits = None
     if valid:
-        known, raise_if_stopped = factor_product(factors), settings.stop.raise_if_requested
+        known, raise_if_stopped = factor_product(factors), context.stop.raise_if_requested
         passed, residue = fermat_verdict(
             file.modulus, file.final, known, raise_if_stopped, file.base
         )

@@ -124,8 +124,8 @@ def test_a_full_disk_at_each_step_destroys_nothing():
 
 def test_compiled_code_cut_short_is_compiled_again():
     script = (
-        "from prp.modulus import Modulus; from prp.transform.digits import Plan, to_digits\n"
-        "print(to_digits(5, Plan(Modulus(4423), 256))[0])"
+        "from prp.modulus import SpecialModulus; from prp.transform.digits import Plan, to_digits\n"
+        "print(to_digits(5, Plan(SpecialModulus(4423), 256))[0])"
     )
 
     def run():

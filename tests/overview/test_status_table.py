@@ -10,6 +10,7 @@ import pytest
 from rich.cells import cell_len
 
 import prp
+from prp.files.foreign.finding import find_savefiles
 from prp.files.heartbeat import HeartbeatWriter
 from prp.overview import report
 from prp.queue.cluster.workers import Worker, write_workers
@@ -111,7 +112,7 @@ def test_the_far_end_of_a_very_long_queue_is_only_counted(monkeypatch):
 def test_only_a_task_that_may_have_files_costs_a_look_at_the_disk():
     run_cli("test", PRIMES[9], "--iters", 60)
     write_work(*(f"PRP={p}" for p in PRIMES))
-    with mock.patch.object(report, "find_savefiles", wraps=report.find_savefiles) as search:
+    with mock.patch("prp.overview.entries.find_savefiles", wraps=find_savefiles) as search:
         entries = prp.status()
     assert search.call_count == 1 and entries[9].iteration == 60
     assert entries[0].folder == str(Path("checkpoints", f"M{PRIMES[0]}-prp"))

@@ -1,1 +1,1 @@
-"""What prp keeps on disk. Each module has one format, and takes and gives plain values."""
+"""The formats that several features share. Each takes and gives plain values."""

@@ -1,1 +1,1 @@
-"""One long computation: its checkpoints, its checks, and recovery from errors."""
+"""One long computation: its checkpoints, its checks, its speed, and recovery from errors."""

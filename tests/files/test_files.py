@@ -86,7 +86,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage):
 def test_a_newer_format_is_left_alone():
     prp.test(P, BIGINT, iters=100)
     newest = checkpoints()[-1]
-    newest.write_bytes(resealed(b"checkpoint 1", b"checkpoint 4")(newest.read_bytes()))
+    newest.write_bytes(resealed(b"checkpoint 3", b"checkpoint 4")(newest.read_bytes()))
     ran = run_cli("test", P)
     assert ran.status == 4 and "newer prp" in ran.err and newest.exists()
 
@@ -124,8 +124,8 @@ def test_a_full_disk_at_each_step_destroys_nothing():
 
 def test_compiled_code_cut_short_is_compiled_again():
     script = (
-        "from prp.modulus import Modulus; from prp.transform.digits import Plan, to_digits\n"
-        "print(to_digits(5, Plan(Modulus(4423), 256))[0])"
+        "from prp.modulus import SpecialModulus; from prp.transform.digits import Plan, to_digits\n"
+        "print(to_digits(5, Plan(SpecialModulus(4423), 256))[0])"
     )
 
     def run():

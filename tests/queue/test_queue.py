@@ -18,7 +18,7 @@ from prp.files.foreign import owllog
 from prp.files.gimps import sharedlock
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import SpecialModulus
-from prp.queue import setaside, solo
+from prp.queue import solo, worklist
 from prp.system.stopping import Stop
 from tests.support import (
     AID,
@@ -152,18 +152,18 @@ def test_a_device_that_fails_every_task_ends_the_run():
 def test_with_wait_a_task_is_tried_again_after_a_growing_pause(monkeypatch):
     clock, starts, compute = SimpleNamespace(now=0.0), [], solo.compute
 
-    def flaky(assignment, settings):
+    def flaky(assignment, context):
         starts.append(clock.now)
         if len(starts) <= 4:
             raise DeviceError("The card has fallen off the bus.")
-        return compute(assignment, settings)
+        return compute(assignment, context)
 
     def sleep(stop, seconds):
         clock.now += seconds
         if Path("results.txt").exists() or clock.now > 1000:
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(setaside, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(worklist, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(solo, "compute", flaky)
     monkeypatch.setattr(Stop, "sleep", sleep)
     write_work("PRP=127")

@@ -1,4 +1,4 @@
-"""`prp pause`, `prp resume` and `prp stop`, and the commands that obey them."""
+"""Requests to a running prp: to pause, resume, stop or skip, and how a command obeys them."""
 
 import logging
 import time
@@ -10,9 +10,11 @@ from pathlib import Path
 
 from prp.errors import InputError, StorageError
 from prp.files.runs import PAUSE, STOP, Run, live_runs, running_in
-from prp.running.settings import Settings
+from prp.running.context import Context
+from prp.system.disk import delete, explaining
 
 STOP_SECONDS = 120.0  # how long `prp stop` waits; a run first finishes any compiling
+_SKIP_NAME = "skip"  # an empty file in a task's folder, by which `prp skip` reaches its process
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +30,12 @@ def _warn_of_others(folder: Path) -> None:
 
 
 @contextmanager
-def obeying_requests(folder: Path, settings: Settings) -> Iterator[Settings]:
-    """Give settings with which the work obeys `prp pause` and `prp stop` in this folder."""
+def obeying_requests(folder: Path, context: Context) -> Iterator[Context]:
+    """Give a context in which the work obeys `prp pause` and `prp stop` in this folder."""
     _warn_of_others(folder)
     with running_in(folder) as run:
-        stop = settings.stop.or_when(partial(run.is_requested, STOP))
         try:
-            yield replace(settings, run=run, stop=stop)
+            yield replace(context, run=run).stopping_when(partial(run.is_requested, STOP))
         finally:
             if run.is_requested(STOP):
                 log.info("`prp stop` has ended this run.")
@@ -75,3 +76,16 @@ def stop(folder: Path) -> list[Run]:
                 )
             time.sleep(0.05)
     return runs
+
+
+def request_skip(folder: Path) -> None:
+    with explaining("write", folder / _SKIP_NAME):
+        (folder / _SKIP_NAME).touch()
+
+
+def skip_requested(folder: Path) -> bool:
+    return (folder / _SKIP_NAME).exists()
+
+
+def withdraw_skip(folder: Path) -> None:
+    delete([folder / _SKIP_NAME])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prp.backends import Backend
 from prp.errors import ComputeError, DeviceError, RoundoffError
-from prp.files.recovery import Recovery, read_recovery, write_recovery
+from prp.files.records import Count, read_record, write_record
 from prp.modulus import SpecialModulus
 from prp.transform.plan import Plan, lengths
 from prp.transform.rings import M31M61, RINGS
@@ -18,8 +18,25 @@ _LONGER_LENGTHS = 2  # how many lengths beyond the first are tried
 # errors, wherever they come, lead to a longer one.
 _ROUNDOFFS_PER_RUNG = 3
 _REPEATS_ON_LAST_RUNG = 4  # before giving up; any other rung is left after one
+_RECORD_VERSION = 1
+_RECORD_NAME = "recovery.json"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery:
+    """recovery.json: a task's errors so far, and the safer transform that they have led to."""
+
+    errors: dict[str, Count]  # by kind
+    length: Count  # the least FFT length to use in `ring`, or 0
+    ring: str = "fp64"
+    safe_on: str | None  # the hardware that needs the safe variant
+    exact_on: str | None = None  # the hardware that needs the exact ring
+
+
+def read_recovery(folder: Path) -> Recovery | None:
+    return read_record(folder / _RECORD_NAME, _RECORD_VERSION, Recovery)
 
 
 @dataclass(frozen=True)
@@ -54,10 +71,11 @@ def _exact_rung(modulus: SpecialModulus) -> list[Rung]:
 class Ladder:
     """Ever safer ways to run a task, and which of them is in use.
 
-    Errors are counted in the caller's `errors`. Both the counts and the rung survive a restart.
+    Errors are counted in the caller's `errors`. If the task has a folder, both the counts and the
+    rung survive a restart.
     """
 
-    def __init__(self, backend: Backend, task_folder: Path, errors: Counter[str]) -> None:
+    def __init__(self, backend: Backend, task_folder: Path | None, errors: Counter[str]) -> None:
         self._backend, self._task_folder, self._errors = backend, task_folder, errors
         self._rungs = _usual_rungs(backend)
         self._usual_count = len(self._rungs)
@@ -65,7 +83,7 @@ class Ladder:
             exact = _exact_rung(backend.plan.modulus)
             self._rungs += [rung for rung in exact if rung not in self._rungs]
         self._level = 0
-        if recovery := read_recovery(task_folder):
+        if task_folder and (recovery := read_recovery(task_folder)):
             errors |= Counter(recovery.errors)
             self._level = self._recorded_level(recovery)
         if self._level and backend.name != "bigint":
@@ -94,6 +112,8 @@ class Ladder:
         return next((i for i in levels if self._rungs[i].plan.length >= least_length), levels[-1])
 
     def _remember(self) -> None:
+        if self._task_folder is None:
+            return
         hardware = str(self._backend)
         exact = self._level >= self._usual_count
         lengthened = self.rung.plan != self._backend.plan and not exact
@@ -104,7 +124,7 @@ class Ladder:
             safe_on=hardware if self.rung.safe else None,
             exact_on=hardware if exact else None,
         )
-        write_recovery(self._task_folder, recovery)
+        write_record(self._task_folder / _RECORD_NAME, _RECORD_VERSION, recovery)
 
     def count(self, error: ComputeError) -> None:
         """Count an error of the host, which no other rung would cure."""

@@ -12,11 +12,13 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.algorithms.base import Slices, State
+from prp.algorithms.base import Slices, State, StateKind
 from prp.algorithms.powers import times
 from prp.engine import Engine, Reg
 from prp.errors import GerbiczError
 from prp.modulus import SpecialModulus
+
+STAGE_1 = StateKind("stage1", ("residue", "product"), may_outrun_exponent=True)
 
 
 def _exponent(modulus: SpecialModulus, b1: int) -> int:
@@ -53,7 +55,7 @@ class Stage1:
 
     @staticmethod
     def start(modulus: SpecialModulus) -> State:
-        return State("stage1", modulus, iteration=0, residue=1, block=0, product=1)
+        return State(STAGE_1, modulus, iteration=0, residue=1, block=0, product=1)
 
     def _load(self, state: State) -> None:
         assert state.product is not None
@@ -100,7 +102,7 @@ class Stage1:
         self._load(state)  # so that the check covers the very numbers that will be saved
         for count in slices(state.iterations_to_block):
             self.advance(count)
-        # The right side is (3^high d)^(2^block) 3^low, so one ladder does the squarings and 3^low.
+        # The right side is (3^high d)^(2^block) 3^low, so the squarings bring in 3^low too.
         high, low = divmod(self._sum_of_blocks(), 2**block)
         expected, bits = engine.load(1), _bits_of(low, block)
         self._raise_by(expected, _bits_of(high))

@@ -48,7 +48,7 @@ ERRORS = {
 
 
 def test_every_public_name_is_pinned_here():
-    assert set(prp.__all__) == {*PINNED, *RESULTS, *ERRORS, "__version__"}
+    assert set(prp.__all__) == {*PINNED, *RESULTS, *ERRORS, "Residue", "__version__"}
 
 
 @pytest.mark.parametrize("name", PINNED)

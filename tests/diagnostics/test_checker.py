@@ -183,7 +183,7 @@ def test_the_safe_variant_is_checked_too():
 
     with mock.patch.object(CpuEngine, "square_and_triple", wrong_when_safe):
         result = prp.check(P, CPU, iters=2)
-    assert (result.operation, result.wrong_side) == ("ladder, in the safe variant", "cpu")
+    assert (result.operation, result.wrong_side) == ("square and triple, in the safe variant", "cpu")
 
 
 @pytest.mark.parametrize(("method", "operation"), [("_duplicate", "copy"), ("digits_of", "load")])
@@ -215,7 +215,7 @@ def test_the_oracle_can_be_the_wrong_side():
     with mock.patch.object(OracleEngine, "square_and_triple", lambda engine, x, bits: None):
         for options in (CPU, prp.Options(backend="oracle")):
             result = prp.check(P, options, iters=5)
-            assert (result.wrong_side, result.operation) == ("oracle", "ladder")
+            assert (result.wrong_side, result.operation) == ("oracle", "square and triple")
 
 
 def test_rings_with_no_length_in_common_are_still_compared():

@@ -227,7 +227,7 @@ def test_a_length_that_only_the_cpu_has_is_refused_elsewhere():
 
 def test_a_build_error_shows_device_driver_and_log(device):
     with editing_kernels("settle.cl", "kernel void settle(", "kernel no_such_type settle("):
-        ran = run_cli("test", P, "--backend", "gpu", "--dump", "dump")
+        ran = run_cli("test", P, "--backend", "gpu", "--ring", "fp64", "--dump", "dump")
         with pretending(replace(device, is_gpu=True)):
             auto = run_cli("test", P, "--json")
     assert ran.status == 3 and "Traceback" not in ran.err
@@ -259,7 +259,8 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
         mock.patch.object(program, "build", side_effect=program.build) as build,
     ):
         for _ in range(2):
-            assert prp.test(P, prp.Options(backend="gpu")).res64 == final_res64(P)
+            options = prp.Options(backend="gpu", ring="fp64")  # a GPU would also probe each ring
+            assert prp.test(P, options).res64 == final_res64(P)
     assert [call.args[3] for call in build.call_args_list] == [*["nvidia"] * 2, *["portable"] * 4]
 
 

@@ -33,6 +33,7 @@ from tests.support import (
     editing_kernels,
     final_res64,
     flip,
+    in_the_sweep,
     result_lines,
     rewrite,
     run_cli,
@@ -300,9 +301,10 @@ def test_checks_and_saves_come_every_ten_minutes_where_that_is_cheap(monkeypatch
     assert len(simulate(monkeypatch, speed, block, errors=1)[0]) > 1.7 * len(checks)
 
 
-def test_a_small_fault_campaign():
-    """Every case comes twice, so that both fast engines meet each of their faults."""
-    tally = run_campaign(faults=2 * len(CASES), seed=1)
-    assert tally["polynomial", "flip spectrum", "caught"] and tally["pairing", "flip GCD", "caught"]
+@pytest.mark.parametrize("engines", [1, in_the_sweep(4)])
+def test_a_small_fault_campaign(engines):
+    """Every case comes once for each of the campaign's first engines."""
+    tally = run_campaign(faults=engines * len(CASES), seed=1)
+    assert tally["polynomial", "zero digits", "caught"] and tally["pairing", "flip GCD", "caught"]
     assert tally["PRP", "flip digits", "caught"] and tally["LL", "zero digits", "caught"]
     assert tally["PRP", "residue wrong", "mended"] and tally["LL", "import body", "refused"]

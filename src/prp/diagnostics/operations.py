@@ -91,7 +91,7 @@ def operations(plan: Plan) -> dict[str, Operation]:
         "add to an even word": partial(_add_at, even_bits, 1),
         "add to an odd word": partial(_add_at, odd_bits, 1),
         "add to the top word": partial(_add_at, [plan.exponent - 1], 2),
-        "ladder": _square_and_triple,
+        "square and triple": _square_and_triple,
         "multiply": _multiply,
         "multiply by a difference": _difference,
         "add and subtract": _add_and_subtract,

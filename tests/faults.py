@@ -65,7 +65,8 @@ def _editing_gpu_carries(engine):
 class Fault:
     """It strikes at the nth chance that its place gives. `how` is "flip" (one bit) or "zero".
 
-    `chances` counts them all. The start-up test, and engines that `strikes_in` rejects, give none.
+    `chances` counts them all. The start-up test, timings, and engines that `strikes_in` rejects
+    give none.
     """
 
     def __init__(self, how, place, nth, rng, strikes_in=lambda engine: True):
@@ -173,19 +174,24 @@ class Fault:
 
         return mock.patch.multiple(module, to_digits=cut, from_digits=add_up)
 
+    def _sparing(self, name):
+        real = getattr(startup, name)
+
+        def undisturbed(*arguments):
+            self._is_resting = True
+            result = real(*arguments)
+            self._is_resting = False
+            return result
+
+        return mock.patch.object(startup, name, undisturbed)
+
     @contextlib.contextmanager
     def armed(self):
-        check_known_answer = startup.check_known_answer
-
-        def undisturbed(engine):
-            self._is_resting = True
-            check_known_answer(engine)
-            self._is_resting = False
-
         with (
             mock.patch.object(CpuEngine, "run", self._running(CpuEngine.run)),
             mock.patch.object(GpuEngine, "run", self._running(GpuEngine.run)),
-            mock.patch.object(startup, "check_known_answer", undisturbed),
+            self._sparing("check_known_answer"),
+            self._sparing("rough_seconds"),
             self._converting(checked),
             self._converting(passes),
         ):

@@ -97,7 +97,10 @@ def test_squares_of_m_over_d(number, ring, divisors):
 
 
 def test_random_looking_operands_are_not_blinded(monkeypatch):
-    monkeypatch.setattr("prp.algorithms.calculator.Blinding", None)
+    def refuse(*_):
+        pytest.fail("an operand was blinded")
+
+    monkeypatch.setattr("prp.algorithms.blinding.Blinding.__init__", refuse)
     m, value = prp.Modulus(11243, CPU), random.Random(1).getrandbits(11243)
     assert m(value).squared(50) * 7 == pow(value, 2**50, int(m)) * 7
 

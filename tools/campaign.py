@@ -94,8 +94,12 @@ prp.test(p, prp.Options(backend="bigint"), ll=ll, on_progress=report)
 _chances = {}  # how many each kind of run last gave a fault
 
 
-def with_fault(fault, key, rng, run, **where):
-    """Give what a run with one fault gives. A run that ends before its fault is repeated."""
+def with_fault(fault, kind, rng, run, **where):
+    """Give what a run with one fault gives. A run that ends before its fault is repeated.
+
+    Runs of one `kind` must be equally long, or the faults would gather at the start of some.
+    """
+    key = fault, kind
     while True:
         nth = rng.randrange(_chances[key]) if key in _chances else -1
         struck = Fault(*fault.split(), nth, rng, **where)
@@ -133,7 +137,8 @@ class PrimalityTrial:
             self.reached = 0
             return self._finish()
 
-        result = with_fault(fault, (fault, self.options, self.ll), self.rng, from_the_start)
+        work = "LL" if self.ll else "PRP"
+        result = with_fault(fault, (work, self.options), self.rng, from_the_start)
         return "caught" if result.errors else "harmless"
 
     def full_disk(self):
@@ -300,8 +305,8 @@ def stage_2_trial(rng, options, plus_one, method, fault):
         with spoiling_a_gcd(rng):
             result, product = run()
     else:
-        key = fault, options, method, number
-        result, product = with_fault(fault, key, rng, run, strikes_in=has_checksums)
+        kind = method, options, number
+        result, product = with_fault(fault, kind, rng, run, strikes_in=has_checksums)
     assert factor in result.factors, f"{fault} hid a factor"
     # After an error the stage goes on from a checkpoint, with other pairs and another product.
     assert result.errors or product == right_product(method, number), f"{fault} was missed"
@@ -320,7 +325,7 @@ def modulus_trial(rng, options, plus_one, fault):
 
     redo = Calculator._redo
     with mock.patch.object(Calculator, "_redo", autospec=True, side_effect=redo) as spy:
-        value = with_fault(fault, (fault, options, plus_one), rng, compute)
+        value = with_fault(fault, ("Modulus", options, plus_one), rng, compute)
     if value is None:
         return "refused"
     x, y = starts

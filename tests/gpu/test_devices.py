@@ -206,7 +206,7 @@ def test_a_kernels_own_limit_is_obeyed(device):
     small = replace(device, limits=Limits(256, 16 * 1024, 2))
     with mock.patch.object(cl.Kernel, "get_work_group_info", return_value=32):
         engine = GpuFamily(small, None).open_default(choose_plan(SpecialModulus(1257787)), False)
-    assert max(one.group[0] for group in engine.launches.values() for one in group) <= 32
+    assert max(one.group[0] for group in engine.launches.of_pass.values() for one in group) <= 32
     assert_arithmetic(engine)
 
 
@@ -290,8 +290,8 @@ def test_the_loader_is_reached_without_pyopencl(device):
 
 def test_a_refused_launch_is_an_error(device):
     engine = GpuFamily(device, None).open_default(choose_plan(SpecialModulus(P)), False)
-    (square,) = engine.launches[Pass.SQUARE]
-    engine.launches[Pass.SQUARE] = [replace(square, size=(2**20, 1), group=(2**20, 1))]
+    (square,) = engine.launches.of_pass[Pass.SQUARE]
+    engine.launches.of_pass[Pass.SQUARE] = [replace(square, size=(2**20, 1), group=(2**20, 1))]
     with pytest.raises(prp.DeviceError, match="INVALID_WORK"):
         engine.square(engine.load(3))
 

@@ -308,3 +308,4 @@ def test_a_small_fault_campaign(engines):
     assert tally["polynomial", "zero digits", "caught"] and tally["pairing", "flip GCD", "caught"]
     assert tally["PRP", "flip digits", "caught"] and tally["LL", "zero digits", "caught"]
     assert tally["PRP", "residue wrong", "mended"] and tally["LL", "import body", "refused"]
+    assert {outcome for _, fault, outcome in tally if fault == "zero matrix"} == {"caught"}

@@ -176,6 +176,7 @@ EXACT_VARIANTS = [
     (M31, shape((9, 16), (4, 4), spans=8)),
     # Without SCRATCH_POINTS, NVIDIA miscompiles this one.
     (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
+    (M31M61, shape((4, 4, 4), (4, 2), middle=(2, 1), spans=2, carry="relay")),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
 # Every run tries these: the relay, middle stages and an exact ring's row order.

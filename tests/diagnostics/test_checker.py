@@ -183,7 +183,10 @@ def test_the_safe_variant_is_checked_too():
 
     with mock.patch.object(CpuEngine, "square_and_triple", wrong_when_safe):
         result = prp.check(P, CPU, iters=2)
-    assert (result.operation, result.wrong_side) == ("square and triple, in the safe variant", "cpu")
+    assert (result.operation, result.wrong_side) == (
+        "square and triple, in the safe variant",
+        "cpu",
+    )
 
 
 @pytest.mark.parametrize(("method", "operation"), [("_duplicate", "copy"), ("digits_of", "load")])

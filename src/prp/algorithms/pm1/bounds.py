@@ -24,11 +24,6 @@ def require_bounds(b1: int | None, b2: int | None) -> None:
     require_count(b2, "B2", b1 or 2, LARGEST_B2)
 
 
-def usual_bits(p: int) -> float:
-    """Guess how far a number has been trial factored, for a task that does not say."""
-    return min(77 + 3 * math.log2(p / 130e6), 2.85 * math.log2(p)) // 1
-
-
 @cache
 def _dickman() -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Tabulate u and rho(u), the chance that a number n has no prime factor above n^(1/u).

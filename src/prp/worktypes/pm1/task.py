@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from prp.algorithms.pm1.bounds import require_bounds, usual_bits
+from prp.algorithms.depth import usual_bits
+from prp.algorithms.pm1.bounds import require_bounds
 from prp.algorithms.pm1.factors import is_algebraic, is_known_prime
 from prp.errors import DeviceError, InputError
 from prp.files.gimps.results import Fields, number_fields

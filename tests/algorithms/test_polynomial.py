@@ -1,6 +1,7 @@
 """The polynomial stage 2 of P-1, and what the engines do for it."""
 
 import itertools
+import json
 import math
 import random
 import signal
@@ -324,6 +325,20 @@ def test_a_given_length_is_kept():
     with stage_2_by("polynomial"):
         result = prp.factor(P, prp.Options(backend="cpu", length=512), b1=B1, b2=B2)
     assert (result.length, result.factors) == (512, [FACTOR])
+
+
+def test_the_result_line_gives_each_stage_its_own_length():
+    """This exponent fills its transform, which leaves no room for a polynomial's sums."""
+    flags = ("factor", P, "--b1", B1, "--b2", B2, "--backend", "cpu")
+    with stage_2_by("polynomial"):
+        ran = run_cli(*flags, "--json")
+        run_cli(*flags, "--results", "again.txt")
+    (line,) = result_lines()
+    own_length = choose_backend(SpecialModulus(P), CPU).plan.length
+    assert line["fft-length"] == own_length < line["stage2-fft-length"] == ran.outcome["length"]
+    assert 2 * line["poly1-size"] == sum(math.gcd(n, line["d"]) == 1 for n in range(line["d"]))
+    assert line["poly2-size"] > 2 * line["poly1-size"]
+    assert json.loads(Path("again.txt").read_text()) | {"timestamp": 0} == line | {"timestamp": 0}
 
 
 def test_the_offsets():

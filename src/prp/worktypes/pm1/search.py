@@ -29,7 +29,7 @@ from prp.worktypes.pm1 import memory
 from prp.worktypes.pm1.duration import write_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.method import Stage2Chooser
-from prp.worktypes.pm1.stage2 import Stage2Run
+from prp.worktypes.pm1.stage2 import PolynomialSize, Stage2Run
 from prp.worktypes.pm1.stagegcd import StageGcd
 from prp.worktypes.task import Assignment, Task
 
@@ -60,6 +60,8 @@ class Search:
         self._chooser: Stage2Chooser  # it times the engine, and so waits for `choose_bounds`
         self.b1 = self.b2 = 0
         self.d: int | None = None
+        self.polynomial: PolynomialSize | None = None
+        self.stage_1_length: int | None = None  # known once that stage has ended
         self.chance = 0.0
         self.stage = 1
         self.iterations = self.resumed_from = 0
@@ -140,6 +142,7 @@ class Search:
         """
         with ExitStack() as cleanup:
             h = self._stage_1()
+            self.stage_1_length = self._driver.info.length
             first = self._start_gcd(Multiple.of(h - 1), self._known, self.b1, cleanup)
 
             @cache
@@ -236,6 +239,7 @@ class Search:
                 driver.release()
         if stage.coverage:
             self.b2, self.d = stage.coverage.covered, stage.coverage.d
+            self.polynomial = stage.coverage.polynomial
         return product
 
     def _start_gcd(self, multiple: Multiple, known: int, b2: int, cleanup: ExitStack) -> StageGcd:

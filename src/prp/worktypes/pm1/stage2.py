@@ -27,12 +27,22 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class PolynomialSize:
+    """What a result line says about a polynomial stage 2."""
+
+    degree: Count
+    terms: Count  # that the polynomial is multiplied by in one round
+    length: Count  # of the transform
+
+
+@dataclass(frozen=True)
 class Coverage:
     """coverage.json: how a finished stage 2 ended, for its result line."""
 
     asked: Count  # the B2 that the stage was run for
     covered: Count  # a polynomial's last value reaches a little further
     d: Count
+    polynomial: PolynomialSize | None = None
 
 
 def _read_coverage(folder: Path, b2: int) -> Coverage | None:
@@ -60,6 +70,7 @@ class Stage2Run(Watcher):
         self._errors_before = driver.errors.total()
         self._stage: PairingStage2 | PolynomialStage2 | None = None
         self._step = 0
+        self._size: PolynomialSize | None = None
         history = driver.stage_history("stage2", b1, low)
         self.computation = resume(
             self._open,
@@ -106,6 +117,7 @@ class Stage2Run(Watcher):
             f"and {plan.buffers} buffers in {size}."
         )
         self._step = plan.step
+        self._size = PolynomialSize(plan.degree, 2 * plan.degree + plan.values, engine.info.length)
         return stage
 
     def _open_pairing(self, engine: Engine, state: State, pairing: Pairing) -> PairingStage2:
@@ -150,7 +162,8 @@ class Stage2Run(Watcher):
     def checked(self, state: State, seconds_per_iteration: float, engine: Engine) -> None:
         if state.iteration == self._b2:
             stage = self._stage
-            covered = stage.covered if isinstance(stage, PolynomialStage2) else self._b2
-            self.coverage = Coverage(self._b2, covered, self._step)
+            self.coverage = Coverage(self._b2, self._b2, self._step)
+            if isinstance(stage, PolynomialStage2):
+                self.coverage = Coverage(self._b2, stage.covered, self._step, self._size)
             if history := self.computation.history:
                 write_record(history.folder / _COVERAGE_NAME, _COVERAGE_VERSION, self.coverage)

@@ -25,6 +25,7 @@ from prp.worktypes.outcomecheck import are_factors, read_verified_outcome
 from prp.worktypes.pm1.duration import likely_squarings, read_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.search import Search
+from prp.worktypes.pm1.stage2 import PolynomialSize
 from prp.worktypes.task import Assignment, Task, WorkLine
 
 FIRST_TEST_SAVES = 1.3  # how many tests a factor saves if the number has had none yet
@@ -50,6 +51,7 @@ class FactorResult(EngineResult):
     d: int | None = None  # the step of stage 2
     b2_start: int | None = None  # where stage 2 began, if that is above B1
     composite_factors: list[str] = field(default_factory=list)  # the `factors` that did not split
+    polynomial: PolynomialSize | None = None  # if stage 2 ended by that method
 
     def __bool__(self) -> bool:
         return bool(self.factors)
@@ -88,6 +90,12 @@ class FactorResult(EngineResult):
             "factors": self.factors,
             "composite-factors": self.composite_factors,
         }
+        if self.polynomial:
+            optional |= {
+                "poly1-size": self.polynomial.degree,
+                "poly2-size": self.polynomial.terms,
+                "stage2-fft-length": self.polynomial.length,
+            }
         return fields | {key: value for key, value in optional.items() if value}
 
 
@@ -285,6 +293,7 @@ class Factoring(EngineTask):
             b2=reached_b2,
             b2_start=self._stage_2_start(search.b1, reached_b2),
             d=search.d if search.stage == 2 else None,
+            polynomial=search.polynomial if search.stage == 2 else None,
             chance=search.chance,
             stage=search.stage,
             iterations=search.iterations,
@@ -292,7 +301,7 @@ class Factoring(EngineTask):
             **self.common_fields(driver),
         )
         if status != "stopped":
-            self._conclude(assignment, driver, result)
+            self._conclude(assignment, driver, result, stage_1_length=search.stage_1_length)
         return result
 
     def _conclude(
@@ -301,6 +310,7 @@ class Factoring(EngineTask):
         driver: Driver,
         result: FactorResult,
         reported: bool = False,
+        stage_1_length: int | None = None,
     ) -> None:
         """Verify the factors, and write the outcome. If it is `reported`, it gets no line."""
         log.debug("%s: status %s %s", self, result.status, " ".join(result.factors))
@@ -313,6 +323,8 @@ class Factoring(EngineTask):
         fields = {}
         if has_run and not reported:
             fields = self.line_fields(assignment, result.result_fields(), driver)
+            if stage_1_length:  # PrimeNet's credit goes by this, and stage 2's may be longer
+                fields["fft-length"] = stage_1_length
         outcome = assignment.outcome(result, fields)
         outcome.keep = has_run or bool(KeptWork(folder).largest_b1)
         outcome.bounds_from_flags = self._bounds_from_flags(driver.settings)

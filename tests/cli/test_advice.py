@@ -97,7 +97,8 @@ def test_a_steady_load_from_other_programs_gets_the_warning_too(tune):
 def test_an_oversized_buffer_is_not_blamed_on_overclocking(device):
     context = cl.Context([device.handle])
     with pytest.raises(DeviceMemoryError) as oversized, explaining_errors(device):
-        cl.Buffer(context, cl.mem_flags.READ_WRITE, 2**50)
+        # Every driver gives that error for size 0. NVIDIA's accepts a huge size until it is used.
+        cl.Buffer(context, cl.mem_flags.READ_WRITE, 0)
     assert "larger buffer" in str(oversized.value) and "overclock" not in str(oversized.value)
     with pytest.raises(DeviceError, match="overclock"), explaining_errors(device):
         cl.Buffer(context, cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY, 8)

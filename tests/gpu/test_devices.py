@@ -231,9 +231,8 @@ def test_a_build_error_shows_device_driver_and_log(device):
         with pretending(replace(device, is_gpu=True)):
             auto = run_cli("test", P, "--json")
     assert ran.status == 3 and "Traceback" not in ran.err
-    assert all(
-        fact in ran.err for fact in (device.name, device.driver, "no_such_type", "settle.cl")
-    )
+    assert all(fact in ran.err for fact in (device.name, device.driver, "no_such_type"))
+    assert "settle.cl" in ran.err or device.limits.dialect == "nvidia"  # which ignores `#line`
     assert {path.suffix for path in Path("dump").iterdir()} == {".cl", ".log"}
     assert (auto.outcome["backend"], auto.outcome["res64"]) == ("cpu", final_res64(P))
 

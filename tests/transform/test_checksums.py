@@ -162,6 +162,14 @@ def test_opencl_raises_no_false_alarm(monkeypatch, device, ring, c, columns, car
     assert_arithmetic(engine)
 
 
+def test_a_launch_that_carries_nothing_leaves_the_log_alone():
+    """Even multiples of the prime would overflow it, after 128 launches at a length of 4M."""
+    engine = open_checked("gpu")
+    engine.prepare(engine.load(3))
+    inner = engine.inner
+    assert not inner._fetch(inner._carry_tables, np.uint32, 100, inner._log_start).any()
+
+
 def test_the_oracle_raises_no_false_alarm():
     for c in (-1, 1):
         assert_arithmetic(open_checked("oracle", c=c))

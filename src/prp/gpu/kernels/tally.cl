@@ -72,6 +72,9 @@ INLINE void tally_digits(Tally *tally, const Sums *digits, global const Tables *
 // OpenCL's atomics have only 32 bits, so the log keeps a total in two halves. Threads spread over
 // LOG_WAYS copies of an entry, or they would queue for it.
 INLINE void add_to_log(global Tables *tables, uint entry, uint way, uint total, long number) {
+    // A launch that carries nothing has no entry of its own. Its zeros must not pile up in another's
+    // as multiples of the prime, until a half overflows.
+    if (number == 0) return;
     const uint residue = number % CHECK_PRIME + CHECK_PRIME;
     global uint *halves = tables->log[entry][way % LOG_WAYS][total];
     atomic_add(halves, residue & 0x7fff);

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -225,7 +226,7 @@ def test_with_wait_a_lone_device_tries_a_task_again_and_skip_reaches_it(monkeypa
     monkeypatch.setattr(
         Queue,
         "say_empty",
-        lambda *_: Path("results.txt").exists() and signal.raise_signal(signal.SIGTERM),
+        lambda *_: not Path("worktodo.txt").read_text() and signal.raise_signal(signal.SIGTERM),
     )
     write_work(f"PRP={COMPOSITE}", "PRP=101")
     skip = partial(skipping.skip, find_work_paths(Path()))
@@ -234,7 +235,30 @@ def test_with_wait_a_lone_device_tries_a_task_again_and_skip_reaches_it(monkeypa
     assert (
         ran.status == 143 and ran.err.count("fallen off") == 4 and "is saved and skipped" in ran.err
     )
-    assert [line["exponent"] for line in result_lines()] == [101]
+    assert sorted(line["exponent"] for line in result_lines()) == [101, COMPOSITE]
+    assert f"Resuming M{COMPOSITE} from iteration 2" in ran.err
+
+
+def test_each_work_file_gets_a_worker():
+    write_work("PRP=101", "PRP=103", name="worktodo-0.txt")
+    write_work("PRP=107", "PRP=109", name="worktodo-1.txt")
+    with threads_for_workers(2) as address:
+        ran = run_queue("--scheduler", address)
+    assert re.findall(r"M(\d+) goes to", ran.err)[:2] == ["101", "107"] and ran.status == 0
+
+
+def test_a_busy_worker_makes_way_for_a_cert(monkeypatch):
+    def a_cert_arrives(_):
+        Path("M13.cert").write_bytes(b"\3\0")
+        until(Path(f"checkpoints/M{COMPOSITE}-prp/skip").exists)
+
+    monkeypatch.setattr(coordinator, "POLL_SECONDS", 0.05)
+    write_work("Cert=1,2,13,-1,3", f"PRP={COMPOSITE}")
+    with threads_for_workers(1) as address, at_iteration(2000, a_cert_arrives):
+        ran = run_queue("--scheduler", address, "--json")
+    cert, test = ran.outcomes
+    assert (ran.status, cert["status"], test["res64"]) == (0, "done", final_res64(COMPOSITE))
+    assert test["resumed_from"] >= 2000 and "skipped" not in ran.err
 
 
 def test_when_every_device_fails_the_run_ends(monkeypatch):

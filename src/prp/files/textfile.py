@@ -81,6 +81,20 @@ class TextFile:
             self.lines[index - 1] += ending
         self.lines.insert(index, text + ending)
 
+    @property
+    def is_plain_utf8(self) -> bool:
+        return not self._mark and is_text("".join(self.lines))
+
+    def convert_to_plain_utf8(self) -> None:
+        """A byte that is not UTF-8 is taken for a letter of Western Europe, as Windows wrote it."""
+        for index, line in enumerate(self.lines):
+            if not is_text(line):
+                encoding = "cp1252" if self._codec == "utf-8" else self._codec
+                self.lines[index] = line.encode(self._codec, self._errors).decode(
+                    encoding, "replace"
+                )
+        self._mark, self._codec, self._errors = b"", "utf-8", "surrogateescape"
+
     def save(self) -> None:
         data = self._mark + "".join(self.lines).encode(self._codec, self._errors)
         replace_file(self.path.resolve() if self.path.is_symlink() else self.path, [data])

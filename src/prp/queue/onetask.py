@@ -15,7 +15,7 @@ from prp.queue.control import obeying_requests, skip_requested, withdraw_skip
 from prp.queue.delivery import deliver_waiting, prepare_for_results
 from prp.running.context import Context
 from prp.running.progress import Listener, Progress
-from prp.system.disk import make_folder, make_subfolder
+from prp.system.disk import change_stamp, make_folder, make_subfolder
 from prp.system.stopping import Stopped
 from prp.worktypes.result import Result
 from prp.worktypes.table import lines_of_number
@@ -32,13 +32,7 @@ class _LineWatch:
     def __init__(self, assignment: Assignment) -> None:
         self._task, self._path = assignment.task, assignment.paths.work_file
         self._was_there = True
-        self._stamp = self._read_stamp()
-
-    def _read_stamp(self) -> tuple[int, int] | None:
-        with suppress(OSError):
-            status = self._path.stat()
-            return status.st_mtime_ns, status.st_size
-        return None
+        self._stamp = change_stamp(self._path)
 
     def _is_there(self) -> bool:
         lines = lines_of_number(WorkFile(self._path).lines, self._task.modulus)
@@ -46,7 +40,7 @@ class _LineWatch:
 
     def look(self) -> None:
         """This is called often, so it reads the file only after a change."""
-        stamp = self._read_stamp()
+        stamp = change_stamp(self._path)
         if stamp == self._stamp:
             return
         self._stamp = stamp

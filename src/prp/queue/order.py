@@ -1,10 +1,11 @@
 """The order in which queued tasks run. `prp run` follows it, and `prp status` dates by it.
 
 Certs come first. Then the work files take turns with one task each, so that a file which is always
-refilled cannot starve the others.
+refilled cannot starve the others. With several workers, each file gets one before any gets two.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import Generic, TypeVar
 
@@ -40,3 +41,20 @@ class Order(Generic[T]):
         yield from self._first
         for one_round in zip_longest(*self._files):
             yield from (task for task in one_round if task is not None)
+
+
+def least_served_first(
+    tasks: Iterable[T], file_of: Callable[[T], File], workers_on: Callable[[File], int]
+) -> Iterator[T]:
+    """Keep the order, except that a file with fewer workers comes first.
+
+    `workers_on` is asked anew for each task, since the caller may have started the one before.
+    """
+    left: dict[File, deque[T]] = defaultdict(deque)
+    for task in tasks:
+        left[file_of(task)].append(task)
+    while left:
+        file = min(left, key=workers_on)
+        yield left[file].popleft()
+        if not left[file]:
+            del left[file]

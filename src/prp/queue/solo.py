@@ -1,19 +1,26 @@
 """Work through a queue in this process, one task at a time."""
 
+import gc
+import logging
+import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from prp.errors import DeviceError, InputError, SkippedError
 from prp.files.foreign.owllog import SignsOfLife
 from prp.files.taskfolder import BusyError
 from prp.queue.onetask import compute, log_if_stopped
-from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
+from prp.queue.worklist import FAILURES_IN_A_ROW, MAKES_WAY, POLL_SECONDS, Queue
 from prp.running.context import Context
-from prp.running.progress import Listener
+from prp.running.progress import Listener, Progress
 from prp.system.stopping import Stopped
 from prp.worktypes.result import Result
 from prp.worktypes.task import Assignment
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,44 @@ class _Filler(Listener):
                 _run_next(self.queue, brief, is_filler=True)
 
 
-def _run(queue: Queue, assignment: Assignment, context: Context) -> Result | None:
+class _Lookout(Listener):
+    """While a task runs, this looks in the work files for one that goes first, such as a Cert."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._looked_at = queue, time.monotonic()
+        self.found: Assignment | None = None
+
+    def on_progress(self, progress: Progress) -> None:
+        if not self.found and time.monotonic() - self._looked_at >= POLL_SECONDS:
+            self._queue.read_changes()
+            self.found, self._looked_at = self._queue.next_interruption(), time.monotonic()
+
+    def has_found(self) -> bool:
+        return self.found is not None
+
+
+def _compute_making_way(queue: Queue, assignment: Assignment, context: Context) -> Result:
+    """Compute a task, with a break for any that goes first. It keeps its lock meanwhile."""
+    while True:
+        lookout = _Lookout(queue)
+        watched = context.with_listener(lookout).stopping_when(lookout.has_found)
+        try:
+            result = compute(assignment, watched)
+            if result.status != "stopped" or not lookout.found:
+                return result
+        except Stopped:
+            if not lookout.found:
+                raise
+        context.stop.raise_if_requested()
+        log.info(MAKES_WAY, assignment.task, lookout.found.task)
+        gc.collect()  # the other task may need the engine's memory
+        with suppress(BusyError):
+            while (urgent := _run_next(queue, context, only_urgent=True)) is not None:
+                if urgent.status == "stopped":
+                    return urgent
+
+
+def _run(queue: Queue, assignment: Assignment, context: Context, makes_way: bool) -> Result | None:
     """Give None if the task has left the work file in the meantime."""
     folder = assignment.task_folder
     with folder.locked():
@@ -55,33 +99,43 @@ def _run(queue: Queue, assignment: Assignment, context: Context) -> Result | Non
             return earlier
         if not queue.still_wanted(assignment):
             return None
-        result = compute(assignment, context)
+        if makes_way and not assignment.task.goes_first:
+            result = _compute_making_way(queue, assignment, context)
+        else:
+            result = compute(assignment, context)
         queue.deliver(folder)
         return result
 
 
-def _run_next(queue: Queue, context: Context, is_filler: bool = False) -> Result | None:
+def _run_next(
+    queue: Queue, context: Context, is_filler: bool = False, only_urgent: bool = False
+) -> Result | None:
     """Run the first task that can run, and give its result.
 
     If there is none, give None, or raise BusyError if that is because other processes have them.
     """
     busy = None
     failures = 0
-    fills_waits = not (is_filler or context.settings.stop_after)
-    for assignment in queue.assignments():
+    shares_its_turn = not (is_filler or context.settings.stop_after)
+    other_processes: Counter[Path] = Counter()  # by work file
+    for assignment in queue.assignments(other_processes.__getitem__):
+        if only_urgent and not assignment.task.goes_first:
+            break
         filler = _Filler(queue, context, assignment)
-        its_context = context.with_listener(filler) if fills_waits else context
+        its_context = context.with_listener(filler) if shares_its_turn else context
         try:
-            result = _run(queue, assignment, its_context)
+            result = _run(queue, assignment, its_context, makes_way=shares_its_turn)
             if result is not None:
                 if not is_filler:
                     queue.take_turn(assignment)
                 return result
         except SkippedError as error:
             queue.set_aside.skipped(assignment, error)
-            return _run_next(queue, context, is_filler)  # the work files may have changed since
+            # The work files may have changed since they were read.
+            return _run_next(queue, context, is_filler, only_urgent)
         except BusyError as error:
             busy = error
+            other_processes[assignment.paths.work_file] += 1
         except InputError as error:
             queue.refuse(assignment, str(error))
         except DeviceError as error:

@@ -173,3 +173,11 @@ def append_line(path: Path, line: str, wait_if_in_use: bool = True) -> None:
         else:
             _append(path, line)
     _sync_folder(path.parent)
+
+
+def change_stamp(path: Path) -> tuple[int, int] | None:
+    """Give something that changes when the file does, without reading it."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_mtime_ns, status.st_size
+    return None

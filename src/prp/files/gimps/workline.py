@@ -27,7 +27,7 @@ _LINE = re.compile(
     (?P<fields> [^"\#]*? )
     (?: ,\s*+ "(?P<factors> [^"]*+ )" \s*+ )?
     # A semicolon needs a blank beside it to start a comment. Otherwise it may be meant as a comma.
-    (?: (?: \# | // | (?<=\s); | ;(?=\s|$) ) .*+ )?
+    (?P<comment> (?: \# | // | (?<=\s); | ;(?=\s|$) ) .*+ )?
     """,
     re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
@@ -49,6 +49,11 @@ class LineParts:
         """The assignment ID. "N/A" and "0" mean that there is none."""
         aid = self._match["aid"] or ""
         return aid.upper() if len(aid) == 32 else None
+
+    @property
+    def comment(self) -> str:
+        """The one at the end of the line, with its mark."""
+        return self._match["comment"] or ""
 
     @property
     def least_length(self) -> int:

@@ -18,7 +18,8 @@ from prp.files.taskfolder import BusyError
 from prp.queue.cluster.roster import Member, Roster
 from prp.queue.cluster.worker import Keeper, Survey, perform, survey
 from prp.queue.cluster.workers import Worker, write_workers
-from prp.queue.worklist import FAILURES_IN_A_ROW, POLL_SECONDS, Queue
+from prp.queue.control import request_skip
+from prp.queue.worklist import FAILURES_IN_A_ROW, MAKES_WAY, POLL_SECONDS, Queue
 from prp.running.context import Context
 from prp.system.disk import delete, explaining, make_subfolder
 from prp.version import __version__
@@ -117,13 +118,16 @@ class Coordinator:
         ended = [member for member in self._roster.busy() if member.future.done()]
         for member in ended:
             assignment, member.assignment = member.assignment, None
+            urgent, member.makes_way_for = member.makes_way_for, None
             assert assignment
             try:
                 answer = member.future.result(timeout=_ANSWER_SECONDS)
             except (CancelledError, KilledWorker, TimeoutError):
                 member.future.cancel()  # if the task did finish, its outcome is on the disk
                 continue
-            if isinstance(answer, PrpError):
+            if urgent and isinstance(answer, SkippedError):
+                log.info(MAKES_WAY, assignment.task, urgent.task)
+            elif isinstance(answer, PrpError):
                 self._failed(member, assignment, answer)
             elif answer:
                 self._roster.succeeded(member)
@@ -131,14 +135,42 @@ class Coordinator:
                 member.unfit = "is stopping"
         return bool(ended)
 
+    def _running(self) -> list[Assignment]:
+        return [member.assignment for member in self._roster.busy() if member.assignment]
+
+    def _workers_on(self, work_file: Path) -> int:
+        return sum(one.paths.work_file == work_file for one in self._running())
+
+    def _make_way(self) -> None:
+        """If a task that goes first has found no free worker, have one leave its task for now."""
+        if any(one.task.goes_first for one in self._running()):  # that worker is soon free
+            return
+        member = next((member for member in self._roster.busy() if member.makes_way_for), None)
+        if member is None and (urgent := self._queue.next_interruption()):
+            setbacks = self._setbacks[urgent]
+            setbacks.not_before = 0  # it may have been refused before its inputs came
+            able = [one for one in self._roster.fit() if one.hardware not in setbacks.failed_on]
+            if all(one.assignment for one in able):
+                # A task whose line has been deleted would never be taken up again.
+                keeps_its_line = self._queue.still_wanted
+                member = next(
+                    (m for m in able if m.assignment and keeps_its_line(m.assignment)), None
+                )
+            if member:
+                member.makes_way_for = urgent
+        if member and member.assignment:
+            # Ask at every poll, since a task that is only just starting discards the request.
+            with suppress(StorageError):  # its folder may not be there yet
+                request_skip(member.assignment.task_folder.path)
+
     def _dispatch(self) -> bool:
         """Give tasks to the free workers. Give whether the queue holds any task that can run."""
         fit = self._roster.fit()
         free = [member for member in fit if not member.assignment]
         # Two lines may share a task folder, and must not run at once.
-        taken = {m.assignment.task_folder.path for m in self._roster.busy() if m.assignment}
+        taken = {one.task_folder.path for one in self._running()}
         has_work = False
-        for assignment in self._queue.assignments():
+        for assignment in self._queue.assignments(self._workers_on):
             setbacks = self._setbacks.get(assignment) or _Setbacks()
             too_soon = time.monotonic() < setbacks.not_before
             if too_soon and setbacks.refusal:
@@ -204,6 +236,7 @@ class Coordinator:
         """Give whether any task is still running or waiting."""
         self._queue.deliver_finished()
         has_work = self._dispatch() or bool(self._roster.busy())
+        self._make_way()
         self._publish(list(self._roster.members.values()))
         if has_work:
             self._require_workers()

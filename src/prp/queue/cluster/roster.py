@@ -21,6 +21,7 @@ class Member:
     unfit: str | None  # why it gets no work
     assignment: Assignment | None = None  # the one that it is working on
     future: Any = None  # Dask's handle on that work
+    makes_way_for: Assignment | None = None  # if it has been asked to save its task and leave it
 
     @property
     def on_cpu(self) -> bool:

@@ -29,6 +29,12 @@ class StorageError(PrpError):
     exit_status = 4
 
 
+class NetworkError(PrpError):
+    """A download failed, or AutoPrimeNet could not do what it was asked to."""
+
+    exit_status = 5
+
+
 class SkippedError(PrpError):
     """`prp skip` has stopped a task, which is saved. The queue goes on with the next."""
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from prp.cli import measure, savefiles, status, work
+from prp.cli import measure, membership, savefiles, status, work
 from prp.cli.display import showing_messages
 from prp.cli.options import VERBOSE_FLAGS
 from prp.cli.owlflags import is_owl_flag
@@ -27,9 +27,11 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    epilog="To begin, try `prp test 86243`. `prp COMMAND --help` lists a command's options.",
+    epilog="To begin, try `prp test 86243`, or work for GIMPS with `prp join USER`. "
+    "`prp COMMAND --help` lists a command's options.",
     commands=[
         *work.COMMANDS,
+        *membership.COMMANDS,
         *status.COMMANDS,
         *savefiles.COMMANDS,
         *measure.COMMANDS,

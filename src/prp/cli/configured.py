@@ -28,6 +28,7 @@ from prp.units import parse_bound, printable
 _JOB_FLAGS = ("--prp", "--ll", "--pm1", "--verify")
 _RUN_ONLY = (*_JOB_FLAGS, "--factors")
 _NAMES = ("--user", "--computer")
+TYPED_FLAGS = "prp.typed_flags"  # where Click's `meta` has the flags of the command line alone
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +142,7 @@ class Configured(click.Command):
             notices=Notices(),
         )
         arguments = _with_readable_names(translator.translate(args), "Give it in config.txt.")
+        ctx.meta[TYPED_FLAGS] = arguments
         given = _latest(arguments)
         config = self._read_files(ctx, given)
         words = [str(flag) for flag in (*config.values(), *arguments)]

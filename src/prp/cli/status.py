@@ -9,14 +9,16 @@ import click
 from prp.backends import Options
 from prp.cli.configured import Configured, work_paths
 from prp.cli.options import OUTPUT, emit, say, shared, take
-from prp.cli.statustext import describe_status
+from prp.cli.statustext import describe_outbox, describe_status
 from prp.errors import InputError
+from prp.files.gimps.sent import Outbox
 from prp.files.runs import Run
 from prp.modulus import SpecialModulus
 from prp.names import is_named, parse_number
 from prp.overview import skipping
 from prp.overview.entries import Entry
 from prp.overview.report import read_overview, read_status, recent_results
+from prp.primenet.membership import read_membership
 from prp.queue import control
 from prp.queue.cluster.workers import read_workers
 from prp.running.settings import Settings
@@ -62,7 +64,9 @@ def status(p: str | None, recent: int | None, everything: bool, as_json: bool, *
         overview = read_overview(all_paths, settings, whole=everything or bool(only))
         entries = _of_number(overview.entries, only)
         overview = replace(overview, entries=entries)
-        if text := describe_status(results, workers, overview, everything):
+        joined = read_membership(given["folder"])
+        totals = describe_outbox(Outbox(all_paths), is_leaving=bool(joined and joined.leaving))
+        if text := describe_status(results, totals, workers, overview, everything):
             say(text)
     if not entries:
         work_file = all_paths[0].work_file.absolute()

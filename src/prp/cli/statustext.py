@@ -6,6 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from prp.algorithms.verdict import pass_proves_prime
 from prp.cli.display import describe_speed
+from prp.files.gimps.sent import Outbox
 from prp.names import cofactor_name, parse_number
 from prp.overview.entries import Entry
 from prp.overview.report import Overview, RecentResult
@@ -66,12 +67,46 @@ def _verdict(recent: RecentResult) -> str:
     return verdict
 
 
+def _sent(recent: RecentResult) -> str:
+    if recent.refusal:
+        return f"yes, but refused: {recent.refusal}"
+    if recent.credit is not None:
+        return f"yes, {recent.credit:g} GHz-days"
+    return {True: "yes", False: "not yet", None: ""}[recent.sent]
+
+
+def describe_outbox(outbox: Outbox, is_leaving: bool) -> str:
+    """Give the totals of the folder, or nothing if AutoPrimeNet does not work there."""
+    if not outbox.is_in_use:
+        return ""
+    receipts = outbox.receipts.values()
+    credits = [receipt.credit for receipt in receipts if receipt.credit is not None]
+    refused = sum(bool(receipt.refusal) for receipt in receipts)
+    parts = [f"Sent to PrimeNet: {counted(len(outbox.sent), 'result')}."]
+    if credits:
+        parts.append(
+            f"Credit: {sum(credits):,.2f} GHz-days, for {counted(len(credits), 'result')}."
+        )
+    if refused:
+        parts.append(f"Refused: {counted(refused, 'result')}.")
+    if outbox.unsent or outbox.proofs:
+        results, proofs = (
+            counted(len(outbox.unsent), "result"),
+            counted(len(outbox.proofs), "proof"),
+        )
+        parts.append(f"Not sent yet: {results} and {proofs}.")
+    if is_leaving:
+        parts.append("After `prp leave`, this folder takes no more work.")
+    return " ".join(parts)
+
+
 def _result_row(recent: RecentResult) -> dict[str, str]:
     parts = [_verdict(recent), f"res64 {recent.res64}"] if recent.res64 else [_verdict(recent)]
     parts += describe_checks(recent.errors, cross_checks=0, last_cross_check=None)
     return {
         "Finished": recent.time,
         "Task": f"{recent.worktype} of {cofactor_name(recent.number, recent.known_factors)}",
+        "Sent": _sent(recent),
         "Result": ", ".join(parts),
     }
 
@@ -146,7 +181,11 @@ def _refusals(refused: list[Entry], everything: bool, is_whole: bool) -> Iterato
 
 
 def describe_status(
-    results: list[RecentResult], workers: list[Worker], overview: Overview, everything: bool
+    results: list[RecentResult],
+    totals: str,
+    workers: list[Worker],
+    overview: Overview,
+    everything: bool,
 ) -> str:
     """Unless `everything` is wanted, a long queue is cut to what fits on a screen."""
     tasks = [entry for entry in overview.entries if not entry.reason]
@@ -154,6 +193,7 @@ def describe_status(
     shown = tasks if everything else _head(tasks)
     sections = (
         _table(list(map(_result_row, results))),
+        [totals],
         _table(list(map(_worker_row, workers))),
         [*_table(list(map(_task_row, shown))), *_total(tasks, shown, overview)],
         [note for entry in shown for note in _notes(entry)],

@@ -2,6 +2,8 @@
 
 import logging
 import re
+from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,10 @@ from prp.cli.configured import Configured, run_stoppable, work_paths
 from prp.cli.options import ENGINE, GUEST, OUTPUT, shared, take
 from prp.diagnostics.throughput import best_worker_count
 from prp.errors import InputError
+from prp.modulus import SpecialModulus
 from prp.names import parse_number
+from prp.primenet.membership import read_membership, require_usual_files
+from prp.primenet.supervisor import supervising
 from prp.queue.control import obeying_requests
 from prp.queue.delivery import prepare_for_results
 from prp.queue.onetask import keeping_a_log
@@ -104,24 +109,24 @@ def _one_for_each_gpu(options: Options) -> int:
     return max(1, sum(device.is_gpu for device in list_devices()))
 
 
-def _most_throughput(options: Options, queue: Queue, wait: bool) -> int:
+def _most_throughput(options: Options, numbers: Iterable[SpecialModulus], wait: bool) -> int:
     if choose_device(options):
         return _one_for_each_gpu(options)
-    waiting = list(queue.assignments())
+    waiting = list(numbers)
     if options.threads or options.backend in ("bigint", "oracle"):
         count = usable_cores() // (options.threads or 1)
     else:
-        count = best_worker_count(waiting[0].task.modulus, options) if waiting else 1
+        count = best_worker_count(waiting[0], options) if waiting else 1
     # A worker with no task would leave its share of the cores idle.
     return max(1, count if wait else min(count, len(waiting)))
 
 
-def worker_count(text: str, options: Options, queue: Queue, wait: bool) -> int:
-    """Give how many tasks to run at once on this machine. `text` is the value of --workers."""
+def worker_count(text: str, options: Options, numbers: Iterable[SpecialModulus], wait: bool) -> int:
+    """Give how many tasks to run at once. `text` is from --workers, and `numbers` are queued."""
     if text == "all":
         return _one_for_each_gpu(options)
     if text == "auto":
-        count = _most_throughput(options, queue, wait)
+        count = _most_throughput(options, numbers, wait)
         log.info("--workers auto chose %s.", counted(count, "worker"))
         return count
     if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= _MOST_WORKERS):
@@ -137,7 +142,8 @@ def _coordinate(queue: Queue, context: Context, wait: bool, given: dict[str, Any
     if given["workers"] is not None:
         if given["scheduler"]:
             raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one.")
-        count = worker_count(given["workers"], context.settings.options, queue, wait)
+        numbers = (assignment.task.modulus for assignment in queue.assignments())
+        count = worker_count(given["workers"], context.settings.options, numbers, wait)
         if given["workers"] == "auto" and count == 1:  # that needs no Dask
             work_through(queue, context, wait)
             return
@@ -178,7 +184,7 @@ def run(wait: bool, **given: Any) -> int:
     """Do the tasks in worktodo.txt.
 
     Results go to results.txt, and proofs to the folder proof. The flags of gpuOwl and PRPLL work
-    too, here and in config.txt.
+    too, here and in config.txt. After `prp join`, it also fetches work and sends the results.
     """
     if (exit_status := jobs.run_owl_job(given)) is not None:
         return exit_status
@@ -186,13 +192,20 @@ def run(wait: bool, **given: Any) -> int:
     if on_cluster:  # a worker may have another current folder
         given["folder"] = given["folder"].absolute()
         given["pool"] = given["pool"].absolute() if given["pool"] else None
+    if joined := read_membership(given["folder"]):
+        require_usual_files(given["folder"], joined.layout, work_paths(given))
+        wait = True
 
     def command(context: Context) -> int:
         if not given["scheduler"]:
             choose_device(context.settings.options)  # if it is missing, fail now and blame no task
         report = partial(jobs.report, context.stop, given["as_json"])
         folder = given["folder"]
-        with keeping_a_log(folder), obeying_requests(folder, context) as context:
+        with (
+            keeping_a_log(folder),
+            obeying_requests(folder, context) as context,
+            supervising(folder, context) if joined else nullcontext(context) as context,
+        ):
             queue = Queue(partial(work_paths, given), context.stop, report, retries=wait)
             prepare_for_results(work_paths(given))
             if on_cluster:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prp.errors import StorageError
 from prp.files.gimps.results import read_last_results
+from prp.files.gimps.sent import Outbox
 from prp.files.gimps.workpaths import WorkPaths
 from prp.files.gimps.worktodo import WorkFile
 from prp.files.heartbeat import read_heartbeat
@@ -108,6 +109,9 @@ class RecentResult:
     number: str
     b1: int | None
     b2: int | None  # None if there was no stage 2
+    sent: bool | None  # None if AutoPrimeNet does not work here, or will not send this result
+    credit: float | None  # in GHz-days
+    refusal: str | None  # PrimeNet's reason
 
 
 def recent_results(
@@ -123,6 +127,7 @@ def recent_results(
             log.warning("%s", error)
     found = [(line, path) for line, path in found if only in (None, line.modulus)]
     found.sort(key=lambda pair: pair[0].moment)
+    outbox = Outbox(all_paths)
     return [
         RecentResult(
             result=line.status,
@@ -137,6 +142,9 @@ def recent_results(
             number=str(line.modulus),
             b1=line.b1 or None,
             b2=line.b2 if line.b2 > line.b1 else None,
+            sent=outbox.is_sent(line.text),
+            credit=outbox.receipt(line.text).credit,
+            refusal=outbox.receipt(line.text).refusal,
         )
         for line, path in found[max(0, len(found) - count) :]
     ]

@@ -16,7 +16,7 @@ from prp.system.stopping import Stop
 T = TypeVar("T")
 
 _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from prp.system.helper import serve; serve()"
-_OWN_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # only Windows has it
+OWN_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # only Windows has it
 
 
 class Helper(Generic[T]):
@@ -36,7 +36,7 @@ class Helper(Generic[T]):
             stderr=subprocess.PIPE,
             # Ctrl-C and a closing console are for the parent, which then ends this process.
             start_new_session=True,
-            creationflags=_OWN_CONSOLE,
+            creationflags=OWN_CONSOLE,
         )
         self._messenger = threading.Thread(target=self._exchange, args=(function,), daemon=True)
         self._messenger.start()

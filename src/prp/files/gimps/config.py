@@ -37,3 +37,12 @@ def read_config(folder: Path) -> list[tuple[str, list[str]]]:
         if words:
             lines.append((place, [_QUOTED.sub(r"\1", word) for word in words]))
     return lines
+
+
+def add_to_config(folder: Path, flags: dict[str, str], comment: str) -> None:
+    """Add a last line, whose flags then win over earlier ones."""
+    values = (f'"{value}"' if " " in value else value for value in flags.values())
+    line = " ".join(f"{name}={value}" for name, value in zip(flags, values, strict=True))
+    config = TextFile(config_path(folder), LARGEST_CONFIG)
+    config.insert(len(config.lines), f"{line}  # {comment}")
+    config.save()

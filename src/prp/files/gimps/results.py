@@ -111,6 +111,7 @@ class ResultLine(msgspec.Struct, rename="kebab"):
     factors: list[str] = []
     known_factors: list[str] = []
     errors: dict[str, Count] = {}
+    text: str = ""  # the whole line, as it stands in the file
 
     @property
     def modulus(self) -> SpecialModulus:
@@ -144,6 +145,7 @@ def read_last_results(path: Path) -> list[ResultLine]:
             fields = json.loads(line, object_pairs_hook=_with_lower_case_keys)
             # Without `strict`, a number may be in quotes, as gpuOwl writes it.
             result = msgspec.convert(fields, ResultLine, strict=False)
+            result.text = line.decode(errors="replace").strip()
             if result.modulus and 0 <= result.moment <= _LATEST_MOMENT:
                 found.append(result)
     return found

@@ -21,7 +21,7 @@ _DRIVER_BYTES = 600 * 2**20  # what a GPU's driver takes for each process
 # baby steps in progress, and some registers. A polynomial needs no more besides its bank.
 _WORKING_BUFFERS, _WORKING_REGISTERS = 1 + 5 + SPARE_BUFFERS, 10
 # The shares of memory that stage 2 takes by default. The user may have other plans for the rest.
-_DEVICE_SHARE, _HOST_SHARE = 0.8, 0.5
+DEVICE_SHARE, HOST_SHARE = 0.8, 0.5
 _LARGEST_HOST_SHARE = 0.9  # of the free memory, whatever --memory allows
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def usable_bytes(backend: Backend, allowance: int | None) -> int:
     """`allowance` is --memory."""
     device = backend.device
     if allowance is None:
-        limits, device_share, host_share = [], _DEVICE_SHARE, _HOST_SHARE
+        limits, device_share, host_share = [], DEVICE_SHARE, HOST_SHARE
     else:
         limits, device_share, host_share = [allowance], 1.0, _LARGEST_HOST_SHARE
     if device:

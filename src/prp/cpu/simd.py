@@ -116,6 +116,13 @@ class Vec:
         product = self._binary("mul", other)
         return product if self._is_integer else replace(product, factors=(self, self._vec(other)))
 
+    def __truediv__(self, other: "Vec") -> "Vec":
+        return self._binary("div", other)
+
+    def times_plus(self, factor: "Vec", addend: "Vec") -> "Vec":
+        """Give self * factor + addend with only one rounding, even where that is slow."""
+        return self._call("fma", factor, addend)
+
     def __neg__(self) -> "Vec":
         if self._is_integer:
             return Vec(self.builder, self.builder.neg(self.value))

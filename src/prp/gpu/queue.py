@@ -79,7 +79,7 @@ class PatientQueue:
         earlier, self._latest_batch = self._latest_batch, batch
         if earlier:
             # A whole batch waits behind that one, so oversleeping by a part of it is free.
-            _sleep_until(earlier.end, 0.6 * batch.launches * self._seconds_per_launch)
+            sleep_until(earlier.end, 0.6 * batch.launches * self._seconds_per_launch)
         woke_before, self._woke = self._woke, time.perf_counter()
         if earlier and not earlier.has_long_launch:
             self._seconds_per_launch = max(self._woke - woke_before, 1e-6) / earlier.launches
@@ -88,11 +88,11 @@ class PatientQueue:
         self._launches, self._has_long_launch = 0, False
 
     def drain(self) -> None:
-        _sleep_until(self._mark(), 0)
+        sleep_until(self._mark(), 0)
         self._latest_batch, self._launches, self._has_long_launch = None, 0, False
 
 
-def _sleep_until(event: cl.Event, nap: float) -> None:
+def sleep_until(event: cl.Event, nap: float) -> None:
     start = time.perf_counter()
     while (status := event.command_execution_status) > cl.command_execution_status.COMPLETE:
         waited = time.perf_counter() - start

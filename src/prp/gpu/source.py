@@ -42,7 +42,7 @@ def read_kernel_file(name: str) -> str:
     return (resources.files("prp.gpu") / "kernels" / name).read_text("utf-8")
 
 
-def _files(*names: str) -> str:
+def kernel_files(*names: str) -> str:
     """Give each file, up to any `_ONCE`. `#line` marks keep build logs useful."""
     return "".join(f'#line 1 "{name}"\n{read_kernel_file(name).split(_ONCE)[0]}' for name in names)
 
@@ -52,12 +52,12 @@ def _part_for_all_fields(name: str) -> str:
     return f'#line {len(for_each_field.splitlines()) + 1} "{name}"{rest}'
 
 
-def _defines(constants: Constants) -> str:
+def defines(constants: Constants) -> str:
     return "".join(f"#define {name} {value}\n" for name, value in constants.items())
 
 
 def _arithmetic(field: Field) -> str:
-    return _files(
+    return kernel_files(
         f"fields/{field.name}.cl", f"fields/{'modular' if field.exact else 'floating'}.cl"
     )
 
@@ -66,7 +66,7 @@ def _for_field(field: Field, text: str, constants: Constants, members: Iterable[
     """Add the field's name to all that the text defines, and to the tables that it reads."""
     names = ["".join(groups) for groups in _DEFINITION.findall(text)] + list(members)
     macros = constants | {name: f"{name}_{field.name}" for name in names}
-    return _defines(macros) + text + "".join(f"#undef {name}\n" for name in macros)
+    return defines(macros) + text + "".join(f"#undef {name}\n" for name in macros)
 
 
 def _initialiser(c_type: str, values: NDArray[Any]) -> str:
@@ -100,6 +100,12 @@ def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -
     }
 
 
+def dialect_files(dialect: Dialect) -> list[str]:
+    """Name the files that every program begins with."""
+    dialects = [dialect] if dialect == "nvidia" else [dialect, "plain"]
+    return ["prelude.cl", *(f"dialects/{name}.cl" for name in dialects)]
+
+
 def _opening(ring: Ring, small_bits: int, dialect: Dialect) -> str:
     constants: Constants = {
         "Sum": "long" if ring.finite else "double" if ring.needs_fp64 else "float",
@@ -109,9 +115,7 @@ def _opening(ring: Ring, small_bits: int, dialect: Dialect) -> str:
         "EACH_FIELD(DO)": " ".join(f"DO({field.name})" for field in ring.fields),
     }
     extension = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if ring.needs_fp64 else ""
-    dialects = [dialect] if dialect == "nvidia" else [dialect, "plain"]
-    files = ["prelude.cl", *(f"dialects/{name}.cl" for name in dialects), "strain.cl"]
-    return extension + _defines(constants) + _files(*files)
+    return extension + defines(constants) + kernel_files(*dialect_files(dialect), "strain.cl")
 
 
 def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
@@ -133,7 +137,7 @@ def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
         "FIELDS": len(plan.ring.fields),
         "RIGHT_ANGLE": int(plan.right_angle),
     }
-    return _defines(constants) + _files("stages.cl")
+    return defines(constants) + kernel_files("stages.cl")
 
 
 def _named_by_field(by_field: dict[Field, dict[str, Member]]) -> dict[str, Member]:
@@ -156,7 +160,7 @@ def _pack(members: dict[str, Member]) -> tuple[str, bytes]:
 
 
 def _transform(field: Field, *last_files: str) -> str:
-    return _arithmetic(field) + _files("butterfly.cl", "fft.cl", "matrix.cl", *last_files)
+    return _arithmetic(field) + kernel_files("butterfly.cl", "fft.cl", "matrix.cl", *last_files)
 
 
 def _tally_constants(checksum: Checksum, variant: Variant) -> Constants:
@@ -192,7 +196,7 @@ def carry_source(
         **_tally_constants(checksum or Checksum(plan, prime=3, root=1), variant),
     }
     text = _opening(ring, plan.small_bits, variant.dialect) + _shape(plan, variant, variant.columns)
-    text += struct + _defines(constants) + _files("words.cl")
+    text += struct + defines(constants) + kernel_files("words.cl")
     for field, members in by_field.items():
         step_weights = np.array(tables.weights(plan, field, steps))[..., None]
         own = _field_constants(plan, field, variant, variant.columns) | {
@@ -203,8 +207,8 @@ def carry_source(
             field, _transform(field, "twist.cl", "strip.cl", "columns.cl"), own, members
         )
     sums = "sums/integer.cl" if ring.finite else "sums/floating.cl"
-    text += _files(sums, f"rings/{ring.name}.cl", "chains.cl", "tally.cl", "spans.cl")
-    text += _part_for_all_fields("columns.cl") + _files("carry.cl", "settle.cl")
+    text += kernel_files(sums, f"rings/{ring.name}.cl", "chains.cl", "tally.cl", "spans.cl")
+    text += _part_for_all_fields("columns.cl") + kernel_files("carry.cl", "settle.cl")
     return Source("carry", text, variant.columns.registers), data
 
 
@@ -213,14 +217,14 @@ def _rows_source(
 ) -> tuple[str, bytes]:
     by_field = {field: layout.row_tables(plan, field, variant) for field in plan.ring.fields}
     struct, data = _pack(_named_by_field(by_field))
-    text = _defines({"PRODUCT_PASS": 1}) + _opening(plan.ring, 16, variant.dialect)
+    text = defines({"PRODUCT_PASS": 1}) + _opening(plan.ring, 16, variant.dialect)
     text += _shape(plan, variant, variant.rows) + struct
-    text += _defines(
+    text += defines(
         {"MIDDLE_RADIX": variant.middle_radix, "MIDDLE_THREADS": variant.middle_threads}
     )
     # The last field is the slowest, so its work-groups go first.
-    text += _defines({f"GROUP_OF_{one.name}": i for i, one in enumerate(plan.ring.fields[::-1])})
-    text += _files(*shared_files)
+    text += defines({f"GROUP_OF_{one.name}": i for i, one in enumerate(plan.ring.fields[::-1])})
+    text += kernel_files(*shared_files)
     for field, members in by_field.items():
         own = _field_constants(plan, field, variant, variant.rows)
         text += _for_field(
@@ -246,10 +250,10 @@ def bank_source(plan: Plan, variant: Variant) -> Source:
     """This program reads the tables of the product program."""
     text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl", "bank.cl"])
     constants: Constants = {"RUN": run_length(plan.ring, variant.dialect)}
-    text = _defines(constants) + text + _part_for_all_fields("bank.cl")
+    text = defines(constants) + text + _part_for_all_fields("bank.cl")
     return Source("bank", text, variant.rows.registers)
 
 
 def probe_source(field: Field, dialect: Dialect) -> Source:
     opening = _opening(Ring((field,), (), 0), 16, dialect)
-    return Source("probe", opening + _arithmetic(field) + _files("probe.cl"), 64)
+    return Source("probe", opening + _arithmetic(field) + kernel_files("probe.cl"), 64)

@@ -21,7 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The fast code allocates nothing, so it needs no reference counts. There is no `fastmath`:
 # it would delete the rounding that the carry depends on.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_SOURCES = ("cpu/**/*.py", "transform/**/*.py", "gpu/loader.py", "oracle.py", "system/jit.py")
+_SOURCES = (
+    *("cpu/**/*.py", "transform/**/*.py", "algorithms/trial/*.py"),
+    *("gpu/loader.py", "oracle.py", "trialoracle.py", "system/jit.py"),
+)
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _kept_alive: list[CFunc] = []
 

@@ -6,7 +6,7 @@ import struct
 import zlib
 from pathlib import Path
 
-from tests.support import hex64, ll_residue, prp_residue
+from tests.support import hex64, ll_residue, plus_one_residue, prp_residue
 
 OWL_FORMS = ("PRP 13", "PRP 12", "PRP 11", "PRP 10", "PRP 9", "LL 13", "LL E=", "LL 1")
 
@@ -80,7 +80,7 @@ def put_owl_residues(p, power, up_to, folder=".", crc_first=True):
     return paths
 
 
-def _prime95_file(magic, version, p, fields, residues):
+def _prime95_file(magic, version, p, fields, residues, c=-1):
     """`fields` are 32-bit numbers or bytes of text, and `residues` are (value, shift) pairs."""
     body, total = b"", 0
     for field in fields:
@@ -88,11 +88,11 @@ def _prime95_file(magic, version, p, fields, residues):
         body += field if is_text else struct.pack("<I", field)
         total += sum(field) if is_text else field
     for value, shift in residues:
-        shifted = (value << shift % p) % (2**p - 1)
+        shifted = (value << shift % p) % (2**p + c)
         limbs = [shifted >> bit & 0xFFFFFFFF for bit in range(0, shifted.bit_length(), 32)]
         body += struct.pack(f"<{len(limbs) + 1}I", len(limbs), *limbs)
         total += 2 * len(limbs) + sum(limbs)
-    header = struct.pack("<IIdIIi12sdI", magic, version, 1, 2, p, -1, b"PRP", 0.5, total % 2**32)
+    header = struct.pack("<IIdIIi12sdI", magic, version, 1, 2, p, c, b"PRP", 0.5, total % 2**32)
     return header + body
 
 
@@ -101,23 +101,85 @@ def prime95_ll(p, k, shift=77, error_code=0, claim=None):
     return _prime95_file(0x2C7330A8, 1, p, fields, [(ll_residue(p, k), shift)])
 
 
-def prime95_prp(p, k, state=23, shift=77, *, error_code=0, base=3, power=0, parts=1, claim=None):
-    """The residue to go on from is that of iteration k, and has the given shift."""
-    checked, claim = (prp_residue(p, k), shift), k if claim is None else claim
-    ahead = 0 if state in (0, 22) else 25
-    latest = prp_residue(p, k + ahead), (shift << ahead) % p
-    product = math.prod(prp_residue(p, k + j) for j in (0, 10, 20)), 0
-    residues = {0: [checked], 22: [checked] * 2, 25: [latest, product, checked, product]}
-    fields = [error_code, claim + ahead - (state == 24), base, latest[1], 1, 1, bool(state), state]
-    fields += [shift, 10, claim, claim + 30, claim + 100, power, 64, 0, 0]
-    fields += [b"0A" * 256, b"0123456789ABCDEF", parts, 1, 2]
-    return _prime95_file(0x87F2A91B, 7, p, fields, residues.get(state, [latest, checked, product]))
+def _power_of_three(p, k, c):
+    return prp_residue(p, k) if c == -1 else plus_one_residue(p, k)
 
 
-def prime95_residues(p, power, up_to):
+def prime95_prp(p, k, state=23, shift=77, *, c=-1, behind=None, wrong=(), **settings):
+    """Give a file whose latest residue is that of iteration k, with this shift.
+
+    The last check was `behind` iterations before, and a Gerbicz block has 10. The residues that are
+    named in `wrong` have a wrong bit. `settings` replace the fields of the same names.
+    """
+    block, modulus = 10, 2**p + c
+    if behind is None:
+        behind = min(k, {0: 0, 22: 0, 10: 25, 11: 100, 23: 25, 24: 30}.get(state, 100))
+    start = k - behind
+    block_end = start + block * (behind // block + (state == 23))
+
+    def shift_at(i):
+        return shift * pow(2, i - k, p) % p if shift else 0
+
+    def shifted(i):
+        return (_power_of_three(p, i, c) << shift_at(i)) % modulus
+
+    product = math.prod(map(shifted, range(start, block_end, block))) % modulus
+    counter = {11: k - 4, 24: k - 1, 25: k - 4, 26: k - 1, 27: k - 1}.get(state, k)
+    check_squarings = {25: block - 4, 26: block, 27: block}.get(state, 0)
+    second = counter if state == 11 else start
+    expected = pow(product, 2**check_squarings, modulus) * (shifted(start) if state == 27 else 1)
+    values = {"x": shifted(k), "second": shifted(second), "expected": expected % modulus}
+    values |= {"first": shifted(start), "product": product}
+    names = {0: "x", 10: "x second", 11: "x second", 22: "x second", 27: "x expected product"}
+    names |= dict.fromkeys((23, 24), "x first product")
+    held = names.get(state, "x expected first product").split()
+    fields = {"error_code": 0, "counter": counter, "base": 3, "shift": shift, "only_squarings": 1}
+    fields |= {"residue_type": 1, "check_type": 2 if state in (10, 11) else min(state, 1)}
+    fields |= {"state": state, "second_shift": shift_at(second + check_squarings), "block": block}
+    fields |= {"start": start, "block_end": block_end}
+    fields |= {"next_check": k + 100 - behind % 100 if state in (10, 23, 24) else k}
+    fields |= {"power": 0, "hash_size": 64, "is_prime": 0, "has_res2048": 0}
+    fields |= {"text": b"0A" * 256 + b"0123456789ABCDEF", "parts": 1, "has_md5": 1, "version": 2}
+    assert settings.keys() <= fields.keys()
+    residues = [(values[name] ^ (name in wrong) << 70, 0) for name in held]
+    return _prime95_file(0x87F2A91B, 7, p, (fields | settings).values(), residues, c)
+
+
+def _part_start(p, parts, part):
+    return p % parts + part * (p // parts)
+
+
+def prime95_residues(p, power, up_to, *, c=-1, parts=1, part=0):
     """Prime95 makes the file at its full size at the start, and fills it with noise."""
-    size, data = (p + 7) // 8, b""
-    for k in [*proof_points(p, power), p]:
-        x = prp_residue(p, k).to_bytes(size, "little")
+    size, span, data = (p + 7) // 8, p // parts, b""
+    for k in (_part_start(p, parts, part) + k for k in [*proof_points(span, power), span]):
+        x = _power_of_three(p, k, c).to_bytes(size, "little")
         data += hashlib.md5(x).digest() + x if k <= up_to else b"\x5a" * (16 + size)
     return data
+
+
+def prime95_proof(p, power, parts, finished=None):
+    """Give a proof in parts, or its start. Each middle value is computed from its own claim."""
+    size, modulus = (p + 7) // 8, 2**p - 1
+    times = f"x{parts}" if parts > 1 else ""
+    data = f"PRP PROOF\nVERSION=2\nHASHSIZE=64\nPOWER={power}{times}\nNUMBER=M{p}\n".encode()
+    for part in range(parts if finished is None else finished):
+        span, start = p // parts, prp_residue(p, _part_start(p, parts, part))
+        final = pow(start, 2**span, modulus).to_bytes(size, "little")
+        data, digest = data + final, hashlib.sha3_256(final).digest()
+        for _ in range(power):
+            span = (span + 1) // 2
+            middle = pow(start, 2**span, modulus)
+            data += middle.to_bytes(size, "little")
+            digest = hashlib.sha3_256(digest + data[-size:]).digest()
+            start = pow(start, int.from_bytes(digest[:8], "little"), modulus) * middle % modulus
+    return data
+
+
+def with_field(prime95_file, index, value):
+    """Change one of the 32-bit fields that follow the header, and the checksum to match."""
+    data, at = bytearray(prime95_file), 52 + 4 * index
+    (checksum,), (old,) = struct.unpack_from("<I", data, 48), struct.unpack_from("<I", data, at)
+    struct.pack_into("<I", data, 48, (checksum - old + value) % 2**32)
+    struct.pack_into("<I", data, at, value)
+    return bytes(data)

@@ -145,13 +145,13 @@ def test_pepins_residue(options):
 def test_fermat_primes_and_cofactors():
     """At power 4, the proof of F4 holds the residue 2^16, which does not fit its bytes."""
     assert [prp.test(f"F{m}", proof=4).status for m in range(7)] == list("PPPPPCC")
-    assert prp.verify("proof/F4-4.proof").status == "P"
+    assert prp.verify("proof-plus-one/F4-4.proof").status == "P"
     assert "F4 is prime (P)" in run_cli("test", "F4").out
     assert "F4  PRIME (P)" in run_cli("status", "F4").out
     assert "F0  PROBABLE PRIME (P)" in run_cli("status", "F0").out
     assert prp.test("F8", factors=[1238926361552897]).is_prime
     assert not prp.test("F9", factors=[2424833]).is_prime
-    assert prp.verify("proof/F5-4.proof", factors=[641]).status == "P"
+    assert prp.verify("proof-plus-one/F5-4.proof", factors=[641]).status == "P"
 
 
 def test_a_wagstaff_proof_and_a_forgery_that_only_3_reveals():
@@ -163,7 +163,7 @@ def test_a_wagstaff_proof_and_a_forgery_that_only_3_reveals():
 
     modulus = SpecialModulus(2617, 1)
     final = (plus_one_residue(2617, 2617) + modulus.value // 3) % modulus.value
-    values = middles(BigintEngine(modulus), final, 2, lambda k: plus_one_residue(2617, k))
+    values = middles(BigintEngine(modulus), final, 2617, 2, lambda k: plus_one_residue(2617, k))
     write_proof(path, modulus, ["3"], 2, [final, *values])
     assert not prp.verify(path, CPU).valid
 

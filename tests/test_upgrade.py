@@ -37,6 +37,8 @@ def finish(fixture, command="run", release="0.1.0"):
     (line,) = result_lines()
     expected = json.loads(Path("expected.txt").read_text())
     may_differ = dict.fromkeys(["timestamp", "program", "fft-length", "d"])  # 0.1.0 gave no d
+    if "n" in expected:  # AutoPrimeNet is no longer offered a result of 2^n + 1
+        del expected["file-layout"]
     assert line | may_differ == expected | may_differ
     if command == "run":
         assert not Path("worktodo.txt").read_bytes()
@@ -102,7 +104,7 @@ def pepin_res64(m):
 def test_a_wagstaff_test_goes_on_with_its_proof():
     outcome = finish("wagstaff", release="0.2.0")
     assert (outcome["resumed_from"], outcome["res64"]) == (2500, hex64(plus_one_residue(P, P)))
-    assert prp.verify(f"proof/W{P}-2.proof", BIGINT).res64 == outcome["res64"]
+    assert prp.verify(f"proof-plus-one/W{P}-2.proof", BIGINT).res64 == outcome["res64"]
 
 
 def test_a_fermat_test_goes_on():

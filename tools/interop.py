@@ -1,9 +1,11 @@
 """Set prp against other programs and their files, none of which is part of this project.
 
-    python -m tools.interop --files FOLDER --prpll BINARY --autoprimenet autoprimenet.py
+    python -m tools.interop --files FOLDER --prime95 FOLDER --prpll BINARY --autoprimenet SCRIPT
 
 `--files` names a folder of files that PRPLL wrote: 859433-3.proof, 1257787-000040000.prp,
-1398269-000100000.ll, M1000003.cert and results.txt. AutoPrimeNet is run with no network.
+1398269-000100000.ll, M1000003.cert and results.txt. `--prime95` names a folder of work folders
+in which mprime was stopped. Where one has a subfolder `expected`, that holds the results.json.txt
+and any proof with which mprime finished it. AutoPrimeNet is run with no network.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import configparser
 import contextlib
 import json
 import logging
+import math
 import shutil
 import subprocess
 import sys
@@ -20,6 +23,7 @@ import types
 from pathlib import Path
 from unittest import mock
 
+from tests.queue.test_beside_autoprimenet import READABLE_LINES, REWRITTEN_LINES
 from tests.support import AID, result_lines, run_cli, write_work
 
 
@@ -51,6 +55,48 @@ def imported_ll(files):
     prp("import", files / "1398269-000100000.ll")
     outcome = prp("test", 1398269, "--ll")
     assert (outcome["status"], outcome["resumed_from"]) == ("P", 100000)
+
+
+# These depend on the program or the moment, and not on the number.
+_OWN_FIELDS = ("program", "timestamp", "security-code", "fft-length", "errors")
+
+
+def _json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def _ends_as_mprime_did(expected):
+    outcome = prp("run")
+    (theirs,), (ours,) = (_json_lines(where / "results.json.txt") for where in (expected, Path()))
+    wrong = {key for key in theirs.keys() - _OWN_FIELDS if ours.get(key) != theirs[key]}
+    if theirs["worktype"] == "P-1":  # mprime leaves a product of factors whole
+        assert math.prod(map(int, ours["factors"])) == math.prod(map(int, theirs["factors"]))
+        wrong.discard("factors")
+    else:
+        assert outcome["resumed_from"] and not outcome["unvouched"], outcome
+    assert not wrong, {key: (ours.get(key), theirs[key]) for key in wrong}
+    for proof in expected.glob("*.proof"):
+        assert Path(outcome["proof"]).read_bytes() == proof.read_bytes()
+    return f"mprime's result, from iteration {outcome['resumed_from']}"
+
+
+def _goes_on():
+    outcome = prp("run", "--stop-after", 100)
+    assert outcome["resumed_from"] and outcome["status"] == "stopped", outcome
+    return f"goes on from iteration {outcome['resumed_from']}"
+
+
+def prime95s_folders(folders):
+    originals = sorted(path.parent for path in folders.glob("*/prime.txt"))
+    assert originals, f"{folders} holds no folder with a prime.txt"
+    for original in originals:
+        copy, expected = Path(original.name), original / "expected"
+        shutil.copytree(original, copy, copy_function=shutil.copyfile)
+        for folder in (copy, *copy.glob("*/")):
+            folder.chmod(0o700)  # the originals may be read-only
+        with contextlib.chdir(copy):
+            news = _ends_as_mprime_did(expected) if expected.exists() else _goes_on()
+        print(f"  {original.name}: {news}", flush=True)
 
 
 def _prpll(binary, *arguments):
@@ -148,17 +194,37 @@ def autoprimenet_follows_both_stages(path):
         assert (done, found) == (outcome["iterations"], stage) and done < total <= 100_000
 
 
+def autoprimenet_reads_rewritten_lines(path):
+    module = _load_autoprimenet(path, "gpuowl")
+    for written, plain in REWRITTEN_LINES:
+        assert module.parse_assignment(written) is None, written
+        assert module.parse_assignment(plain).uid == AID, plain
+    assert all(map(module.parse_assignment, READABLE_LINES))
+
+
+def autoprimenet_is_offered_nothing_of_2_to_the_n_plus_1(path):
+    module = _load_autoprimenet(path, "gpuowl")
+    write_work('PRP=1,2,1709,1,"3"', "Fermat,Test=10", "Pminus1=1,2,1024,1,100,1000")
+    prp("run", "--proof", 2, "--computer", "prpll")
+    results = Path("results.txt").read_text()
+    assert results.count("\n") == 3 and not module.RESULT_PATTERN.search(results)
+    assert not list(Path("proof").glob("*"))
+
+
 def autoprimenet_with_prplls_layout(path):
     _autoprimenet(path, "prpll")
 
 
 CHECKS = {
     "files": (same_proof, same_cert, imported_prp, imported_ll),
+    "prime95": (prime95s_folders,),
     "prpll": (prpll_goes_on_with_prp, prpll_goes_on_with_ll),
     "autoprimenet": (
         autoprimenet_with_gpuowls_layout,
         autoprimenet_follows_both_stages,
         autoprimenet_with_prplls_layout,
+        autoprimenet_reads_rewritten_lines,
+        autoprimenet_is_offered_nothing_of_2_to_the_n_plus_1,
     ),
 }
 

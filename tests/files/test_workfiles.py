@@ -82,7 +82,7 @@ def test_line_forms(form, task, aid):
         ("PRP=1,2,4294967311,-1", "out of range"),
         ("PRP=1,2,9973,-1,77,0,5,1", "base 5"),
         ("PRP=1,2,9973,-1,77,0,3,6", "no residue type 6"),
-        ('PRP=1,2,9973,-1,77,0,3,1,"299191"', "residue type"),
+        ('PRP=1,2,9973,-1,77,0,3,2,"299191"', "residue type"),
         ('PRP=1,2,9973,-1,"299191,7"', "7 is not a factor"),
         ('PRP=1,2,9973,-1,"299191,299191"', "repeats"),
         ('PRP=1,2,9973,-1,"299191', "not a work line"),

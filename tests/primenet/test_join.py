@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from prp.files.gimps.primeini import PrimeIni
 from prp.overview.forecast import SquaringSpeed
 from prp.primenet import proposal
 from prp.primenet.membership import Membership, read_membership
-from prp.primenet.primeini import PrimeIni
 from tests.primenet.server import USER
 from tests.support import AID, write_work
 from tools.join import refusals, whole_way
@@ -102,3 +102,13 @@ def test_a_folder_with_assigned_work_keeps_its_file_names(join):
     write_work(f"PRP={AID},1,2,9973,-1")
     assert "goes to PrimeNet too: 1 assignment to finish" in join("--yes").out
     assert read_membership(Path()).layout == "gpuowl"
+
+
+def test_in_prime95s_folder_autoprimenet_is_pointed_at_its_results(join):
+    sent = f'{{"exponent":521, "program":{{"name":"Prime95"}}, "aid":"{AID}"}}'
+    write_work("UsePrimenet=1", name="prime.txt")
+    write_work(sent, name="results.json.txt")
+    write_work(f"PRP={AID},1,2,523,-1")
+    assert join("--yes", "--work", "double").status == 0
+    assert PrimeIni(Path("prime.ini")).settings["resultsfile"] == "results.json.txt"
+    assert Path("results_sent.txt").read_text().splitlines() == [sent]

@@ -133,26 +133,26 @@ def after_one_reading():
     return Path("worktodo.txt").read_text("utf-8").splitlines(), ran.err
 
 
-@pytest.mark.parametrize(
-    ("written", "plain"),
-    [
-        (f"prp={AID.lower()},1,2,{P},-1 ", f"PRP={AID},1,2,{P},-1"),
-        (f"PRP={AID},{P},70.5,0", f"PRP={AID},1,2,{P},-1,70,0"),
-        (f"PRPDC={AID}, 1.0, 2, {P}, -1, 70", f"PRPDC={AID},1,2,{P},-1,70,0"),
-        (f"PRP={AID},FFT2=1K,1,2,{P},-1,70,0,3", f"PRP={AID},1,2,{P},-1,70,0,3,0"),
-        (f"PRP={AID},1,2,113,-1,\u201c3391, 23279\u201d", f'PRP={AID},1,2,113,-1,"3391,23279"'),
-        (f"b1=100, b2=900; PRP={AID},{P}", f"B1=100,B2=900;PRP={AID},1,2,{P},-1"),
-        (f"Test={AID},{P},70", f"Test={AID},{P},70,1"),
-        (f"B1=100;doublecheck={AID},{P},70,0", f"B1=100;DoubleCheck={AID},{P},70,0"),
-        (f"AdvancedTest={AID[:9]}\u200b{AID[9:]},{P}", f"Test={AID},{P}"),
-        (f"B1=100;Pfactor={AID},{P},60,1", f"B1=100;Pfactor={AID},1,2,{P},-1,60,1.0"),
-        (
-            f"B1=60000,B2=70000;Pminus1={AID},1,2,{P},-1,5,6",
-            f"Pminus1={AID},1,2,{P},-1,60000,70000",
-        ),
-        (f"cert={AID},1,2,13,-1,+3", f"Cert={AID},1,2,13,-1,3"),
-    ],
-)
+REWRITTEN_LINES = [
+    (f"prp={AID.lower()},1,2,{P},-1 ", f"PRP={AID},1,2,{P},-1"),
+    (f"PRP={AID},{P},70.5,0", f"PRP={AID},1,2,{P},-1,70,0"),
+    (f"PRPDC={AID}, 1.0, 2, {P}, -1, 70", f"PRPDC={AID},1,2,{P},-1,70,0"),
+    (f"PRP={AID},FFT2=1K,1,2,{P},-1,70,0,3", f"PRP={AID},1,2,{P},-1,70,0,3,0"),
+    (f"PRP={AID},1,2,113,-1,\u201c3391, 23279\u201d", f'PRP={AID},1,2,113,-1,"3391,23279"'),
+    (f"b1=100, b2=900; PRP={AID},{P}", f"B1=100,B2=900;PRP={AID},1,2,{P},-1"),
+    (f"Test={AID},{P},70", f"Test={AID},{P},70,1"),
+    (f"B1=100;doublecheck={AID},{P},70,0", f"B1=100;DoubleCheck={AID},{P},70,0"),
+    (f"AdvancedTest={AID[:9]}\u200b{AID[9:]},{P}", f"Test={AID},{P}"),
+    (f"B1=100;Pfactor={AID},{P},60,1", f"B1=100;Pfactor={AID},1,2,{P},-1,60,1.0"),
+    (
+        f"B1=60000,B2=70000;Pminus1={AID},1,2,{P},-1,5,6",
+        f"Pminus1={AID},1,2,{P},-1,60000,70000",
+    ),
+    (f"cert={AID},1,2,13,-1,+3", f"Cert={AID},1,2,13,-1,3"),
+]
+
+
+@pytest.mark.parametrize(("written", "plain"), REWRITTEN_LINES)
 def test_an_assigned_line_is_rewritten_as_autoprimenet_reads_it(written, plain):
     put_start_value()
     write_work("prp=1279 # mine", written)
@@ -161,13 +161,15 @@ def test_an_assigned_line_is_rewritten_as_autoprimenet_reads_it(written, plain):
     assert "AutoPrimeNet" not in after_one_reading()[1]
 
 
+READABLE_LINES = [
+    f"PRP = {AID},1,2,{P},-1,70,0",
+    f"B2=900;PFactor={AID},1,2,{P},-1,60,1.30",
+    f'PMinus1={AID},1,2,113,-1,50000,0,60,"23279,3391"',
+]
+
+
 def test_lines_that_autoprimenet_reads_or_prp_does_not_run_stay_as_they_are():
-    lines = [
-        f"PRP = {AID},1,2,{P},-1,70,0",
-        f"B2=900;PFactor={AID},1,2,{P},-1,60,1.30",
-        f'PMinus1={AID},1,2,113,-1,50000,0,60,"23279,3391"',
-        f"ecm2={AID},1,2,{P},-1,50000,5000000,1",
-    ]
+    lines = [*READABLE_LINES, f"ecm2={AID},1,2,{P},-1,50000,5000000,1"]
     write_work(*lines)
     assert after_one_reading()[0] == lines
 
@@ -189,5 +191,18 @@ def test_a_line_that_is_pasted_during_a_test_is_rewritten_at_once():
 
 
 def test_a_bound_that_autoprimenet_refuses_is_mentioned_once():
+    Path("prime.ini").touch()
     write_work("PRP=7", f"Pminus1={AID},1,2,{P},-1,10,10")
     assert run_queue().err.count("refuses a B1 below 50000") == 1
+
+
+def test_nothing_of_2_to_the_n_plus_1_is_offered():
+    """AutoPrimeNet sends the lines that have "gpuowl" or "prpll", and all that is in proof/."""
+    write_work('PRP=1,2,127,1,"3"', "Pminus1=1,2,128,1,10,10", "PRP=127")
+    run_queue("--proof", 2, "--computer", "prpll")
+    *plus_one, mersenne = Path("results.txt").read_text().splitlines()
+    assert len(plus_one) == 2 and '"gpuowl"' in mersenne
+    assert not [line for line in plus_one if '"gpuowl"' in line or '"prpll"' in line]
+    assert [line["computer"] for line in result_lines()] == ["prpll"] * 3
+    assert [path.name for path in Path("proof").iterdir()] == ["127-2.proof"]
+    assert run_cli("verify", "proof-plus-one/W127-2.proof", "--backend", "bigint").status == 0

@@ -120,6 +120,8 @@ def test_damage_to_an_outcome_of_a_release(fixture, old, new, places):
     assert ran.status == 0 and "outcome.json, which is damaged" in ran.err
     (line,), expected = result_lines(), json.loads(Path("expected.txt").read_text())
     may_differ = dict.fromkeys(["timestamp", "program", "fft-length", "d"])
+    if "n" in expected:  # AutoPrimeNet is no longer offered a result of 2^n + 1
+        del expected["file-layout"]
     assert line | may_differ == expected | may_differ
 
 

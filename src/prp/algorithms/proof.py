@@ -8,6 +8,7 @@ After `power` such halvings, a verifier does the few squarings that are left.
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 from prp.algorithms.blinding import Blinding
 from prp.algorithms.powers import power as raised
@@ -42,6 +43,35 @@ def highest_power(p: int) -> int:
     return max(fits) if p > 2 else 0  # every residue of M2 is zero
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How a test is cut into parts of equal span, each of which has a proof of its own.
+
+    prp begins a proof with one part. Prime95 takes more to save disk, and prp finishes those.
+    """
+
+    p: int
+    parts: int = 1
+    finished: int = 0  # so many parts were proved before prp took the test over
+
+    @property
+    def span(self) -> int:
+        return self.p // self.parts
+
+    @property
+    def unfinished(self) -> range:
+        return range(self.finished, self.parts)
+
+    def start(self, part: int) -> int:
+        """The few squarings that are left over come before the first part."""
+        return self.p % self.parts + part * self.span
+
+    def points(self, power: int) -> list[int]:
+        """List the iterations before p whose residues the unfinished parts need."""
+        within = [*points(self.span, power), self.span] if power else []
+        return [self.start(part) + k for part in self.unfinished for k in within][:-1]
+
+
 def residue_size(modulus: SpecialModulus) -> int:
     """Give the bytes of a residue in a proof. They hold p bits, also modulo 2^p + 1."""
     return (modulus.exponent + 7) // 8
@@ -68,14 +98,14 @@ class _HashChain:
 
 
 def middles(
-    engine: Engine, final: int, power: int, residue_at: Callable[[int], int]
+    engine: Engine, final: int, span: int, power: int, residue_at: Callable[[int], int]
 ) -> Iterator[int]:
-    """Give the middle value of each claim, from the saved residues x_k = residue_at(k).
+    """Give the middle value of each claim, from the residue_at(k) that is k squarings on.
 
     Each is a tree of products. Going through it depth first takes only `power` registers.
     """
     chain = _HashChain(engine.modulus, final)
-    halves = spans(engine.modulus.exponent, power)[1:]
+    halves = spans(span, power)[1:]
     challenges: list[int] = []
 
     def combined(level: int, k: int) -> Reg:

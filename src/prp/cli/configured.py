@@ -14,7 +14,7 @@ from prp.cli.display import showing_progress
 from prp.cli.options import take
 from prp.cli.owlflags import Flag, Notices, Translator
 from prp.errors import InputError
-from prp.files.foreign import prime95ini
+from prp.files.foreign.settings import Setting, read_foreign_settings
 from prp.files.gimps.config import read_config
 from prp.files.gimps.workpaths import WorkPaths, find_work_paths
 from prp.files.textfile import is_text
@@ -65,9 +65,8 @@ def _with_readable_names(flags: Iterable[Flag], cure: str) -> list[Flag]:
     return kept
 
 
-def _prime95_flags(folder: Path) -> list[Flag]:
-    settings = prime95ini.read_flags(folder).items()
-    flags = (Flag(name, value, f"Prime95's {value[:60]}") for name, value in settings)
+def _foreign_flags(settings: list[Setting]) -> list[Flag]:
+    flags = (Flag(one.flag, one.value, one.written) for one in settings if one.value is not None)
     return _with_readable_names(flags, "Save prime.txt and local.txt as UTF-8, or use config.txt.")
 
 
@@ -114,7 +113,7 @@ def _drop_misfits(config: dict[str, Flag], given: dict[str, Flag], notices: Noti
 
 
 class Configured(click.Command):
-    """Later wins: Prime95's settings, the pool's config.txt, the folder's, the arguments."""
+    """Later wins: other programs' settings, the pool's config.txt, the folder's, the arguments."""
 
     def _read_files(self, ctx: click.Context, given: dict[str, Flag]) -> dict[str, Flag]:
         """The files are written for `prp run`. Other commands take the flags that they have too."""
@@ -126,8 +125,14 @@ class Configured(click.Command):
         flags = list(_config_flags(folder, run_options, notices))
         if pool := _value(_latest(flags) | given, "--pool"):
             flags = [*_config_flags(Path(pool), run_options, notices), *flags]
-        if "--user" in own:
-            flags = [*_prime95_flags(folder), *flags]
+        foreign = [one for one in read_foreign_settings(folder) if one.flag in ("", *own)]
+        overruled = _latest(flags) | given
+        if "--proof" in overruled:  # the user wants that power, whatever disk it takes
+            foreign = [one for one in foreign if one.flag != "--proof-disk"]
+        for setting in foreign:
+            if setting.value is None and setting.flag not in overruled:
+                notices.ignore(printable(setting.written), setting.problem)
+        flags = [*_foreign_flags(foreign), *flags]
         if self.name != "run":
             flags = [flag for flag in flags if flag.name in own and flag.name not in _RUN_ONLY]
         config = _latest(flags)

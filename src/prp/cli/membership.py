@@ -17,6 +17,7 @@ from prp.cli import jobs, work
 from prp.cli.configured import TYPED_FLAGS, Configured, run_stoppable, work_paths
 from prp.cli.options import GUEST, say, shared, take
 from prp.errors import InputError
+from prp.files.foreign.prime95folder import require_prime95_stopped
 from prp.files.gimps.config import add_to_config
 from prp.files.gimps.workpaths import find_work_paths
 from prp.files.runs import live_runs
@@ -139,6 +140,7 @@ def join(ctx: click.Context, /, user: str, wanted: str | None, yes: bool, **give
     require_name(user, "user name")
     if live_runs(folder):
         raise InputError(f"prp is running in {folder.absolute()}. End it first, with `prp stop`.")
+    require_prime95_stopped(folder)
     script = _find_script(folder, given["autoprimenet"])
     settings = take(Settings, given | {"options": take(Options, given)})
     workers = _worker_count(given["workers"], wanted, settings.options)

@@ -149,7 +149,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "results": {
         "type": Path,
         "metavar": "FILE",
-        "help": "The file for the result lines. Default: results.txt.",
+        "help": "The file for the result lines. Default: results.txt, or in Prime95's folder "
+        "results.json.txt.",
     },
 }
 ENGINE = ("backend", "device", "ring", "length", "threads", "dump")

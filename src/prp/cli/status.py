@@ -17,6 +17,7 @@ from prp.modulus import SpecialModulus
 from prp.names import is_named, parse_number
 from prp.overview import skipping
 from prp.overview.entries import Entry
+from prp.overview.notices import warn_of_what_is_passed_over
 from prp.overview.report import read_overview, read_status, recent_results
 from prp.primenet.membership import read_membership
 from prp.queue import control
@@ -68,6 +69,7 @@ def status(p: str | None, recent: int | None, everything: bool, as_json: bool, *
         totals = describe_outbox(Outbox(all_paths), is_leaving=bool(joined and joined.leaving))
         if text := describe_status(results, totals, workers, overview, everything):
             say(text)
+    warn_of_what_is_passed_over(all_paths)
     if not entries:
         work_file = all_paths[0].work_file.absolute()
         work = f"work on {only}" if only else "work"

@@ -16,8 +16,11 @@ from prp.cli.configured import Configured, run_stoppable, work_paths
 from prp.cli.options import ENGINE, GUEST, OUTPUT, shared, take
 from prp.diagnostics.throughput import best_worker_count
 from prp.errors import InputError
+from prp.files.foreign.prime95folder import require_prime95_stopped
+from prp.files.gimps.sent import record_what_prime95_sent
 from prp.modulus import SpecialModulus
 from prp.names import parse_number
+from prp.overview.notices import warn_of_what_is_passed_over
 from prp.primenet.membership import read_membership, require_usual_files
 from prp.primenet.supervisor import supervising
 from prp.queue.control import obeying_requests
@@ -201,6 +204,8 @@ def run(wait: bool, **given: Any) -> int:
             choose_device(context.settings.options)  # if it is missing, fail now and blame no task
         report = partial(jobs.report, context.stop, given["as_json"])
         folder = given["folder"]
+        require_prime95_stopped(folder)
+        record_what_prime95_sent(folder)
         with (
             keeping_a_log(folder),
             obeying_requests(folder, context) as context,
@@ -208,6 +213,7 @@ def run(wait: bool, **given: Any) -> int:
         ):
             queue = Queue(partial(work_paths, given), context.stop, report, retries=wait)
             prepare_for_results(work_paths(given))
+            warn_of_what_is_passed_over(work_paths(given))
             if on_cluster:
                 _coordinate(queue, context, wait, given)
             else:

@@ -15,9 +15,9 @@ import filelock
 import psutil
 
 from prp.errors import InputError, StorageError
+from prp.files.gimps import primeini
 from prp.files.gimps.sent import LOG_NAME, keep_receipts
 from prp.files.gimps.sharedlock import shared_lock
-from prp.primenet import primeini
 from prp.system.disk import delete, explaining, make_subfolder
 from prp.system.helper import OWN_CONSOLE
 from prp.system.stopping import Stop

@@ -11,15 +11,15 @@ from pathlib import Path
 import filelock
 
 from prp.errors import InputError, NetworkError, StorageError
-from prp.files.gimps.sent import unsent_lines
+from prp.files.gimps import primeini
+from prp.files.gimps.primeini import PrimeIni, ini_path
+from prp.files.gimps.sent import record_what_prime95_sent, unsent_lines
 from prp.files.gimps.sharedlock import shared_lock
 from prp.files.gimps.workpaths import WorkPaths, find_work_paths
 from prp.files.records import Count, read_record, write_record
 from prp.files.textfile import TextFile
-from prp.primenet import primeini
 from prp.primenet.client import Client, Round
 from prp.primenet.download import VERSION
-from prp.primenet.primeini import PrimeIni, ini_path
 from prp.primenet.proposal import Machine, Work
 from prp.system.disk import (
     append_line,
@@ -257,6 +257,7 @@ def register(
         with client.idle():
             earlier = read_if_present(ini_path(folder))
         try:
+            record_what_prime95_sent(folder)
             _write_settings(folder, layout, machine)
             _require_registration(folder, user, _ask_to_register(client, user, work, stop))
         except BaseException:

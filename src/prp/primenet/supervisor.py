@@ -11,10 +11,10 @@ from pathlib import Path
 import filelock
 
 from prp.errors import PrpError
+from prp.files.gimps import primeini
 from prp.files.gimps.sent import LOG_NAME
 from prp.files.gimps.workpaths import find_work_paths
 from prp.files.textfile import TextFile
-from prp.primenet import primeini
 from prp.primenet.membership import (
     Debts,
     Membership,

@@ -75,7 +75,8 @@ def _redirect(folder: TaskFolder, outcome: Outcome[Result], all_paths: list[Work
     log.warning("%s cannot take the result, so %s does.", outcome.results, paths.results_file)
     outcome.results, outcome.results_size = paths.relative(paths.results_file), 0
     if outcome.proof and (built := folder.path / PROOF_NAME).exists():
-        outcome.proof = paths.relative(free_path(open_proof(built), paths.proof_folder))
+        proof_folder = paths.proof_folder_of(folder.modulus)
+        outcome.proof = paths.relative(free_path(open_proof(built), proof_folder))
     write_outcome(folder.path, outcome)
     return True
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from prp.errors import PrpError, SkippedError, StorageError
 from prp.files.foreign.owllog import SignsOfLife
+from prp.files.foreign.prime95folder import require_prime95_stopped
 from prp.files.gimps.worktodo import WorkFile
 from prp.files.heartbeat import HeartbeatWriter
 from prp.files.logfile import logging_to
@@ -76,6 +77,8 @@ def compute(assignment: Assignment, context: Context, ready: ReadyTask | None = 
     Unless the result's status is "stopped", an outcome then waits there for delivery.
     """
     task, folder = assignment.task, assignment.task_folder
+    if assignment.takes_over:
+        require_prime95_stopped(folder.work_folder)
     ready = ready or assignment.choose_hardware(context.settings)
     line = assignment.line.text if assignment.line else None
     heartbeat = HeartbeatWriter(folder.path, str(task), ready.hardware, line)

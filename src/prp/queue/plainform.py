@@ -7,8 +7,10 @@ PrimeNet would give the assignment to someone else.
 import logging
 import re
 from decimal import Decimal
+from pathlib import Path
 
 from prp.algorithms.depth import usual_bits
+from prp.files.gimps.primeini import ini_path
 from prp.files.gimps.workline import LineParts, split_line
 from prp.files.gimps.worktodo import WorkFile
 from prp.files.textfile import as_it_looks
@@ -89,10 +91,10 @@ def _plain_text(line: LineParts, task: Task) -> str:
     return text
 
 
-def warn_if_still_unreadable(line: WorkLine) -> None:
+def warn_if_still_unreadable(line: WorkLine, folder: Path) -> None:
     """No other form has the same meaning, so this is for the user to mend."""
     has_small_b1 = isinstance(line.task, Factoring) and line.task.b1 < _SMALLEST_B1
-    if line.aid and has_small_b1 and line.text.lower().startswith("pminus1"):
+    if has_small_b1 and line.text.lower().startswith("pminus1") and ini_path(folder).exists():
         log.warning(
             "AutoPrimeNet refuses a B1 below %d, so it reports no progress on %s. Raise the bound.",
             _SMALLEST_B1,

@@ -169,7 +169,7 @@ class Queue:
                 found.append(Assignment.from_line(line, paths))
                 if line.aid and line.text not in self._assigned_lines:
                     self._assigned_lines.add(line.text)
-                    warn_if_still_unreadable(line)
+                    warn_if_still_unreadable(line, paths.folder)
             else:
                 self._note_unrunnable(paths.work_file, line)
         return found

@@ -2,14 +2,19 @@
 
 import logging
 import secrets
+import zlib
 from abc import abstractmethod
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Literal
+
+import gmpy2
 
 from prp.algorithms.base import State
 from prp.algorithms.lucas import LL, Lucas, claims_prime
+from prp.algorithms.pm1.stage1 import Stage1, bit_array
 from prp.algorithms.squarings import PRP, PrpSquarings
 from prp.algorithms.verdict import (
     Pepin,
@@ -132,16 +137,19 @@ class _PrimalityTest(EngineTask):
             return self.modulus.exponent >= _SEARCHED_BELOW and not self.factors
         return self.modulus.exponent > _LARGEST_KNOWN_WAGSTAFF
 
-    def run(self, assignment: Assignment | None, driver: Driver) -> TestResult:
-        if assignment and assignment.takes_over:
-            take_over(assignment.task_folder, driver)
-        computation = resume(
+    def _resume(self, driver: Driver) -> Computation:
+        return resume(
             self.algorithm,
             driver.history,
             driver.context,
             start=self._start(),
             total=self.total_iterations,
         )
+
+    def run(self, assignment: Assignment | None, driver: Driver) -> TestResult:
+        if assignment and assignment.takes_over:
+            take_over(assignment.task_folder, driver)
+        computation = self._resume(driver)
         computation.needs_second_opinion = self._needs_second_opinion
         with suppress(Stopped):
             if prover := self._prover(computation):
@@ -202,17 +210,20 @@ class _PrimalityTest(EngineTask):
         if assignment is None:
             return result
 
-        paths, proof_path = assignment.paths, None
+        paths, proof_path, shift = assignment.paths, None, last.shift
         if built:
-            proof_path = proof.free_path(built, paths.proof_folder)
+            proof_path = proof.free_path(built, paths.proof_folder_of(self.modulus))
             result = replace(result, proof=str(proof_path))
             fields["proof"] = {
                 "version": proof.VERSION,
                 "power": built.power,
+                **({"power-multiplier": built.parts} if built.parts > 1 else {}),
                 "hashsize": proof.HASH_SIZE,
                 "md5": built.md5,
             }
-        fields = self.line_fields(assignment, fields, driver, last.shift)
+            # A proof needs x_p, also where the test ends before it. Prime95 gives that one's shift.
+            shift = self.modulus.shift_after(shift, self.modulus.exponent - last.iteration)
+        fields = self.line_fields(assignment, fields, driver, shift)
         outcome = assignment.outcome(result, fields)
         outcome.proof = paths.relative(proof_path) if proof_path else None
         outcome.leftovers = [one.name for one in mirror_folders(paths.folder, self.modulus)]
@@ -246,11 +257,15 @@ class PrpTest(_PrimalityTest):
             raise InputError(f"prp tests in base 3, not base {base}.")
         if not 0 <= residue_type <= 5:
             raise InputError(f"There is no residue type {residue_type}.")
-        if line.factors and residue_type not in (0, 5):
-            raise InputError(f"For a cofactor, prp gives residue type 5, not {residue_type}.")
+        if line.factors and residue_type in _OLD_RESIDUE_TYPES:
+            raise InputError(f"For a cofactor, prp gives residue type 1 or 5, not {residue_type}.")
         if residue_type in _OLD_RESIDUE_TYPES:
             require_mersenne(modulus, f"Residue type {residue_type}", "Give type 1 or 5.")
-        test = cls(modulus, line.factors, residue_type if residue_type in _OLD_RESIDUE_TYPES else 0)
+        old_type = residue_type if residue_type in _OLD_RESIDUE_TYPES else 0
+        test: PrpTest = cls(modulus, line.factors, old_type)
+        if line.factors and residue_type == 1:
+            require_mersenne(modulus, "Residue type 1 of a cofactor", "Give type 5.")
+            test = CofactorTest(modulus, line.factors)
 
         saved_field = 2 if line.is_short else 5
         tests_saved = line.decimal(saved_field)
@@ -310,6 +325,48 @@ class PrpTest(_PrimalityTest):
             "residue-type": self.residue_type,
             "res2048": f"{residue & (2**2048 - 1):0512X}",
         }
+
+
+@dataclass(frozen=True)
+class CofactorTest(PrpTest):
+    """Residue type 1 of a cofactor C, which is 3^(C - 1) mod C. Old double checks ask for it.
+
+    Its exponent is no power of 2, so it is computed and checked like stage 1 of P-1, with no proof.
+    """
+
+    kind = "cofactor"
+
+    @property
+    def residue_type(self) -> int:
+        return 1
+
+    @property
+    def total_iterations(self) -> int:
+        """The bits of C - 1."""
+        return self.modulus.exponent - factor_product(self.factors).bit_length() + 1
+
+    @property
+    def _cofactor(self) -> int:
+        return int(gmpy2.divexact(self.modulus.value, factor_product(self.factors)))
+
+    def _resume(self, driver: Driver) -> Computation:
+        # Other known factors give another exponent, whose checkpoints must be kept apart.
+        known = zlib.crc32(gmpy2.digits(factor_product(self.factors)).encode())
+        return resume(
+            partial(Stage1, bits=bit_array(self._cofactor - 1)),
+            driver.stage_history("without", known),
+            driver.context,
+            start=Stage1.start(self.modulus),
+            total=self.total_iterations,
+            stage="cofactor",
+        )
+
+    def _prover(self, computation: Computation) -> None:
+        return None
+
+    def _verdict(self, last: State, stop: Stop) -> tuple[bool, int]:
+        residue = int(gmpy2.mpz(last.residue) % self._cofactor)
+        return residue == 1, residue
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,14 @@ from prp.modulus import SpecialModulus
 from prp.worktypes.cert import Cert
 from prp.worktypes.outcomecheck import read_verified_outcome
 from prp.worktypes.pm1.task import Factoring
-from prp.worktypes.primality import LucasTest, PrpTest
+from prp.worktypes.primality import CofactorTest, LucasTest, PrpTest
 from prp.worktypes.result import Result
 from prp.worktypes.task import Task, WorkLine
 
 # Each kind of work, and the keywords of its work lines.
 WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
     PrpTest: ("prp", "prpdc", "fermat,test"),
+    CofactorTest: (),  # a PRP line may ask for it
     LucasTest: ("test", "doublecheck", "advancedtest"),
     Factoring: ("pfactor", "pminus1"),
     Cert: ("cert",),

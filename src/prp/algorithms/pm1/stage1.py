@@ -39,6 +39,10 @@ def exponent_bits(modulus: SpecialModulus, b1: int, from_b1: int = 0) -> NDArray
     exponent = _exponent(modulus, b1)
     if from_b1:
         exponent = int(gmpy2.divexact(exponent, _exponent(modulus, from_b1)))
+    return bit_array(exponent)
+
+
+def bit_array(exponent: int) -> NDArray[np.uint8]:
     length = exponent.bit_length()
     packed = np.frombuffer(exponent.to_bytes((length + 7) // 8, "big"), np.uint8)
     return np.unpackbits(packed)[-length:]

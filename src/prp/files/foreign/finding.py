@@ -1,6 +1,7 @@
 """Find and open the savefiles of gpuOwl, PRPLL and Prime95."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from prp.errors import InputError, PrpError
@@ -24,16 +25,16 @@ def find_savefiles(task: TaskFolder, refuse: Callable[[PrpError], None]) -> list
     """List the savefiles of a test in its work folder, the furthest first."""
     folder, modulus = task.work_folder, task.modulus
     found: list[Savefile] = []
-    if not modulus.is_mersenne:  # any file with this exponent is for another number
-        return found
-    for path in sorted([*owl.find_paths(folder, modulus), *prime95.find_paths(folder, modulus)]):
+    owl_paths = owl.find_paths(folder, modulus) if modulus.is_mersenne else []
+    for path in sorted([*owl_paths, *prime95.find_paths(folder, modulus)]):
         try:
             savefile = open_savefile(path)
-            if savefile.modulus != modulus:
+            if savefile.modulus.exponent != modulus.exponent:
                 raise InputError(f"{path} is damaged: its header is for {savefile.modulus}.")
         except PrpError as error:
             refuse(error)
             continue
-        if savefile.kind == task.kind:
-            found.append(savefile)
+        # Prime95 gives the same name to the savefiles of 2^n - 1 and 2^n + 1.
+        if (savefile.kind, savefile.modulus) == (task.kind, modulus):
+            found.append(replace(savefile, modulus=modulus))
     return sorted(found, key=lambda savefile: savefile.iteration, reverse=True)

@@ -1,12 +1,18 @@
 """What the savefiles of all other programs have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from prp.errors import InputError
+from prp.files.gimps.proof import ProofFile
 from prp.modulus import SpecialModulus
 from prp.names import for_testing
+
+# Gives a residue squared so many times.
+Squarer: TypeAlias = Callable[[int, int], int]
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,15 @@ class GerbiczProduct:
     value: int
     block: int
     res64: str
+
+
+@dataclass(frozen=True)
+class UncheckedResidue:
+    """One that was saved between two checks, with the means to finish the next check."""
+
+    value: int
+    squarings: int  # that the check takes
+    passes: Callable[[Squarer], bool]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +48,12 @@ class Savefile(ABC):
     errors: dict[str, int]  # by kind
     seconds: float = 0.0  # of work so far
     shift: int = 0  # the other program held the residue times 2^shift
+    last_checked: "Savefile | None" = None  # an earlier state that the same file holds
+    proof_power: int = 0  # if the file gives it
+    proof_parts: int = 1
 
     @abstractmethod
-    def read_body(self) -> int | GerbiczProduct:
+    def read_body(self) -> int | GerbiczProduct | UncheckedResidue:
         """Give the residue, or what stands for it. Raise InputError if the file is damaged."""
 
     @abstractmethod
@@ -46,9 +64,16 @@ class Savefile(ABC):
     def read_proof_residue(self, iteration: int) -> int | None:
         """Give None if it is damaged."""
 
+    def begun_proof(self) -> ProofFile | None:
+        """Give the file with the finished parts of a proof in several parts, if any are finished.
 
-def modulus_in_file(path: Path, exponent: int) -> SpecialModulus:
+        Raise InputError with the cause if the other program's proof cannot be carried on.
+        """
+        return None
+
+
+def modulus_in_file(path: Path, exponent: int, c: int = -1) -> SpecialModulus:
     try:
-        return for_testing(SpecialModulus(exponent))
+        return for_testing(SpecialModulus(exponent, c))
     except InputError:
         raise InputError(f"{path} has the exponent {exponent}, which prp cannot test.") from None

@@ -1,6 +1,6 @@
 """A proof file: a header, then for each part its final residue and its middle values.
 
-prp's own proofs have one part, whose final residue is x_p.
+The last part's final residue is x_p.
 """
 
 import filecmp
@@ -22,7 +22,7 @@ from prp.system.inuse import when_free
 
 VERSION, HASH_SIZE = 2, 64
 REFUTED_NAME = "refuted.proof"  # in a task's folder: the last proof that failed its verification
-_SHORTEST_HASH, _MOST_PARTS = 32, 4  # as in Prime95
+_SHORTEST_HASH, MOST_PARTS = 32, 4  # as in Prime95
 _LONGEST_HEADER = 100_000
 _HEADER = re.compile(
     rb"PRP PROOF\n"
@@ -45,6 +45,7 @@ class ProofFile:
     base: int
     hash_size: int
     header_size: int
+    finished_parts: int  # fewer than `parts` only in a file that is still being written
 
     @property
     def final(self) -> int:
@@ -71,11 +72,17 @@ def _name_in_header(modulus: SpecialModulus, factors: Sequence[str]) -> str:
 
 
 def write_proof(
-    path: Path, modulus: SpecialModulus, factors: Sequence[str], power: int, residues: Iterable[int]
+    path: Path,
+    modulus: SpecialModulus,
+    factors: Sequence[str],
+    power: int,
+    residues: Iterable[int],
+    parts: int = 1,
 ) -> None:
-    """Write x_p and the middle values as `residues` gives them, so that few are in memory."""
+    """Write the values as `residues` gives them, so that few are in memory."""
+    times = f"x{parts}" if parts > 1 else ""
     header = (
-        f"PRP PROOF\nVERSION={VERSION}\nHASHSIZE={HASH_SIZE}\nPOWER={power}\n"
+        f"PRP PROOF\nVERSION={VERSION}\nHASHSIZE={HASH_SIZE}\nPOWER={power}{times}\n"
         f"NUMBER={_name_in_header(modulus, factors)}\n"
     )
     replace_file(path, itertools.chain([header.encode()], map(partial(encode, modulus), residues)))
@@ -92,7 +99,7 @@ def _number(path: Path, header: re.Match[bytes]) -> tuple[SpecialModulus, tuple[
     return named_by_factors(modulus, factors), factors
 
 
-def open_proof(path: Path) -> ProofFile:
+def open_proof(path: Path, *, may_be_unfinished: bool = False) -> ProofFile:
     """Read the header, and check it against the file's size before any memory is allocated."""
     with reading(path) as file:
         header = _HEADER.match(file.read(_LONGEST_HEADER))
@@ -100,11 +107,11 @@ def open_proof(path: Path) -> ProofFile:
     if not header:
         raise InputError(f"{path} does not start with the header of a PRP proof of 2^n-1 or 2^n+1.")
     hash_size, parts = int(header["hash_size"]), int(header["parts"] or 1)
-    known_form = _SHORTEST_HASH <= hash_size <= HASH_SIZE and 1 <= parts <= _MOST_PARTS
+    known_form = _SHORTEST_HASH <= hash_size <= HASH_SIZE and 1 <= parts <= MOST_PARTS
     if int(header["version"]) != VERSION or not known_form:
         raise InputError(
             f"{path} is in a form that prp cannot check. It knows version {VERSION}, in up to "
-            f"{_MOST_PARTS} parts, with hashes of {_SHORTEST_HASH} to {HASH_SIZE} bits."
+            f"{MOST_PARTS} parts, with hashes of {_SHORTEST_HASH} to {HASH_SIZE} bits."
         )
     modulus, factors = _number(path, header)
     power, base = int(header["power"]), int(header["base"] or 3)
@@ -116,10 +123,11 @@ def open_proof(path: Path) -> ProofFile:
         base != 3 and math.gcd(pow(2, modulus.exponent, base) + modulus.c, base) > 1
     ):
         raise InputError(f"{path} has base {base}, which shows nothing about {modulus}.")
-    expected = header.end() + parts * (power + 1) * residue_size(modulus)
-    if size != expected:
+    part_size = (power + 1) * residue_size(modulus)
+    expected, finished = header.end() + parts * part_size, (size - header.end()) // part_size
+    if size > expected or (size < expected and not may_be_unfinished):
         raise InputError(f"{path} has {size} bytes, but its header calls for {expected}.")
-    return ProofFile(path, modulus, factors, power, parts, base, hash_size, header.end())
+    return ProofFile(path, modulus, factors, power, parts, base, hash_size, header.end(), finished)
 
 
 def free_path(proof: ProofFile, folder: Path) -> Path:

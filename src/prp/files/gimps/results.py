@@ -1,6 +1,7 @@
 """results.txt: one line of JSON for each finished task, with the fields that PrimeNet reads."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,6 +30,8 @@ _COUNTERS = {
     "gerbicz": (20, 15),
 }
 _PORTS = {"win32": 4, "linux": 8, "darwin": 10}  # PrimeNet's numbers for operating systems
+# AutoPrimeNet sends only the lines that name, in quotes, a program that it knows.
+KNOWN_PROGRAM = re.compile(r'"(gpuowl|prpll|Prime95|Mlucas|prmers|mfaktc|mfakto|cofact|gvtf)"')
 _TIME_FORMAT = "%Y-%m-%d %H:%M:%S"  # in UTC
 _LATEST_MOMENT = 2**32  # any later one may be beyond a system's calendar
 _RECENT_BYTES = 2**20  # about a thousand lines
@@ -60,8 +63,7 @@ def sender_fields(user: str | None, computer: str | None, layout: str) -> Fields
         program["port"] = _PORTS[sys.platform]
     fields: Fields = {
         "program": program,
-        # AutoPrimeNet sends only lines that hold the name of a program that it knows.
-        "file-layout": layout,
+        "file-layout": layout,  # for KNOWN_PROGRAM
         "timestamp": datetime.now(UTC).strftime(_TIME_FORMAT),
     }
     if user:
@@ -74,7 +76,13 @@ def sender_fields(user: str | None, computer: str | None, layout: str) -> Fields
 def result_line(fields: Fields, aid: str | None) -> str:
     if aid:
         fields = fields | {"aid": aid}
-    return json.dumps(fields, separators=(",", ":"))
+    if "exponent" in fields:
+        return json.dumps(fields, separators=(",", ":"))
+    # PrimeNet takes no result of 2^n + 1, so nothing in its line may pass AutoPrimeNet's filter.
+    # A computer may be named after a program, and JSON has another way to spell any letter.
+    kept = {key: value for key, value in fields.items() if key != "file-layout"}
+    line = json.dumps(kept, separators=(",", ":"))
+    return KNOWN_PROGRAM.sub(lambda name: f'"\\u{ord(name[1][0]):04x}{name[1][1:]}"', line)
 
 
 def results_size(path: Path) -> int:

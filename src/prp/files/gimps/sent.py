@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from prp.files.gimps import prime95ini
+from prp.files.gimps.results import KNOWN_PROGRAM
 from prp.files.gimps.workpaths import WorkPaths
 from prp.files.records import read_record, write_record
-from prp.system.disk import read_if_present
+from prp.system.disk import append_line, read_if_present
 
 LOG_NAME = "autoprimenet.log"
 _RECORD_VERSION = 1
 _RECORD_NAME = "receipts.json"
-# AutoPrimeNet sends only the lines that name, in quotes, a program that it knows.
-_KNOWN_PROGRAM = re.compile(r'"(gpuowl|prpll|Prime95|Mlucas|mfaktc|mfakto)"')
+_BY_PRIME95 = re.compile(r'"name": ?"Prime95"')
 _LOG_ENTRY = re.compile(r"(?m)^\[[^\]\n]*\] +[A-Z]+: ")
 _SENDING = re.compile(r"Sending result: ('.*'|\".*\")")
 _CREDIT = re.compile(r"CPU credit is ([0-9]{1,9}(?:\.[0-9]+)?) GHz-days")
@@ -38,12 +39,35 @@ def _lines(paths: Iterable[Path]) -> Iterator[str]:
 
 
 def _is_for_primenet(line: str) -> bool:
-    return bool(_KNOWN_PROGRAM.search(line))
+    return bool(KNOWN_PROGRAM.search(line))
+
+
+def _recorded_lines(folder: Path) -> set[str]:
+    """AutoPrimeNet copies a line into such a file once the server has answered it."""
+    return set(_lines(folder.glob("results_sent*.txt")))
+
+
+def prime95s_lines(folder: Path) -> list[str]:
+    return list(filter(_BY_PRIME95.search, _lines([folder / prime95ini.RESULTS_NAME])))
+
+
+def _sent_by_prime95(folder: Path) -> list[str]:
+    """If it uses PrimeNet, it keeps each result in prime.spl until it has sent it."""
+    if prime95ini.read_settings(folder).get("useprimenet", "0") == "0":
+        return []
+    waiting = _read_text(folder / "prime.spl")
+    return [line for line in prime95s_lines(folder) if line not in waiting]
+
+
+def record_what_prime95_sent(folder: Path) -> None:
+    """Otherwise AutoPrimeNet would send every old result in Prime95's file again."""
+    recorded = _recorded_lines(folder)
+    if lines := [line for line in _sent_by_prime95(folder) if line not in recorded]:
+        append_line(folder / "results_sent.txt", "\n".join(lines))
 
 
 def _sent_lines(folder: Path) -> set[str]:
-    """AutoPrimeNet copies a line into such a file once the server has answered it."""
-    return set(_lines(folder.glob("results_sent*.txt")))
+    return _recorded_lines(folder).union(_sent_by_prime95(folder))
 
 
 def unsent_lines(results_files: Iterable[Path]) -> set[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prp.errors import InputError
+from prp.files.gimps.prime95ini import RESULTS_NAME, is_prime95s
 from prp.modulus import SpecialModulus
 
 LAYOUTS = ("auto", "gpuowl", "prpll")
@@ -21,6 +22,10 @@ class WorkPaths:
     progress_log: Path  # for AutoPrimeNet
     results_file: Path
     proof_folder: Path
+
+    def proof_folder_of(self, modulus: SpecialModulus) -> Path:
+        """AutoPrimeNet would try for ever to upload a proof of 2^n + 1, so those are kept apart."""
+        return self.proof_folder.with_name("proof" if modulus.is_mersenne else "proof-plus-one")
 
     def relative(self, path: Path) -> str:
         """Give a path as an outcome stores it."""
@@ -63,6 +68,8 @@ def find_work_paths(
     if layout == "auto":
         layout = "prpll" if _instances(folder) else "gpuowl"
     output_folder = pool or folder
+    if not results and layout == "gpuowl" and is_prime95s(output_folder):
+        results = Path(RESULTS_NAME)  # its results.txt is plain text, for people
 
     def paths(home: Path, work_name: str, instance: int = 0) -> WorkPaths:
         tag = f"-{instance}" if layout == "prpll" else ""

@@ -1,36 +1,41 @@
 """Take over a test from gpuOwl, PRPLL or Prime95, with its proof residues."""
 
 import logging
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from prp.algorithms import proof
 from prp.algorithms.base import State
 from prp.algorithms.lucas import Lucas, check_jacobi, check_not_stuck
 from prp.algorithms.squarings import PrpSquarings
 from prp.engine import Engine
 from prp.errors import InputError, JacobiError, MismatchError, PrpError, StuckError
 from prp.files.foreign.finding import find_savefiles, open_savefile
-from prp.files.foreign.savefile import GerbiczProduct, Savefile
+from prp.files.foreign.prime95folder import require_prime95_stopped
+from prp.files.foreign.savefile import GerbiczProduct, Savefile, UncheckedResidue
 from prp.files.gimps.proof import REFUTED_NAME
 from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
 from prp.modulus import res64
 from prp.running.context import Context
 from prp.running.driver import Driver
-from prp.running.replay import prp_state_at
+from prp.running.replay import prp_state_at, squared
 from prp.system.disk import make_folder
 from prp.system.helper import run_in_helper
-from prp.worktypes.handover import TransferResult
-from prp.worktypes.handover.vouching import Witness, find_voucher
+from prp.worktypes.handover import TransferResult, vouching
+from prp.worktypes.handover.begunproof import import_proof
 from prp.worktypes.proof.residues import Residues
 
 INLINE_JACOBI_BITS = 1_000_000  # a Jacobi symbol this small takes less than starting a helper
 
 log = logging.getLogger(__name__)
+
+
+class _FailedCheckError(InputError):
+    """A savefile's latest residue is wrong, but an earlier one in it may be sound."""
 
 
 def _checked_ll_state(savefile: Savefile, residue: int, driver: Driver) -> State:
@@ -67,6 +72,20 @@ def _state_from_product(savefile: Savefile, product: GerbiczProduct, driver: Dri
     return replace(start, iteration=savefile.iteration, residue=residue, product=product.value)
 
 
+def _checked_value(savefile: Savefile, residue: UncheckedResidue, driver: Driver) -> int:
+    """Finish the other program's check. If that would take long, only a proof can vouch."""
+    p = savefile.modulus.exponent
+    longest_gerbicz_check = 2 * math.isqrt(p)
+    if residue.squarings <= max(vouching.affordable_replay(p), longest_gerbicz_check):
+        log.debug("Finishing the error check that %s was saved in.", savefile.path)
+        if not residue.passes(partial(squared, driver=driver)):
+            raise _FailedCheckError(
+                f"{savefile.path} fails its own error check at iteration {savefile.iteration}, "
+                "so prp does not go on from there."
+            )
+    return residue.value
+
+
 def _read_state(savefile: Savefile, driver: Driver) -> State:
     """Read the file, and check all that can be checked without trusting its iteration."""
     p = savefile.modulus.exponent
@@ -76,6 +95,8 @@ def _read_state(savefile: Savefile, driver: Driver) -> State:
     body = savefile.read_body()
     if isinstance(body, GerbiczProduct):
         return _state_from_product(savefile, body, driver)
+    if isinstance(body, UncheckedResidue):
+        body = _checked_value(savefile, body, driver)
     if savefile.kind == "ll":
         return _checked_ll_state(savefile, body, driver)
     if not body:
@@ -83,35 +104,13 @@ def _read_state(savefile: Savefile, driver: Driver) -> State:
     return prp_state_at(savefile.iteration, body, driver.choose_block(p), driver)
 
 
-def _as_witness(savefile: Savefile, driver: Driver) -> Witness:
+def _as_witness(savefile: Savefile, driver: Driver) -> vouching.Witness:
     def read() -> int | None:
         with suppress(InputError):
             return _read_state(savefile, driver).residue
         return None
 
-    return Witness(str(savefile.path), savefile.iteration, read)
-
-
-def _import_residues(savefile: Savefile, folder: TaskFolder, driver: Driver) -> int:
-    """Copy the proof residues up to the savefile's iteration, and give how many there were."""
-    p = savefile.modulus.exponent
-    residues = Residues(folder.path, savefile.modulus)
-    highest_power = proof.highest_power(p)
-    useful = set(proof.points(p, highest_power))
-    listed = {k: path for k, path in savefile.proof_residues().items() if k in useful}
-    copied = 0
-    for k in sorted(k for k in listed if k <= savefile.iteration):
-        driver.stop.raise_if_requested()
-        if value := savefile.read_proof_residue(k):
-            residues.write(k, value)
-            copied += 1
-        else:
-            log.warning("Leaving out residue %d in %s, which is damaged.", k, listed[k])
-    if listed:
-        # The files do not give their power, so take the lowest that needs them all.
-        powers = range(highest_power + 1)
-        residues.record_power(next(n for n in powers if listed.keys() <= set(proof.points(p, n))))
-    return copied
+    return vouching.Witness(str(savefile.path), savefile.iteration, read)
 
 
 def _import(
@@ -119,12 +118,15 @@ def _import(
 ) -> TransferResult:
     path, state = savefile.path, _read_state(savefile, driver)
     witnesses = [_as_witness(other, driver) for other in others if other.is_self_checked]
-    if voucher := find_voucher(savefile, state.residue, witnesses, folder.history, driver):
+    voucher = vouching.find_voucher(savefile, state.residue, witnesses, folder.history, driver)
+    copied = import_proof(savefile, folder, driver) if savefile.kind == "prp" else 0
+    if voucher:
         log.info("Iteration %d of %s is vouched for by %s.", state.iteration, path, voucher)
     else:
         state = replace(state, unvouched=state.iteration)
+        gets_a_proof = Residues(folder.path, savefile.modulus).recorded_power()
         log.log(
-            logging.INFO if savefile.proof_residues() else logging.WARNING,  # a proof is to come
+            logging.INFO if gets_a_proof else logging.WARNING,
             "Nothing vouches for iteration %d of %s. Unless a proof does, the result will say so.",
             state.iteration,
             path,
@@ -134,7 +136,6 @@ def _import(
         state.modulus.shift_after(savefile.shift, -state.iteration) if savefile.shift else 0
     )
     state = replace(state, first_shift=first_shift)
-    copied = _import_residues(savefile, folder, driver) if savefile.kind == "prp" else 0
     for kind, count in savefile.errors.items():
         driver.ladder.inherit(kind, count)
     folder.history.save(CHECKED, state, savefile.seconds)
@@ -158,10 +159,14 @@ def take_over(folder: TaskFolder, driver: Driver) -> None:
             return
         except InputError as error:
             _warn(error)
+            if isinstance(error, _FailedCheckError) and savefile.last_checked:
+                untried.append(savefile.last_checked)
+                untried.sort(key=lambda one: one.iteration, reverse=True)
 
 
 def run_import(path: Path, work_folder: Path, context: Context) -> TransferResult:
     savefile = open_savefile(path)
+    require_prime95_stopped(path.parent)
     backend = context.settings.backend_for(savefile.modulus)
     if not savefile.iteration:
         raise InputError(f"{path} is at iteration 0, so it holds no work.")
@@ -176,4 +181,11 @@ def run_import(path: Path, work_folder: Path, context: Context) -> TransferResul
             )
         its_home = TaskFolder(path.absolute().parent.parent, savefile.kind, savefile.modulus)
         others = find_savefiles(its_home, refuse=lambda _: None)
-        return _import(savefile, others, folder, Driver(backend, context, folder))
+        driver = Driver(backend, context, folder)
+        try:
+            return _import(savefile, others, folder, driver)
+        except _FailedCheckError as error:
+            if not savefile.last_checked or savefile.last_checked.iteration < reached:
+                raise
+            _warn(error)
+            return _import(savefile.last_checked, others, folder, driver)

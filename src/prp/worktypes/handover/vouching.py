@@ -97,7 +97,7 @@ def _require_residues_to_keep_up(savefile: Savefile) -> None:
 
     A claim that jumps over it would end the proof, which could then not expose the claim.
     """
-    if residues := savefile.proof_residues():
+    if savefile.proof_parts == 1 and (residues := savefile.proof_residues()):
         last = max(residues)
         if last < proof.spans(savefile.modulus.exponent, 1)[1] <= savefile.iteration:
             raise InputError(

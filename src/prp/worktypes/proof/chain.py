@@ -1,6 +1,7 @@
 """Find out why a proof failed: does each saved residue follow from the one before, from 3 on?"""
 
 import logging
+from dataclasses import replace
 from itertools import pairwise
 
 from prp.algorithms import proof
@@ -19,19 +20,29 @@ log = logging.getLogger(__name__)
 
 
 class Chain:
-    """3, the residues that a proof needs, and the test's last residue. They are numbered from 0."""
+    """3, the residues that a proof needs, and the test's last residue. They are numbered from 0.
+
+    If the proof has finished parts, they were verified, and the chain starts at their end.
+    """
 
     def __init__(self, residues: Residues, power: int, last: State, driver: Driver) -> None:
         self._residues, self._last, self._driver = residues, last, driver
-        points = proof.points(last.modulus.exponent, power)
-        self._iterations = sorted({0, *points, last.iteration})
+        layout = residues.layout()
+        start, self._first = 0, 3
+        if layout.finished:
+            try:
+                self._first = residues.read_part(layout.finished - 1, 0)
+                start = layout.start(layout.finished)
+            except DamagedError:
+                layout = replace(layout, finished=0)
+        self._iterations = sorted({start, *layout.points(power), last.iteration})
         self._last_index = len(self._iterations) - 1
         self.mended = False  # whether any saved residue was wrong
 
     def _residue(self, index: int) -> int:
         """A residue that cannot be read is given as 0, which follows from no other."""
         if index == 0:
-            return 3
+            return self._first
         if index == self._last_index:
             return self._last.residue
         try:

@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +36,12 @@ _FILE_OVERHEAD = 512  # bytes, for a residue's header and checksum
 log = logging.getLogger(__name__)
 
 
-def wanted_power(modulus: SpecialModulus, settings: Settings, recorded: int | None) -> int:
+def wanted_power(
+    modulus: SpecialModulus,
+    settings: Settings,
+    recorded: int | None,
+    layout: proof.Layout | None = None,
+) -> int:
     """Give the power from --proof, or else the one that the test began with, or else the default.
 
     Each further power halves the verifier's work, and doubles the disk and the time to build.
@@ -43,17 +49,22 @@ def wanted_power(modulus: SpecialModulus, settings: Settings, recorded: int | No
     if modulus.is_power_of_three:  # its residues are zero
         return 0
     p = modulus.exponent
+    layout = layout or proof.Layout(p)
     power = recorded if settings.proof is None else settings.proof
     allowance = settings.proof_disk
     if power is None:
         power = 5 + int(math.log(p / 105_000, 4)) if p >= PROVED_FROM else 0  # Prime95's steps
         if allowance is None:
             allowance = DISK_ALLOWANCE
-    power = min(power, proof.highest_power(p))
+    power = min(power, proof.highest_power(layout.span))
     if allowance is not None:
-        while power and 2**power * p / 8 > allowance:
+        while power and len(layout.unfinished) * 2**power * p / 8 > allowance:
             power -= 1
     return power
+
+
+def fate_of_proof(power: int) -> str:
+    return f"the proof falls to power {power}" if power else "the proof is dropped"
 
 
 class Prover(Watcher):
@@ -70,7 +81,17 @@ class Prover(Watcher):
         self.confirms_test = False  # whether the last residue has been shown to follow from 3
 
         recorded = self._residues.recorded_power()
-        self._set_power(wanted_power(self._modulus, computation.context.settings, recorded))
+        self._layout, settings = self._residues.layout(), computation.context.settings
+        self._set_power(wanted_power(self._modulus, settings, recorded, self._layout))
+        if (
+            settings.proof is None
+            and settings.proof_disk is not None
+            and self.power < (recorded or 0)
+        ):
+            allowed = format_size(settings.proof_disk)
+            log.warning(
+                "A proof may take only %s of disk, so %s.", allowed, fate_of_proof(self.power)
+            )
         self._fit_the_saved_residues()
         if self.power:
             self._fit_the_disk()
@@ -80,30 +101,43 @@ class Prover(Watcher):
             self._residues.record_power(self.power)
         if self.power:
             size = format_size(len(self._points) * self._modulus.residue_bytes)
+            parts = f" in {self._layout.parts} parts" if self._layout.parts > 1 else ""
             log.info(
-                f"{self._modulus} gets a proof of power {self.power}, which takes {size} of disk."
+                f"{self._modulus} gets a proof of power {self.power}{parts}, "
+                f"which takes {size} of disk."
             )
 
     def _set_power(self, power: int) -> None:
         self.power = power
-        self._points = proof.points(self._modulus.exponent, power)
+        self._points = self._layout.points(power)
 
     def _lower_power(self, reason: str) -> None:
         self._set_power(self.power - 1)
-        fate = f"falls to power {self.power}" if self.power else "is dropped"
-        log.warning("%s, so the proof %s.", reason, fate)
+        log.warning("%s, so %s.", reason, fate_of_proof(self.power))
 
     def _fit_the_saved_residues(self) -> None:
         """Lower the power until every residue that the test has passed is there and sound."""
         passed = [k for k in self._points if k <= self._computation.latest.iteration]
+        reason = None
         for k in passed:
             self._computation.context.stop.raise_if_requested()
             try:
                 if k in self._points:  # a lower power may no longer need it
                     self._residues.read(k)
             except DamagedError as error:
+                reason = error
                 while k in self._points:
-                    self._lower_power(str(error))
+                    self._set_power(self.power - 1)
+        # A finished part gives a lower power too, if its last middle values are left out.
+        for part, index in itertools.product(range(self._layout.finished), range(self.power + 1)):
+            try:
+                if self.power and index <= self.power:
+                    self._residues.read_part(part, index)
+            except DamagedError as error:
+                reason = error
+                self._set_power(max(0, index - 1))
+        if reason:
+            log.warning("%s, so %s.", reason, fate_of_proof(self.power))
 
     def _fit_the_disk(self) -> None:
         """Lower the power until the residues, the proof and the checkpoints all fit."""
@@ -111,8 +145,9 @@ class Prover(Watcher):
             free = shutil.disk_usage(self._folder).free
         saved = self._residues.iterations()
         room = free // (self._modulus.residue_bytes + _FILE_OVERHEAD) + len(saved)
-        # The proof itself holds power + 1 residues.
-        while self.power and len(self._points) + self.power + 1 + _SPARE_RESIDUES > room:
+        room -= _SPARE_RESIDUES
+        # Each part of the proof itself holds power + 1 residues.
+        while self.power and len(self._points) + self._layout.parts * (self.power + 1) > room:
             self._lower_power(f"Only {format_size(free)} is free in {self._folder}")
             self._residues.discard(saved - set(self._points))
 
@@ -188,8 +223,9 @@ class Prover(Watcher):
 
     def _built_before(self, path: Path) -> ProofFile | None:
         """Give the proof of a run that was stopped during verification, if it is still wanted."""
-        built, wanted = _open_if_sound(path), (self._modulus, self._factors, self.power)
-        if not built or (built.modulus, built.factors, built.power) != wanted:
+        built = _open_if_sound(path)
+        wanted = self._modulus, self._factors, self.power, self._layout.parts
+        if not built or (built.modulus, built.factors, built.power, built.parts) != wanted:
             return None
         return built if built.final == self._final() else None
 
@@ -200,15 +236,25 @@ class Prover(Watcher):
 
     def _write(self, engine: Engine, path: Path) -> None:
         # Each residue is needed once, so their count is the measure of progress.
-        steps = Steps(self._computation.context, self._modulus, "proof", total=2**self.power - 1)
+        layout, power, saved = self._layout, self.power, self._residues
+        total = len(layout.unfinished) * (2**power - 1)
+        steps = Steps(self._computation.context, self._modulus, "proof", total)
 
-        def residue_at(k: int) -> int:
-            steps.begin_next()
-            return self._residues.read(k)
+        def values_of(part: int) -> Iterator[int]:
+            def residue_at(k: int) -> int:
+                steps.begin_next()
+                return saved.read(layout.start(part) + k)
 
-        final = self._final()
-        residues = itertools.chain([final], proof.middles(engine, final, self.power, residue_at))
-        write_proof(path, self._modulus, self._factors, self.power, residues)
+            if part < layout.finished:
+                yield from (saved.read_part(part, index) for index in range(power + 1))
+                return
+            is_last = part == layout.parts - 1
+            final = self._final() if is_last else saved.read(layout.start(part + 1))
+            yield final
+            yield from proof.middles(engine, final, layout.span, power, residue_at)
+
+        values = itertools.chain.from_iterable(map(values_of, range(layout.parts)))
+        write_proof(path, self._modulus, self._factors, power, values, layout.parts)
 
 
 def _open_if_sound(path: Path) -> ProofFile | None:

@@ -41,7 +41,7 @@ class VerifyResult:
         return self.valid
 
 
-def _part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
+def part_holds(file: ProofFile, part: int, driver: Driver) -> bool:
     """Each part has the same span. The few squarings that are left over come first."""
     modulus, power = file.modulus, file.power
     if not all(0 < file.residue(i, part) < modulus.value for i in range(power + 1)):
@@ -66,7 +66,7 @@ def holds(file: ProofFile, driver: Driver) -> bool:
     log.debug("Verifying the proof of %s.", file.modulus)
     if not has_threes(file.modulus, file.final, file.modulus.exponent):
         return False
-    return all(_part_holds(file, part, driver) for part in range(file.parts))
+    return all(part_holds(file, part, driver) for part in range(file.parts))
 
 
 def run_verify(path: Path, new_factors: tuple[str, ...], context: Context) -> VerifyResult:

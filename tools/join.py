@@ -29,6 +29,7 @@ from tests.support import at_iteration, final_res64, proof_holds, prp_residue, r
 
 TEST, CERT, CERT_SQUARINGS = 20011, 9973, 100
 CHECKOUT = Path(__file__).parents[1]
+WINE_CLOCK = CHECKOUT / "tools" / "machines" / "wine_clock.py"
 # Python runs this in each process that prp starts.
 ONLY_THE_MOCK = """
 import os, socket, sys, urllib.parse
@@ -222,6 +223,12 @@ def refusals(server, sha256):
         print(line)
 
 
+def _require_the_guard():
+    """Python passes over a sitecustomize that fails. The script would then reach PrimeNet."""
+    code = "import sitecustomize; sitecustomize.refuse_others"
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("script", type=Path)
@@ -229,12 +236,15 @@ def main():
     sha256 = hashlib.sha256(script).hexdigest()
     print(f"This is {'' if sha256 == download.SHA256 else 'not '}the version that prp pins.")
     with tempfile.TemporaryDirectory() as site:
-        Path(site, "sitecustomize.py").write_text(ONLY_THE_MOCK)
+        # This file hides the sitecustomize of wine.sh, without which Dask hangs under Wine.
+        clock = WINE_CLOCK.read_text() if sys.platform == "win32" else ""
+        Path(site, "sitecustomize.py").write_text(ONLY_THE_MOCK + clock)
         hosts = os.environ["HOSTS_ASKED_FOR"] = str(Path(site, "hosts.txt"))
         os.environ["PYTHONPATH"] = os.pathsep.join([site, *sys.path])
         for check in (whole_way, other_work_and_giving_back, refusals):
             with tempfile.TemporaryDirectory() as folder, chdir(folder), PrimeNet() as server:
                 server.script, os.environ["PRIMENET_MOCK"] = script, server.url
+                _require_the_guard()
                 check(server, sha256)
             print(f"{check.__name__}: ok", flush=True)
         print("The mock stood in for:", ", ".join(sorted(set(_lines(hosts)))))

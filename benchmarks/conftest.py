@@ -11,6 +11,7 @@ def pytest_addoption(parser):
     path = {"metavar": "PATH", "type": os.path.abspath}  # the benchmarks run in other folders
     parser.addoption("--prpll", help="time this PRPLL binary too", **path)
     parser.addoption("--gwnum", help="time Prime95's library with this program", **path)
+    parser.addoption("--mfaktc", help="time this mfaktc binary too", **path)
     parser.addoption("--pairs", type=int, default=5, help="how often to take turns with a peer")
     parser.addoption("--prpll-use", metavar="K=V,...", help="the options that PRPLL's -tune chose")
 

@@ -1,9 +1,11 @@
-"""Milliseconds per iteration of other programs, by their own reports."""
+"""The speeds of other programs, by their own reports."""
 
 import re
 import statistics
 import subprocess
 import tempfile
+import time
+from pathlib import Path
 
 # PRPLL's fastest transforms on an H100, for each ring of prp's that is to be compared with them.
 PRPLL_FFT = {
@@ -48,3 +50,25 @@ def gwnum(program, p, iterations, threads):
     found = re.search(r"ms_per_iter=([0-9.]+) res64=([0-9a-f]{16})", report)
     assert found, report
     return float(found[1]), found[2]
+
+
+def mfaktc(binary, p, bits, seconds):
+    """Give the seconds for a whole level, from the times at which some of its 960 classes end.
+
+    The settings are those of the mfaktc.ini beside the binary, with the largest and fastest sieve.
+    """
+    settings = Path(binary).with_name("mfaktc.ini").read_text()
+    for name, value in {"GPUSieveSize": 2047, "PrintMode": 0, "ProgressFormat": "done %C"}.items():
+        settings = re.sub(rf"(?m)^{name}=.*", f"{name}={value}", settings)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "mfaktc.ini").write_text(settings)
+        Path(folder, "worktodo.txt").write_text(f"Factor={p},{bits - 1},{bits}\n")
+        command, ends = ["stdbuf", "-oL", binary], []
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout:
+                if line.startswith("done"):
+                    ends.append(time.perf_counter())
+                    if ends[-1] - ends[0] > seconds:
+                        break
+            process.kill()
+    return 960 * (ends[-1] - ends[0]) / (len(ends) - 1)

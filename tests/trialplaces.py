@@ -6,6 +6,20 @@ import gmpy2
 
 from prp.algorithms.trial.classes import CLASSES
 from prp.algorithms.trial.conics import Box
+from prp.algorithms.trial.level import Level
+from prp.modulus import SpecialModulus
+
+# Found by GMP-ECM. Those of Wagstaff numbers cover each family, and both lengths of the kernels.
+LONG_FACTORS = [
+    (SpecialModulus(149), 86656268566282183151),
+    (SpecialModulus(173), 155285743288572277679887),
+    (SpecialModulus(97), 13842607235828485645766393),
+    (SpecialModulus(227, 1), 3454631579714210387),
+    (SpecialModulus(157, 1), 96833299198971305921),
+    (SpecialModulus(163, 1), 337570547050390415041769),
+    (SpecialModulus(109, 1), 2077756847362348863128179),
+    (SpecialModulus(149, 1), 7984559573504259856359124657),
+]
 
 
 def square_root(n, prime):
@@ -81,3 +95,14 @@ def position_of(level, f):
         classes.classes.index(own_class) * classes.tiles_per_class + tile, of_classes
     )
     return done * per_round + before + tile
+
+
+def factors_around(search, modulus, f, method, tiles):
+    """Search the tile that holds f, and this many on each side."""
+    level = Level(modulus, f.bit_length(), method)
+    middle = 0 if level.is_tiny else position_of(level, f)
+    position, end, factors = max(0, middle - tiles), min(level.tiles, middle + tiles + 1), []
+    while position < end:
+        position, found = search.advance(level, position, end=end)
+        factors += found
+    return factors

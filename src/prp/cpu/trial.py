@@ -96,30 +96,32 @@ def _try_survivors(
     program: Ints,
     cells: NDArray[np.int32],
     residues: NDArray[np.int32],
-    target: int,
+    distances: NDArray[np.int32],
     compared: int,
     hits: Ints,
 ) -> tuple[int, int, int]:
     """Give the cells tested, their sum, and how many rows of `hits` now hold (cell, residue)."""
-    tested = cell_sum = hit_count = word = 0
-    while word < len(tile):
-        count = 0
-        while word < len(tile) and count <= _CHUNK - 64:
+    tested = cell_sum = hit_count = word = waiting = 0
+    while word < len(tile) or waiting:
+        while word < len(tile) and waiting < _CHUNK:
             bits = tile[word]
             while bits:
-                cells[np.uint64(count)] = 64 * word + np.int64(trailing_zeros(bits))
-                count, bits = count + 1, bits & (bits - np.uint64(1))
+                cells[np.uint64(waiting)] = 64 * word + np.int64(trailing_zeros(bits))
+                waiting, bits = waiting + 1, bits & (bits - np.uint64(1))
             word += 1
+        count = min(waiting, _CHUNK)
         run(program, count, 0, (0, 0, 0))
         hits_here = 0
         for i in range(count):
             cell_sum += cells[i]
-            hits_here += (residues[i] - target) & compared < NEAR
+            hits_here += distances[i] & compared < NEAR
         for i in range(count if hits_here else 0):
-            if (residues[i] - target) & compared < NEAR and hit_count < len(hits):
+            if distances[i] & compared < NEAR and hit_count < len(hits):
                 hits[hit_count, 1], hits[hit_count, 2] = cells[i], residues[i] & LIMB_MASK
                 hit_count += 1
-        tested += count
+        tested, waiting = tested + count, waiting - count
+        for i in range(waiting):  # the rest of the last word
+            cells[i] = cells[count + i]
     return tested, cell_sum & 0xFFFF_FFFF, hit_count
 
 
@@ -137,7 +139,7 @@ def _search_tiles(batch: Batch, powering: trialpower.Powering) -> Report:
             powering.program.table,
             powering.cells,
             powering.residues,
-            batch.target,
+            powering.distances,
             2**batch.compared_bits - 1,
             hits[hit_count:],
         )
@@ -154,7 +156,7 @@ class CpuTrialEngine:
         self._pool = ThreadPoolExecutor(threads, "trial")
 
     def start(self, batch: Batch) -> Callable[[], Report]:
-        powering = trialpower.Powering(batch.sieve.grid, _CHUNK)
+        powering = trialpower.Powering(batch.sieve.grid, _CHUNK + 64)
         return self._pool.submit(_search_tiles, batch, powering).result
 
     def close(self) -> None:

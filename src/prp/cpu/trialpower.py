@@ -16,7 +16,7 @@ from prp.cpu.codelets import Call, Program, codelet
 from prp.cpu.simd import Array, Index, Variable, Vec, widest_lanes
 
 # A squaring is a long chain of dependent steps, so several vectors go through it side by side.
-_VECTORS = 4
+_VECTORS = 8
 _ROUNDER = 1.5 * 2**52  # adding this to a double rounds it to a whole number
 
 
@@ -84,6 +84,7 @@ def _power(
     *,
     cells: Array,
     residues: Array,
+    distances: Array,
     terms: Array,
     constants: Array,
     scales: Array,
@@ -100,11 +101,18 @@ def _power(
             x = square(Number(high.get(), low.get()), scale, minus_f, reciprocal, rounders)
             high.set(x.high)
             low.set(x.low)
-        residues[vector] = (low.get() + rounders.one).bits()
+        residue = low.get() + rounders.one
+        residues[vector] = residue.bits()
+        # Times f, so that even a residue that is stuck at one value gives its share of near misses.
+        distance = (residue - constants.in_every_lane(5)).bits()
+        distances[vector] = distance.short_product((f.low + rounders.one).bits())
 
 
 class Powering:
-    """Running `program` puts the low 30 bits of 2^p into `residues`, for each of the `cells`."""
+    """Running `program` puts 2^p into `residues`, for each of the `cells`.
+
+    It also fills `distances`, which are 0 for a factor. Only the low 30 bits of either are right.
+    """
 
     def __init__(self, grid: Grid, capacity: int) -> None:
         self._grid, p = grid, grid.modulus.exponent
@@ -122,14 +130,15 @@ class Powering:
             first - first % base,
             first % base,
         ]
-        self.cells, self.residues = np.zeros((2, capacity), np.int32)
+        self.cells, self.residues, self.distances = np.zeros((3, capacity), np.int32)
         self._terms = np.zeros(10)
         step = _power(
             _VECTORS * widest_lanes(),
             cells=self.cells,
             residues=self.residues,
+            distances=self.distances,
             terms=self._terms,
-            constants=np.array(constants, np.float64),
+            constants=np.array([*constants, grid.modulus.wrap], np.float64),
             scales=np.array([1.0 + (p >> bit & 1) for bit in reversed(range(squarings))]),
             squarings=squarings,
         )

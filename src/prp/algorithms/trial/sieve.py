@@ -4,10 +4,12 @@ A prime below 256 strikes often, so its marks are kept ready as a *pattern* of w
 *walks* from each cell that it strikes to the next.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
+import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -85,6 +87,12 @@ class Sieve:
     @cached_property
     def surviving_share(self) -> float:
         return float(np.prod(1 - 1 / self.primes) * np.prod(1 - 1 / self.inert**2))
+
+    @cached_property
+    def product(self) -> Any:
+        """Of the primes below 2^16. No survivor shares a divisor with it."""
+        primes = np.union1d(self.primes[self.primes < 2**16], self.inert)
+        return math.prod(map(gmpy2.mpz, primes.tolist()))
 
     def _pattern_words(self, prime: int) -> NDArray[np.uint32]:
         """Give the survivors as [line, row], for the corner (0, 0)."""

@@ -24,6 +24,7 @@ RELEASED = {
 ADDED_SINCE = {
     "Modulus": "number options=None",
     "status": "folder='.'",
+    "trial": "p options=None * from_bits=None to_bits=None folder='.' on_progress=None",
     "verify": "path options=None * factors=()",
 }
 PINNED = RELEASED | ADDED_SINCE
@@ -38,6 +39,8 @@ RESULTS = {
     "b2_start composite_factors",
     "TestResult": "exponent kind status iterations res64 resumed_from backend device ring length "
     "errors known_factors proof cross_checks last_cross_check residue_type unvouched number pepin",
+    "TrialResult": "exponent number kind status factors from_bits to_bits ghz_days iterations "
+    "resumed_from backend device errors known_factors",
 }
 ERRORS = {
     "PrpError": [Exception],

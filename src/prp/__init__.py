@@ -2,7 +2,7 @@
 
 import logging
 
-from prp.api import bench, check, factor, status, test, verify
+from prp.api import bench, check, factor, status, test, trial, verify
 from prp.arithmetic import Modulus, Residue
 from prp.backends import Options
 from prp.diagnostics.bench import BenchResult
@@ -12,6 +12,7 @@ from prp.running.progress import Progress
 from prp.version import __version__
 from prp.worktypes.pm1.task import FactorResult
 from prp.worktypes.primality import TestResult
+from prp.worktypes.trial.task import TrialResult
 
 __all__ = [
     "BenchResult",
@@ -26,12 +27,14 @@ __all__ = [
     "Residue",
     "StorageError",
     "TestResult",
+    "TrialResult",
     "__version__",
     "bench",
     "check",
     "factor",
     "status",
     "test",
+    "trial",
     "verify",
 ]
 

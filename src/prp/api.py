@@ -14,6 +14,7 @@ from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.checker import CheckResult, run_check
 from prp.errors import InputError, PrpError
 from prp.files.gimps.workpaths import find_work_paths
+from prp.modulus import MAX_TRIAL_EXPONENT
 from prp.names import for_timing, parse_factors, parse_number
 from prp.overview.entries import Entry
 from prp.overview.report import read_status
@@ -28,6 +29,7 @@ from prp.worktypes.primality import LucasTest, PrpTest, TestResult
 from prp.worktypes.proof.verifying import VerifyResult, run_verify
 from prp.worktypes.result import Result
 from prp.worktypes.task import Assignment, Task
+from prp.worktypes.trial.task import TrialFactoring, TrialResult
 
 
 def _decimal(factors: Iterable[int | str]) -> tuple[str, ...]:
@@ -60,12 +62,13 @@ def _run(
     folder: Path | str | None,
     settings: Settings,
     on_progress: Callable[[Progress], None] | None,
+    layout: str = "gpuowl",
 ) -> Result:
     context = Context(settings, listeners=(_Callback(on_progress),) if on_progress else ())
     if folder is None:
         with _stoppable(context.stop, f"The {task} was stopped."):
             return task.choose_hardware(None, settings).run(context)
-    paths = find_work_paths(Path(folder), "gpuowl")[0]
+    paths = find_work_paths(Path(folder), layout)[0]
     with _stoppable(context.stop, f"The {task} was stopped. The same call goes on."):
         return compute_and_deliver(Assignment(task, paths), context)
 
@@ -128,6 +131,25 @@ def factor(
     )
     task = task.with_bounds(whole_number(b1, "b1"), whole_number(b2, "b2"))
     return cast(FactorResult, _run(task, folder, settings, on_progress))
+
+
+def trial(
+    p: int | str,
+    options: Options | None = None,
+    *,
+    from_bits: float | None = None,
+    to_bits: float | None = None,
+    folder: Path | str | None = ".",
+    on_progress: Callable[[Progress], None] | None = None,
+) -> TrialResult:
+    """Trial factor a number from 2^from_bits to 2^to_bits, resuming and stopping as `test` does."""
+    task = TrialFactoring(
+        parse_number(p, MAX_TRIAL_EXPONENT),
+        from_bits=whole_number(from_bits, "from_bits"),
+        to_bits=whole_number(to_bits, "to_bits"),
+    )
+    settings = Settings(options=options or Options())
+    return cast(TrialResult, _run(task, folder, settings, on_progress, layout="auto"))
 
 
 def check(

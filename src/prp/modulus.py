@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import gmpy2
 
 MAX_EXPONENT = 1_200_000_000
+MAX_TRIAL_EXPONENT = 2**32 - 1  # trial factoring never holds the number itself
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from dataclasses import replace
 import gmpy2
 
 from prp.errors import InputError
-from prp.modulus import MAX_EXPONENT, SpecialModulus
+from prp.modulus import MAX_EXPONENT, MAX_TRIAL_EXPONENT, SpecialModulus
 
 _LARGEST_FERMAT_INDEX = MAX_EXPONENT.bit_length() - 1
-_RANGE = f"Give a whole number from 2 to {MAX_EXPONENT}, such as 9941."
+_RANGE = "Give a whole number from 2 to {}, such as 9941."
 _LETTER_AND_NUMBER = re.compile(r"([MWF]?)([+-]?[0-9]{1,30})", re.IGNORECASE | re.ASCII)
 _FORMULA = re.compile(r"2 ?(?:\^|\*\*) ?(-?[0-9]{1,30}) ?([+-]) ?1")
 _WAGSTAFF_FORMULA = re.compile(r"\(2 ?(?:\^|\*\*) ?(-?[0-9]{1,30}) ?\+ ?1\) ?/ ?3")
@@ -22,13 +22,13 @@ def _shown(number: int) -> str:
     return str(number) if number.bit_length() < 128 else "given"
 
 
-def in_range(modulus: SpecialModulus) -> SpecialModulus:
+def in_range(modulus: SpecialModulus, largest: int = MAX_EXPONENT) -> SpecialModulus:
     n = modulus.exponent
-    if modulus.is_mersenne and not 2 <= n <= MAX_EXPONENT:
-        raise InputError(f"The exponent {_shown(n)} is out of range. {_RANGE}")
-    if not 1 <= n <= MAX_EXPONENT:
+    if modulus.is_mersenne and not 2 <= n <= largest:
+        raise InputError(f"The exponent {_shown(n)} is out of range. {_RANGE.format(largest)}")
+    if not 1 <= n <= largest:
         raise InputError(
-            f"The exponent {_shown(n)} is out of range. In 2^n+1, give n from 1 to {MAX_EXPONENT}."
+            f"The exponent {_shown(n)} is out of range. In 2^n+1, give n from 1 to {largest}."
         )
     return modulus
 
@@ -39,23 +39,23 @@ def fermat_number(index: int) -> SpecialModulus:
     return SpecialModulus(2**index, c=1)
 
 
-def _nearest_primes(n: int) -> str:
+def _nearest_primes(n: int, largest: int) -> str:
     near = (gmpy2.prev_prime(n), gmpy2.next_prime(n))
-    return " or ".join(str(q) for q in near if q <= MAX_EXPONENT)
+    return " or ".join(str(q) for q in near if q <= largest)
 
 
-def _wagstaff_number(p: int) -> SpecialModulus:
-    if not 3 <= p <= MAX_EXPONENT:
-        raise InputError(f"W{p} is out of range. Give a prime from 3 to {MAX_EXPONENT}.")
+def _wagstaff_number(p: int, largest: int) -> SpecialModulus:
+    if not 3 <= p <= largest:
+        raise InputError(f"W{p} is out of range. Give a prime from 3 to {largest}.")
     if not gmpy2.is_prime(p):
         raise InputError(
             f"W{p} is no Wagstaff number, since {p} is not prime. "
-            f"Give a prime exponent, such as {_nearest_primes(p)}, or write 2^{p}+1."
+            f"Give a prime exponent, such as {_nearest_primes(p, largest)}, or write 2^{p}+1."
         )
     return SpecialModulus(p, c=1, wagstaff=True)
 
 
-def _not_a_number(name: object) -> InputError:
+def _not_a_number(name: object, largest: int) -> InputError:
     if isinstance(name, str) and re.fullmatch(r"2[0-9]+[+-]1", name):
         return InputError(
             f"{name[:40]!r} has lost its ^, which Windows's command prompt removes. "
@@ -63,34 +63,36 @@ def _not_a_number(name: object) -> InputError:
         )
     shown = name[:40] if isinstance(name, str) else name
     return InputError(
-        f"{shown!r} is not an exponent or a number's name. {_RANGE} "
+        f"{shown!r} is not an exponent or a number's name. {_RANGE.format(largest)} "
         "Other numbers are written as W986191, F20 or 2^9973+1."
     )
 
 
-def parse_number(name: str | int) -> SpecialModulus:
+def parse_number(name: str | int, largest: int = MAX_EXPONENT) -> SpecialModulus:
     """Read an exponent of a Mersenne number, or a name like M9941, W986191, F20 or 2^9973+1."""
     if not isinstance(name, str):
         try:
-            return in_range(SpecialModulus(operator.index(name)))
+            return in_range(SpecialModulus(operator.index(name)), largest)
         except TypeError:
-            raise _not_a_number(name) from None
+            raise _not_a_number(name, largest) from None
     name = name.strip()
     if match := _LETTER_AND_NUMBER.fullmatch(name):
         letter, number = match[1].upper(), int(match[2])
         if letter == "F":
             return fermat_number(number)
-        return _wagstaff_number(number) if letter == "W" else in_range(SpecialModulus(number))
+        if letter == "W":
+            return _wagstaff_number(number, largest)
+        return in_range(SpecialModulus(number), largest)
     if match := _FORMULA.fullmatch(name):
-        return in_range(SpecialModulus(int(match[1]), c=int(f"{match[2]}1")))
+        return in_range(SpecialModulus(int(match[1]), c=int(f"{match[2]}1")), largest)
     if match := _WAGSTAFF_FORMULA.fullmatch(name):
-        return _wagstaff_number(int(match[1]))
-    raise _not_a_number(name)
+        return _wagstaff_number(int(match[1]), largest)
+    raise _not_a_number(name, largest)
 
 
 def is_named(name: str | None, modulus: SpecialModulus) -> bool:
     """Tell whether a name that prp wrote stands for this modulus."""
-    return name is not None and parse_number(name) == modulus
+    return name is not None and parse_number(name, MAX_TRIAL_EXPONENT) == modulus
 
 
 def modulus_named(file_name: str) -> SpecialModulus | None:
@@ -103,14 +105,14 @@ def modulus_named(file_name: str) -> SpecialModulus | None:
     return SpecialModulus(int(match[2]), c=-1 if match[1] == "M" else 1)
 
 
-def for_testing(modulus: SpecialModulus) -> SpecialModulus:
+def for_testing(modulus: SpecialModulus, largest: int = MAX_EXPONENT) -> SpecialModulus:
     """Refuse a Mersenne number whose exponent is not prime, and say why."""
-    p = in_range(modulus).exponent
+    p = in_range(modulus, largest).exponent
     if modulus.is_mersenne and not gmpy2.is_prime(p):  # exact below 2^64
         divisor = next(d for d in range(2, math.isqrt(p) + 1) if p % d == 0)
         raise InputError(
             f"{p} is divisible by {divisor}, so 2^{divisor} - 1 divides 2^{p} - 1. "
-            f"Give a prime exponent, such as {_nearest_primes(p)}."
+            f"Give a prime exponent, such as {_nearest_primes(p, largest)}."
         )
     return modulus
 
@@ -127,6 +129,14 @@ def for_timing(name: str | int) -> SpecialModulus:
 def require_mersenne(modulus: SpecialModulus, what: str, cure: str) -> None:
     if not modulus.is_mersenne:
         raise InputError(f"{what} is only for Mersenne numbers, and {modulus} is none. {cure}")
+
+
+def require_mersenne_or_wagstaff(modulus: SpecialModulus) -> None:
+    if not (modulus.is_mersenne or modulus.wagstaff):
+        raise InputError(
+            f"Trial factoring is for Mersenne and Wagstaff numbers, and {modulus} is neither. "
+            'Use P-1 for it, or name a Wagstaff number: W986191, or in a work line the factor "3".'
+        )
 
 
 def parse_factors(text: str) -> tuple[str, ...]:

@@ -78,6 +78,11 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def format_credit(ghz_days: float) -> str:
+    """Give at least three digits, as in 0.0241, 32.0 or 10,330."""
+    return f"{ghz_days:,.0f}" if ghz_days >= 99.95 else f"{ghz_days:#.3g}"
+
+
 def format_moment(timestamp: float) -> str:
     """Give the local date and time, to the minute."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))

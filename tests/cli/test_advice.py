@@ -120,7 +120,7 @@ def test_the_compiler_writes_nothing_to_the_terminal(device):
 @pytest.mark.parametrize(
     ("line", "advice", "is_assigned"),
     [
-        (f"Factor={AID},9973,70,71", "Move the line to a program that does", True),
+        (f"ECM2={AID},1,2,9973,-1,50000,0,10", "Move the line to a program that does", True),
         ("ECM2=1,2,9973,-1,50000,5000000,10", "Move the line to a program that does", False),
         (f"PRP={AID},1,2,9973,-1,70,0,5,1", "base 5. Correct the line, or delete it", True),
     ],

@@ -71,7 +71,7 @@ def test_line_forms(form, task, aid):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("Factor=N/A,9973,70,71", "kind Factor"),
+        ("ECM2=N/A,1,2,9973,-1,50000,0,10", "kind ECM2"),
         ("ECM2=1,2,9973,-1,50000,5000000,10", "kind ECM2"),
         ("Pplus1=1,2,9973,-1,50000,5000000,1", "kind Pplus1"),
         ("PRP=1234,2,9973,1", "not a Mersenne"),

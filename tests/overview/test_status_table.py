@@ -79,11 +79,11 @@ def test_stage_2_shows_a_bound_and_no_speed():
 
 
 def test_refused_lines_do_not_crowd_out_the_rest():
-    write_work(*(f"Factor={p},60,70" for p in PRIMES[:40]), "PRP=13")
+    write_work(*(f"ECM2=1,2,{p},-1,50000,0,10" for p in PRIMES[:40]), "PRP=13")
     text = run_cli("status").out
     assert len(text.splitlines()) < 15 and "PRP test of M13" in text
     assert "40 lines cannot run" in text and "37 more" in text
-    assert run_cli("status", "--all").out.count("'Factor=") == 40
+    assert run_cli("status", "--all").out.count("'ECM2=") == 40
 
 
 def test_a_long_queue_shows_its_head_and_the_rest_on_request():

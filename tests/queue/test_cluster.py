@@ -29,6 +29,7 @@ from prp.queue.cluster import connect, coordinator, worker
 from prp.queue.cluster.roster import Roster
 from prp.queue.cluster.worker import Survey
 from prp.queue.worklist import Queue
+from prp.worktypes.primality import PrpTest
 from tests.support import (
     COMPOSITE,
     FIXTURES,
@@ -335,7 +336,8 @@ def test_auto_takes_the_best_split_that_the_queue_can_fill(
     monkeypatch.setattr(work, "usable_cores", lambda: 8)
     monkeypatch.setattr(work, "best_worker_count", lambda m, _: {101: 4}[m.exponent])
     options = prp.Options(backend="cpu", threads=threads)
-    assert work.worker_count("auto", options, map(SpecialModulus, PRIMES[:tasks]), wait) == expected
+    queued = [PrpTest(SpecialModulus(p)) for p in PRIMES[:tasks]]
+    assert work.worker_count("auto", options, queued, wait) == expected
 
 
 def test_one_automatic_worker_needs_no_dask(monkeypatch):

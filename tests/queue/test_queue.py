@@ -51,12 +51,12 @@ def exponents(folder="."):
 def test_a_mixed_queue():
     Path("M13.cert").write_bytes(b"\5\0")
     write_work(
-        f"PRP={AID},1,2,{PRIME},-1,70,0", "Factor=11,1,2", f"DoubleCheck={P}", "Cert=1,2,13,-1,3"
+        f"PRP={AID},1,2,{PRIME},-1,70,0", "ECM2=11,1,2", f"DoubleCheck={P}", "Cert=1,2,13,-1,3"
     )
     ran = run_queue("--json", "--user", 'J "Ü" \\')
     assert [outcome["status"] for outcome in ran.outcomes] == ["done", "P", "C"]
-    assert ran.status == 2 and ran.err.count("kind Factor") == 1
-    assert Path("worktodo.txt").read_text() == "Factor=11,1,2\n"
+    assert ran.status == 2 and ran.err.count("kind ECM2") == 1
+    assert Path("worktodo.txt").read_text() == "ECM2=11,1,2\n"
     assert not list(Path("checkpoints").glob("M*"))
     _, prime, composite = result_lines()
     assert (prime["aid"], prime["user"], prime["program"]["name"]) == (AID, 'J "Ü" \\', "prp")

@@ -14,6 +14,7 @@ from rich.table import Table
 
 from prp.backends import RING_NAMES, Backend, Options, choose_backend
 from prp.cli.options import OUTPUT, emit, shared
+from prp.cli.trialhardware import bench_trial, bits_option, refuse_misfits, trial_flag
 from prp.diagnostics.bench import BenchResult, run_bench
 from prp.diagnostics.throughput import run_throughput
 from prp.errors import InputError
@@ -190,6 +191,8 @@ def _throughput(exponents: Sequence[str], options: Options, as_json: bool) -> No
 @click.option("--ring", metavar="NAME,...", help=f"Compare these rings: {', '.join(RING_NAMES)}.")
 @click.option("--length", metavar="WORDS,...", help="Compare these lengths, like 4M,4.5M.")
 @click.option("--threads", metavar="N,...", help="Compare these numbers of CPU threads.")
+@trial_flag
+@bits_option
 @shared("backend", "device", "dump", *OUTPUT)
 def bench(
     exponents: Sequence[str],
@@ -197,19 +200,25 @@ def bench(
     profile: bool,
     picture: Path | None,
     throughput: bool,
+    trial: bool,
+    bits: int | None,
     folder: Path,
     as_json: bool,
     **given: Any,
 ) -> int:
     """Measure milliseconds per iteration, and the time for a test.
 
-    By default, P is 6972593, 77936863 and 136279841 in turn.
+    By default, P is 6972593, 77936863 and 136279841 in turn. --trial measures GHz-days a day,
+    by default for 136279841.
     """
+    refuse_misfits(trial, bits)
     require_count(iters, "--iters", 1, 2**63)
     lists = {name: given.pop(name) for name in ("ring", "length", "threads")}
     if "," in (lists["threads"] or "") and given["backend"] == "auto" and given["device"] is None:
         given["backend"] = "cpu"  # threads mean nothing to a GPU
     settings = _settings(Options(**given), lists)
+    if trial:
+        return bench_trial(exponents, bits, settings, as_json)
     if throughput:
         if "" not in settings or iters or profile or picture:
             raise InputError("With --throughput, omit any list, --iters, --profile and --plot.")

@@ -67,7 +67,7 @@ def _with_readable_names(flags: Iterable[Flag], cure: str) -> list[Flag]:
 
 def _foreign_flags(settings: list[Setting]) -> list[Flag]:
     flags = (Flag(one.flag, one.value, one.written) for one in settings if one.value is not None)
-    return _with_readable_names(flags, "Save prime.txt and local.txt as UTF-8, or use config.txt.")
+    return _with_readable_names(flags, "Save that file as UTF-8, or use config.txt.")
 
 
 def _config_flags(folder: Path, run_options: dict[str, bool], notices: Notices) -> Iterator[Flag]:

@@ -15,8 +15,8 @@ from rich.text import Text
 
 from prp.files.heartbeat import SQUARING_STAGES
 from prp.files.logfile import DatedFormatter
-from prp.running.progress import Listener, Progress, unit_of
-from prp.units import format_duration, format_moment
+from prp.running.progress import Listener, Progress, ghz_days_a_day, unit_of
+from prp.units import format_credit, format_duration, format_moment
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
 _REDRAW_SECONDS = 0.5
@@ -61,16 +61,21 @@ def describe_progress(progress: Progress, paused: bool = False) -> list[str]:
     position, share = progress.iteration, f"{progress.iteration / progress.total:.2%}"
     full = f"{name} at {unit_of(progress.stage)} {position} of {progress.total} ({share})"
     brief = f"{name} at {position} ({share})"
+    speed = describe_speed(progress.stage, progress.ms_per_iter)
+    pace = f"{speed} ms/iter, " if speed else ""
+    if rate := ghz_days_a_day(progress.stage, progress.ms_per_iter):
+        full = f"{name} at {share} of {format_credit(progress.total / 86400)} GHz-days"
+        brief, pace = f"{progress.number} at {share}", f"{format_credit(rate)} GHz-days a day, "
     if paused:
         return [f"{full}: paused", f"{brief}: paused"]
     left = f"{format_duration(progress.seconds_left)} left"
-    speed = describe_speed(progress.stage, progress.ms_per_iter)
-    pace = f"{speed} ms/iter, {left}" if speed else left
-    finish = f"ends {format_moment(time.time() + progress.seconds_left)}"
+    finish = ""
+    with suppress(OverflowError, OSError, ValueError):  # beyond the calendar
+        finish = f", ends {format_moment(time.time() + progress.seconds_left)}"
     return [
-        f"{full}: {pace}, {finish}",
-        f"{brief}: {pace}, {finish}",
-        f"{brief}: {pace}",
+        f"{full}: {pace}{left}{finish}",
+        f"{brief}: {pace}{left}{finish}",
+        f"{brief}: {pace}{left}",
         f"{brief}: {left}",
     ]
 

@@ -10,6 +10,13 @@ import click
 from prp.backends import Options, list_devices, ring_choices
 from prp.cli.bench import USUAL_EXPONENTS, bench, odd_exponents
 from prp.cli.options import ENGINE, OUTPUT, emit, shared
+from prp.cli.trialhardware import (
+    bits_option,
+    check_trial_kernels,
+    refuse_misfits,
+    trial_flag,
+    tune_trial,
+)
 from prp.diagnostics.checker import CheckResult, run_check
 from prp.diagnostics.selftest import run_selftest
 from prp.diagnostics.torture import TortureResult, run_torture
@@ -48,15 +55,25 @@ def _describe_check(result: CheckResult) -> str:
     help="Compare those squarings with the oracle, or with the CPU engine in this ring. "
     "Default: the oracle, unless that would take over a minute.",
 )
+@trial_flag
 @shared(*ENGINE, *OUTPUT)
 def check(
-    p: str, iters: int, against: str | None, folder: Path, as_json: bool, **options: Any
+    p: str,
+    iters: int,
+    against: str | None,
+    trial: bool,
+    folder: Path,
+    as_json: bool,
+    **options: Any,
 ) -> int:
     """Check that your GPU, or else your CPU, computes correctly.
 
     Each operation modulo 2^P - 1 is compared with the oracle, which is prp's slow and simple
     engine. P is 6972593 by default. Give one near the exponents that you will test.
     """
+    refuse_misfits(trial)
+    if trial:
+        return check_trial_kernels(p, Options(**options), as_json)
     result = run_check(for_timing(p), iters, Options(**options), folder, against)
     emit(result, as_json, _describe_check(result))
     return 0 if result.match else 1
@@ -73,13 +90,25 @@ def _gain(result: TuneResult) -> str:
 
 @click.command()
 @click.argument("exponents", metavar="[P]...", nargs=-1)
+@trial_flag
+@bits_option
 @shared(*ENGINE, *OUTPUT)
-def tune(exponents: Sequence[str], folder: Path, as_json: bool, **options: Any) -> int:
+def tune(
+    exponents: Sequence[str],
+    trial: bool,
+    bits: int | None,
+    folder: Path,
+    as_json: bool,
+    **options: Any,
+) -> int:
     """Find the fastest settings for this machine, and remember them.
 
     This takes up to three minutes for each P, which is 136279841 by default. Close other programs
     first.
     """
+    refuse_misfits(trial, bits)
+    if trial:
+        return tune_trial(exponents, bits, Options(**options), as_json)
     choices = [
         ring_choices(p, Options(**options))
         for p in odd_exponents(exponents or USUAL_EXPONENTS[-1:])

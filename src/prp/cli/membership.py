@@ -49,7 +49,7 @@ log = logging.getLogger(__name__)
 def _worker_count(text: str | None, wanted: str | None, options: Options) -> int:
     if text is None:
         return 1
-    count = work.worker_count(text, options, [WORK[wanted or "double"].typical.modulus], wait=True)
+    count = work.worker_count(text, options, [WORK[wanted or "double"].typical], wait=True)
     if (count > 1 or text != "auto") and not importlib.util.find_spec("distributed"):
         raise InputError('--workers needs Dask. In a clone of prp, run: pip install ".[cluster]"')
     return count

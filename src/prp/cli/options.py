@@ -139,7 +139,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": str.lower,
         "metavar": "|".join(LAYOUTS),
         "help": "Name the work and results files as this program does. auto, the default, follows "
-        "PRPLL if there is a file like worktodo-0.txt, and otherwise gpuOwl.",
+        "PRPLL if there is a file like worktodo-0.txt, mfaktc or mfakto if its .ini file is there, "
+        "and otherwise gpuOwl.",
     },
     "pool": {
         "type": Path,

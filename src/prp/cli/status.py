@@ -13,7 +13,7 @@ from prp.cli.statustext import describe_outbox, describe_status
 from prp.errors import InputError
 from prp.files.gimps.sent import Outbox
 from prp.files.runs import Run
-from prp.modulus import SpecialModulus
+from prp.modulus import MAX_TRIAL_EXPONENT, SpecialModulus
 from prp.names import is_named, parse_number
 from prp.overview import skipping
 from prp.overview.entries import Entry
@@ -26,6 +26,10 @@ from prp.running.settings import Settings
 from prp.units import require_count
 
 _USUAL_RECENT = 5
+
+
+def _number(p: str | None) -> SpecialModulus | None:
+    return None if p is None else parse_number(p, MAX_TRIAL_EXPONENT)
 
 
 def _of_number(entries: list[Entry], only: SpecialModulus | None) -> list[Entry]:
@@ -53,7 +57,7 @@ def status(p: str | None, recent: int | None, everything: bool, as_json: bool, *
         recent = 0 if as_json else _USUAL_RECENT
     if not given["folder"].is_dir():
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
-    all_paths, only = work_paths(given), None if p is None else parse_number(p)
+    all_paths, only = work_paths(given), _number(p)
     settings = take(Settings, given | {"options": take(Options, given)})
     results = recent_results(all_paths, recent, only) if recent else []
     workers = read_workers(given["folder"])
@@ -85,7 +89,7 @@ def skip(p: str | None, **given: Any) -> int:
 
     If several tasks are running, P says which.
     """
-    entry = skipping.skip(work_paths(given), None if p is None else parse_number(p))
+    entry = skipping.skip(work_paths(given), _number(p))
     emit(entry, given["as_json"], f"`prp run` will save the {entry.task}, and take the next task.")
     return 0
 

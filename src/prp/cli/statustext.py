@@ -7,17 +7,18 @@ from rich.cells import cell_len, set_cell_size
 from prp.algorithms.verdict import pass_proves_prime
 from prp.cli.display import describe_speed
 from prp.files.gimps.sent import Outbox
+from prp.files.heartbeat import TRIAL_STAGE
 from prp.names import cofactor_name, parse_number
 from prp.overview.entries import Entry
 from prp.overview.report import Overview, RecentResult
 from prp.queue.cluster.workers import Worker
-from prp.running.progress import unit_of
-from prp.units import counted, printable
+from prp.running.progress import ghz_days_a_day, unit_of
+from prp.units import counted, format_credit, printable
 from prp.worktypes.result import describe_checks
 
 _WAITING_SHOWN, _REFUSED_SHOWN = 15, 3
 _WIDEST_CELL = 48  # a cofactor's name may have thousands of digits
-_RIGHT_ALIGNED = ("Done", "ms/iter")
+_RIGHT_ALIGNED = ("Done", "ms/iter", "GHz-days a day")
 _SEE_ALL = "Add --all to list them."
 _PAUSES = {
     "request": "paused until `prp resume`",
@@ -60,6 +61,8 @@ def _verdict(recent: RecentResult) -> str:
     if recent.result == "NF" and recent.b1:
         bounds = f"B1 = {recent.b1} and B2 = {recent.b2}" if recent.b2 else f"B1 = {recent.b1}"
         return f"{verdict} with {bounds}"
+    if recent.result == "NF" and recent.to_bits:
+        return f"{verdict} from 2^{recent.from_bits} to 2^{recent.to_bits}"
     if recent.result == "P" and not pass_proves_prime(
         parse_number(recent.number), ll=recent.worktype == "LL", known_factors=recent.known_factors
     ):
@@ -124,13 +127,18 @@ def _worker_row(worker: Worker) -> dict[str, str]:
 def _task_row(entry: Entry) -> dict[str, str]:
     has_begun = entry.iteration and entry.total
     paused = "suspended" if entry.paused == "suspended" else "paused"
+    stage, reached = entry.stage, f"{unit_of(entry.stage)} {entry.iteration}"
+    if stage == TRIAL_STAGE:  # which the task's name says already
+        stage, reached = "", f"{format_credit(entry.iteration / 86400)} GHz-days"
+    rate = ghz_days_a_day(entry.stage, entry.ms_per_iter)
     return {
         "Task": entry.task,
         "State": paused if entry.paused else entry.state,
-        "Stage": entry.stage,
-        "Reached": f"{unit_of(entry.stage)} {entry.iteration}" if has_begun else "",
+        "Stage": stage,
+        "Reached": reached if has_begun else "",
         "Done": f"{entry.iteration / entry.total:.2%}" if has_begun else "",
         "ms/iter": describe_speed(entry.stage, entry.ms_per_iter),
+        "GHz-days a day": format_credit(rate) if rate else "",
         "Ends about": entry.finish or "",
     }
 

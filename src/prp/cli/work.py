@@ -18,7 +18,7 @@ from prp.diagnostics.throughput import best_worker_count
 from prp.errors import InputError
 from prp.files.foreign.prime95folder import require_prime95_stopped
 from prp.files.gimps.sent import record_what_prime95_sent
-from prp.modulus import SpecialModulus
+from prp.modulus import MAX_TRIAL_EXPONENT
 from prp.names import parse_number
 from prp.overview.notices import warn_of_what_is_passed_over
 from prp.primenet.membership import read_membership, require_usual_files
@@ -31,8 +31,11 @@ from prp.queue.worklist import Queue
 from prp.running.context import Context
 from prp.system.processors import usable_cores
 from prp.units import counted
+from prp.worktypes.enginetask import EngineTask
 from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import LucasTest, PrpTest
+from prp.worktypes.task import Task
+from prp.worktypes.trial.task import TrialFactoring
 
 _SENDER = ("user", "computer", "pool", "results")
 _FACTORING = ("b1", "b2", "memory")
@@ -96,6 +99,33 @@ def factor(p: str, bits: float | None, tests_saved: float, **given: Any) -> int:
 
 
 @click.command(cls=Configured)
+@click.argument("p")
+@click.option(
+    "--from",
+    "from_bits",
+    type=int,
+    metavar="BITS",
+    help="Start at 2^BITS. Default: where this folder's earlier work on the number ends, or 1.",
+)
+@click.option(
+    "--to",
+    "to_bits",
+    type=int,
+    metavar="BITS",
+    help="End at 2^BITS, which may be up to 2^95. Default: GIMPS's usual depth.",
+)
+@shared("layout", *_SENDER, *GUEST, "backend", "device", "threads", "dump", *OUTPUT)
+def trial(p: str, from_bits: int | None, to_bits: int | None, **given: Any) -> int:
+    """Look for factors of 2^P - 1 by trial factoring.
+
+    P is a prime below 2^32, or names a Wagstaff number, such as W986191. Each further bit takes
+    twice as long. After a factor, prp finishes that bit and ends.
+    """
+    modulus = parse_number(p, MAX_TRIAL_EXPONENT)
+    return jobs.run_task(TrialFactoring(modulus, from_bits=from_bits, to_bits=to_bits), given)
+
+
+@click.command(cls=Configured)
 @click.argument("file", type=Path)
 @click.option(
     "--factors", metavar="F1,F2", help="Give the verdict on what is left after these factors."
@@ -112,24 +142,26 @@ def _one_for_each_gpu(options: Options) -> int:
     return max(1, sum(device.is_gpu for device in list_devices()))
 
 
-def _most_throughput(options: Options, numbers: Iterable[SpecialModulus], wait: bool) -> int:
+def _most_throughput(options: Options, tasks: Iterable[Task], wait: bool) -> int:
     if choose_device(options):
         return _one_for_each_gpu(options)
-    waiting = list(numbers)
+    waiting = list(tasks)
     if options.threads or options.backend in ("bigint", "oracle"):
         count = usable_cores() // (options.threads or 1)
     else:
-        count = best_worker_count(waiting[0], options) if waiting else 1
+        # Only transforms gain from a split of the cores.
+        first = next((task for task in waiting if isinstance(task, EngineTask)), None)
+        count = best_worker_count(first.modulus, options) if first else 1
     # A worker with no task would leave its share of the cores idle.
     return max(1, count if wait else min(count, len(waiting)))
 
 
-def worker_count(text: str, options: Options, numbers: Iterable[SpecialModulus], wait: bool) -> int:
-    """Give how many tasks to run at once. `text` is from --workers, and `numbers` are queued."""
+def worker_count(text: str, options: Options, tasks: Iterable[Task], wait: bool) -> int:
+    """Give how many tasks to run at once. `text` is from --workers, and `tasks` are queued."""
     if text == "all":
         return _one_for_each_gpu(options)
     if text == "auto":
-        count = _most_throughput(options, numbers, wait)
+        count = _most_throughput(options, tasks, wait)
         log.info("--workers auto chose %s.", counted(count, "worker"))
         return count
     if not (re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= _MOST_WORKERS):
@@ -145,8 +177,8 @@ def _coordinate(queue: Queue, context: Context, wait: bool, given: dict[str, Any
     if given["workers"] is not None:
         if given["scheduler"]:
             raise InputError("--workers starts a cluster, and --scheduler uses one. Omit one.")
-        numbers = (assignment.task.modulus for assignment in queue.assignments())
-        count = worker_count(given["workers"], context.settings.options, numbers, wait)
+        tasks = (assignment.task for assignment in queue.assignments())
+        count = worker_count(given["workers"], context.settings.options, tasks, wait)
         if given["workers"] == "auto" and count == 1:  # that needs no Dask
             work_through(queue, context, wait)
             return
@@ -223,4 +255,4 @@ def run(wait: bool, **given: Any) -> int:
     return run_stoppable(given, command)
 
 
-COMMANDS = (test, factor, run, verify)
+COMMANDS = (test, factor, trial, run, verify)

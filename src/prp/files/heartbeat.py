@@ -19,6 +19,7 @@ _INTERVAL_SECONDS = 5.0
 _SILENT_SECONDS = 300.0  # after this, a process on another machine counts as gone
 # In these stages an iteration is one squaring, so their speed says something about other tasks.
 SQUARING_STAGES = ("", "stage 1", "verification", "cofactor")
+TRIAL_STAGE = "trial factoring"  # here an iteration is a GHz-second of GIMPS's credit
 
 
 @dataclass

@@ -24,7 +24,9 @@ RelativePath: TypeAlias = Annotated[
 ]
 JsonLine: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^\{[ -~]*\}$")]
 # Delivery deletes these, so a damaged record must not be able to name anything else.
-Leftover: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"^(?:prp-[0-9]+|M[0-9]+\.cert)$")]
+Leftover: TypeAlias = Annotated[
+    str, msgspec.Meta(pattern=r"^(?:prp-[0-9]+|M[0-9]+\.cert|M[-_0-9]+\.ckp)$")
+]
 R = TypeVar("R")
 
 

@@ -60,6 +60,7 @@ def _unstarted_entry(task: Task) -> Entry:
         exponent=task.modulus.exponent,
         number=str(task.modulus),
         kind=task.kind,
+        stage=task.first_stage,
         total=task.total_iterations,
     )
 

@@ -19,6 +19,7 @@ from prp.overview.forecast import (
     Unfinished,
     in_running_order,
     sample_speed,
+    sample_trial_speed,
     set_finish_dates,
 )
 from prp.running.settings import Settings
@@ -28,6 +29,7 @@ from prp.worktypes.table import (
     looks_like_work,
 )
 from prp.worktypes.task import Task
+from prp.worktypes.trial.task import TrialFactoring
 
 HEAD_LINES = 1000  # of each work file, for an overview
 
@@ -52,6 +54,7 @@ def _unfinished(entry: Entry, task: Task, settings: Settings) -> Unfinished:
         speed=SquaringSpeed(exponent, ms_per_squaring) if ms_per_squaring else None,
         goes_first=task.goes_first,
         holds_up_its_number=task.holds_up_its_number,
+        trial=task if isinstance(task, TrialFactoring) else None,
     )
 
 
@@ -63,7 +66,11 @@ def _dated(
         entries.append(entry)
         if task and entry.state in ("running", "stopped", "waiting"):
             unfinished.append(_unfinished(entry, task, run_settings))
-    set_finish_dates(unfinished, partial(sample_speed, settings) if settings else lambda _: None)
+    if settings:
+        samplers = partial(sample_speed, settings), partial(sample_trial_speed, settings)
+        set_finish_dates(unfinished, *samplers)
+    else:
+        set_finish_dates(unfinished, lambda _: None)
     return entries, unfinished
 
 
@@ -107,6 +114,8 @@ class RecentResult:
     errors: int
     file: str
     number: str
+    from_bits: int | None  # of trial factoring
+    to_bits: int | None
     b1: int | None
     b2: int | None  # None if there was no stage 2
     sent: bool | None  # None if AutoPrimeNet does not work here, or will not send this result
@@ -140,6 +149,8 @@ def recent_results(
             errors=sum(line.errors.values()),
             file=str(path),
             number=str(line.modulus),
+            from_bits=line.bitlo if line.bithi else None,
+            to_bits=line.bithi or None,
             b1=line.b1 or None,
             b2=line.b2 if line.b2 > line.b1 else None,
             sent=outbox.is_sent(line.text),

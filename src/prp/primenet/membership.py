@@ -15,7 +15,7 @@ from prp.files.gimps import primeini
 from prp.files.gimps.primeini import PrimeIni, ini_path
 from prp.files.gimps.sent import record_what_prime95_sent, unsent_lines
 from prp.files.gimps.sharedlock import shared_lock
-from prp.files.gimps.workpaths import WorkPaths, find_work_paths
+from prp.files.gimps.workpaths import TRIAL_LAYOUTS, WorkPaths, find_work_paths
 from prp.files.records import Count, read_record, write_record
 from prp.files.textfile import TextFile
 from prp.primenet.client import Client, Round
@@ -181,13 +181,15 @@ def _write_settings(folder: Path, layout: str, machine: Machine) -> None:
     for key in (*_MODES, "username"):  # a setting that is new to it makes AutoPrimeNet register
         ini.settings.pop(key, None)
     files = reported_workers(layout, machine.workers)
+    # Left to itself, AutoPrimeNet takes 20 trial factoring assignments before it knows the speed.
+    needs_count = files != machine.workers or layout in TRIAL_LAYOUTS
     values = {
         layout: True,
         "workfile": "worktodo.txt",
         "resultsfile": find_work_paths(folder, layout)[0].results_file.name,
         "CertWork": layout == "prpll",
         "NumWorkers": files,
-        "num_cache": 0 if files == machine.workers else machine.workers,  # spare assignments
+        "num_cache": machine.workers if needs_count else 0,  # spare assignments
         "ComputerID": machine.name,
         "CpuBrand": machine.processor,
         "NumCores": machine.cores,

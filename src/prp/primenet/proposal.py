@@ -11,8 +11,9 @@ import psutil
 
 from prp.backends import choose_device, list_devices
 from prp.errors import DeviceError, InputError
+from prp.files.gimps.workpaths import TRIAL_LAYOUTS
 from prp.modulus import SpecialModulus
-from prp.overview.forecast import sample_speed
+from prp.overview.forecast import sample_speed, sample_trial_speed
 from prp.running.settings import Settings
 from prp.system.processors import processor_name, usable_cores
 from prp.units import format_duration
@@ -21,6 +22,7 @@ from prp.worktypes.pm1.task import FIRST_TEST_SAVES, Factoring
 from prp.worktypes.primality import PrpTest
 from prp.worktypes.proof.proving import DISK_ALLOWANCE
 from prp.worktypes.task import Task
+from prp.worktypes.trial.task import TrialFactoring
 
 LONGEST_DAYS = 180  # PrimeNet takes an assignment back after a time that only the server knows
 _LONGEST_NAME, _LONGEST_PROCESSOR = 20, 64
@@ -37,7 +39,8 @@ class Work:
     typical: Task  # about the size that PrimeNet gives to a new computer
 
 
-# AutoPrimeNet fetches Certs only in PRPLL's layout, and P-1 only in gpuOwl's.
+# AutoPrimeNet fetches Certs only in PRPLL's layout, P-1 only in gpuOwl's, and trial
+# factoring only in mfaktc's and mfakto's.
 WORK = {
     "double": Work("double checks", 151, ("prpll", "gpuowl"), PrpTest(SpecialModulus(85_000_007))),
     "first": Work("first tests", 150, ("prpll", "gpuowl"), PrpTest(SpecialModulus(150_000_001))),
@@ -46,6 +49,12 @@ WORK = {
         4,
         ("gpuowl",),
         Factoring(SpecialModulus(150_000_001), tests_saved=FIRST_TEST_SAVES),
+    ),
+    "trial": Work(
+        "trial factoring",
+        12,
+        TRIAL_LAYOUTS,
+        TrialFactoring(SpecialModulus(150_000_001), from_bits=76, to_bits=77),
     ),
 }
 # Double checks prove a machine and a new program. A slow machine gets the shortest work.
@@ -105,12 +114,16 @@ def _seconds_for(task: Task, settings: Settings, workers: int) -> float:
         sharers = math.ceil(workers / max(1, gpus))
     elif workers > 1 and not options.threads:
         options = replace(options, threads=max(1, usable_cores() // workers))
-    p = task.modulus.exponent
-    speed = sample_speed(replace(settings, options=options), p)
-    if speed is None:
+    p, its_settings = task.modulus.exponent, replace(settings, options=options)
+    if isinstance(task, TrialFactoring):
+        ms_per_iteration = sample_trial_speed(its_settings, task)
+    else:
+        speed = sample_speed(its_settings, p)
+        ms_per_iteration = speed.at(p) if speed else None
+    if ms_per_iteration is None:
         raise DeviceError("prp cannot propose work without a timing. Try another --backend.")
-    squarings = task.total_iterations + task.squarings_after("", Path(), settings)
-    return sharers * squarings * speed.at(p) / 1000
+    iterations = task.total_iterations + task.squarings_after("", Path(), settings)
+    return sharers * iterations * ms_per_iteration / 1000
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from prp.files.heartbeat import SQUARING_STAGES
+from prp.files.heartbeat import SQUARING_STAGES, TRIAL_STAGE
 
 
 def unit_of(stage: str) -> str:
     """Name what a stage counts. Stage 2 counts the bound up to which all primes are done."""
     if stage in SQUARING_STAGES:
         return "iteration"
-    return "bound" if stage == "stage 2" else "step"
+    return {"stage 2": "bound", TRIAL_STAGE: "GHz-second"}.get(stage, "step")
+
+
+def ghz_days_a_day(stage: str, ms_per_iter: float | None) -> float | None:
+    """Give the speed of trial factoring as GIMPS states it, or None in any other stage."""
+    return 1000 / ms_per_iter if ms_per_iter and stage == TRIAL_STAGE else None
 
 
 @dataclass(frozen=True)

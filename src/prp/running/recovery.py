@@ -39,6 +39,10 @@ def read_recovery(folder: Path) -> Recovery | None:
     return read_record(folder / _RECORD_NAME, _RECORD_VERSION, Recovery)
 
 
+def write_recovery(folder: Path, recovery: Recovery) -> None:
+    write_record(folder / _RECORD_NAME, _RECORD_VERSION, recovery)
+
+
 @dataclass(frozen=True)
 class Rung:
     """One way to run a task: a transform, in its fast variant or its safe one."""
@@ -124,7 +128,7 @@ class Ladder:
             safe_on=hardware if self.rung.safe else None,
             exact_on=hardware if exact else None,
         )
-        write_record(self._task_folder / _RECORD_NAME, _RECORD_VERSION, recovery)
+        write_recovery(self._task_folder, recovery)
 
     def count(self, error: ComputeError) -> None:
         """Count an error of the host, which no other rung would cure."""

@@ -57,11 +57,11 @@ class Speedometer:
 
     @property
     def ms_per_iter(self) -> float:
-        if self._seconds < _LEAST_SECONDS:
+        if self._seconds < _LEAST_SECONDS or not self._iterations:
             return 1000 * self._guess
         return 1000 * self._seconds / self._iterations
 
-    def ran(self, count: int) -> None:
+    def ran(self, count: float) -> None:
         now = workclock.seconds()
         elapsed, self._counted_until = now - self._counted_until, now
         fading = math.exp(-elapsed / _MEMORY_SECONDS)

@@ -17,6 +17,7 @@ from prp.worktypes.pm1.task import Factoring
 from prp.worktypes.primality import CofactorTest, LucasTest, PrpTest
 from prp.worktypes.result import Result
 from prp.worktypes.task import Task, WorkLine
+from prp.worktypes.trial.task import TrialFactoring
 
 # Each kind of work, and the keywords of its work lines.
 WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
@@ -25,13 +26,14 @@ WORK_TYPES: dict[type[Task], tuple[str, ...]] = {
     LucasTest: ("test", "doublecheck", "advancedtest"),
     Factoring: ("pfactor", "pminus1"),
     Cert: ("cert",),
+    TrialFactoring: ("factor",),
 }
 
 BY_KIND = {work_type.kind: work_type for work_type in WORK_TYPES}
 _BY_KEYWORD = {word: work_type for work_type, words in WORK_TYPES.items() for word in words}
 _KEYWORD = re.compile(rf"\b(?:b[12]|{'|'.join(_BY_KEYWORD)})\s*+=", re.IGNORECASE)
 _GIVE_BACK = "If you delete it, give the assignment back with AutoPrimeNet's --unreserve EXPONENT."
-_ASK_FOR_OTHER_WORK = "To get no more like it, set AutoPrimeNet to fetch PRP, LL or P-1 work."
+_ASK_FOR_OTHER_WORK = "To get no more like it, set AutoPrimeNet to fetch PRP, LL, P-1 or TF work."
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from prp.files.gimps.workpaths import WorkPaths
 from prp.files.history import History
 from prp.files.outcome import Outcome
 from prp.files.taskfolder import TaskFolder
-from prp.modulus import SpecialModulus, factor_product
+from prp.modulus import MAX_EXPONENT, SpecialModulus, factor_product
 from prp.names import (
     cofactor_name,
     for_testing,
@@ -46,13 +46,16 @@ class Task(ABC):
     goes_first: ClassVar[bool] = False  # whether it comes before the other lines of a work file
     # Whether the later lines of its number wait for it, because a factor would end them.
     holds_up_its_number: ClassVar[bool] = False
+    largest_exponent: ClassVar[int] = MAX_EXPONENT
+    first_stage: ClassVar[str] = ""  # it says what `total_iterations` counts; by default, squarings
 
     modulus: SpecialModulus
     factors: tuple[str, ...] = ()  # those already known
 
     def __post_init__(self) -> None:
+        for_testing(self.modulus, self.largest_exponent)
         # W7 and 2^7 + 1 with the factor 3 are the same task.
-        factors = with_implied_factors(for_testing(self.modulus), self.factors)
+        factors = with_implied_factors(self.modulus, self.factors)
         object.__setattr__(self, "factors", factors)
         object.__setattr__(self, "modulus", named_by_factors(self.modulus, factors))
         require_factors(self.modulus, factors)

@@ -1,4 +1,4 @@
-"""The flags that Prime95's and AutoPrimeNet's settings stand for."""
+"""The flags that the settings of Prime95, mfaktc, mfakto and AutoPrimeNet stand for."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,10 @@ from pathlib import Path
 from prp.errors import PrpError
 from prp.files.gimps.prime95ini import read_sections
 from prp.files.gimps.primeini import PrimeIni, ini_path
+from prp.files.gimps.workpaths import TRIAL_LAYOUTS
 
 _WHOLE, _DECIMAL = re.compile(r"[0-9]{1,9}"), re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
+_NAME_FLAGS = {"V5UserID": "--user", "ComputerID": "--computer"}
 _NO_NUMBER = "is not a number"
 # Prime95's limits that prp has nothing like.
 _UNMATCHED_LIMITS = {
@@ -47,7 +49,7 @@ def _prime95_settings(folder: Path) -> Iterator[Setting]:
     def setting(key: str, flag: str, value: str | None, problem: str = _NO_NUMBER) -> Setting:
         return Setting(f"{key}={main[key.lower()][:60]} in prime.txt", flag, value, problem)
 
-    for key, flag in (("V5UserID", "--user"), ("ComputerID", "--computer")):
+    for key, flag in _NAME_FLAGS.items():
         if name := main.get(key.lower()):
             yield setting(key, flag, name)
     workers = [section for name, section in sections.items() if name.startswith("worker")]
@@ -70,6 +72,15 @@ def _prime95_settings(folder: Path) -> Iterator[Setting]:
             yield setting(key, "", None, problem)
 
 
+def _mfaktc_settings(folder: Path) -> Iterator[Setting]:
+    """Its file and mfakto's have the form of Prime95's, and the same two keys for names."""
+    for file in (f"{program}.ini" for program in TRIAL_LAYOUTS):
+        main = read_sections(folder, (file,))[""]
+        for key, flag in _NAME_FLAGS.items():
+            if name := main.get(key.lower()):
+                yield Setting(f"{key}={name[:60]} in {file}", flag, name)
+
+
 def read_autoprimenet_settings(folder: Path) -> dict[str, str]:
     with suppress(PrpError):  # whoever starts AutoPrimeNet is told if the file is damaged
         return dict(PrimeIni(ini_path(folder)).settings)
@@ -90,4 +101,4 @@ def _autoprimenet_settings(folder: Path) -> Iterator[Setting]:
 
 def read_foreign_settings(folder: Path) -> list[Setting]:
     """A later one wins."""
-    return [*_prime95_settings(folder), *_autoprimenet_settings(folder)]
+    return [*_prime95_settings(folder), *_mfaktc_settings(folder), *_autoprimenet_settings(folder)]

@@ -12,10 +12,10 @@ RESULTS_NAME = "results.json.txt"
 _LARGEST_FILE = 2**20
 
 
-def read_sections(folder: Path) -> dict[str, dict[str, str]]:
+def read_sections(folder: Path, names: tuple[str, ...] = NAMES) -> dict[str, dict[str, str]]:
     """Give each section's settings, with names in lower case. The first section's name is ""."""
     sections: dict[str, dict[str, str]] = defaultdict(dict)
-    for name in NAMES:
+    for name in names:
         try:
             lines = TextFile(folder / name, _LARGEST_FILE).lines
         except PrpError:  # a file of this name may hold anything, such as the digits of a prime

@@ -3,22 +3,23 @@
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 
 from prp.errors import InputError
 from prp.files.records import Count
-from prp.modulus import SpecialModulus
+from prp.modulus import MAX_TRIAL_EXPONENT, SpecialModulus
 from prp.names import in_range, named_by_factors
 from prp.system.disk import explaining, reading
 from prp.version import __version__
 
 Fields: TypeAlias = dict[str, Any]
+Bits: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=95)]
 
 # Prime95's error code packs a counter for each kind of error: its first bit and its largest value.
 _COUNTERS = {
@@ -116,6 +117,9 @@ class ResultLine(msgspec.Struct, rename="kebab"):
     res64: str = ""
     b1: Count = 0
     b2: Count = 0
+    bitlo: Bits = 0
+    bithi: Bits = 0
+    rangecomplete: bool = False
     factors: list[str] = []
     known_factors: list[str] = []
     errors: dict[str, Count] = {}
@@ -126,7 +130,7 @@ class ResultLine(msgspec.Struct, rename="kebab"):
         """Raise InputError if it is no number of prp's."""
         if (self.k, self.b) != (1, 2):
             raise InputError("The result is for another kind of number.")
-        modulus = in_range(SpecialModulus(self.exponent or self.n, self.c))
+        modulus = in_range(SpecialModulus(self.exponent or self.n, self.c), MAX_TRIAL_EXPONENT)
         return named_by_factors(modulus, self.known_factors)
 
     @property
@@ -147,6 +151,21 @@ def read_last_results(path: Path) -> list[ResultLine]:
     with reading(path) as file:
         file.seek(max(0, path.stat().st_size - _RECENT_BYTES))
         lines = file.read(_RECENT_BYTES).splitlines()
+    return _parse_results(lines)
+
+
+def read_results_of(path: Path, modulus: SpecialModulus) -> list[ResultLine]:
+    """Search the whole file for the results of one number."""
+    with explaining("read", path):
+        if not path.is_file():
+            return []
+    with reading(path) as file:
+        digits = str(modulus.exponent).encode()
+        found = _parse_results(line for line in file if digits in line)
+    return [result for result in found if result.modulus == modulus]
+
+
+def _parse_results(lines: Iterable[bytes]) -> list[ResultLine]:
     found = []
     for line in lines:
         with suppress(RecursionError, ValueError, msgspec.ValidationError):

@@ -1,4 +1,4 @@
-"""The names of the files in a work folder, in the two layouts that AutoPrimeNet knows."""
+"""The names of the files in a work folder, in the layouts that AutoPrimeNet knows."""
 
 import os
 import re
@@ -9,7 +9,8 @@ from prp.errors import InputError
 from prp.files.gimps.prime95ini import RESULTS_NAME, is_prime95s
 from prp.modulus import SpecialModulus
 
-LAYOUTS = ("auto", "gpuowl", "prpll")
+TRIAL_LAYOUTS = ("mfaktc", "mfakto")
+LAYOUTS = ("auto", "gpuowl", "prpll", *TRIAL_LAYOUTS)
 
 
 @dataclass(frozen=True)
@@ -66,19 +67,23 @@ def find_work_paths(
     if results and results.name in ("", ".."):
         raise InputError(f"--results {results} does not name a file.")
     if layout == "auto":
-        layout = "prpll" if _instances(folder) else "gpuowl"
+        by_settings = (name for name in TRIAL_LAYOUTS if (folder / f"{name}.ini").exists())
+        layout = "prpll" if _instances(folder) else next(by_settings, "gpuowl")
     output_folder = pool or folder
     if not results and layout == "gpuowl" and is_prime95s(output_folder):
         results = Path(RESULTS_NAME)  # its results.txt is plain text, for people
 
     def paths(home: Path, work_name: str, instance: int = 0) -> WorkPaths:
         tag = f"-{instance}" if layout == "prpll" else ""
+        log_name, results_name = f"gpuowl{tag}.log", f"results{tag}.txt"
+        if layout in TRIAL_LAYOUTS:
+            log_name, results_name = f"{layout}.log", "results.json.txt"
         return WorkPaths(
             folder=home,
             layout=layout,
             work_file=home / work_name,
-            progress_log=home / f"gpuowl{tag}.log",
-            results_file=output_folder / (results or f"results{tag}.txt"),
+            progress_log=home / log_name,
+            results_file=output_folder / (results or results_name),
             proof_folder=output_folder / "proof",
         )
 

@@ -1,0 +1,1 @@
+"""Trial factoring as a kind of work. algorithms/trial/ has its mathematics."""

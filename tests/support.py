@@ -124,25 +124,29 @@ def assert_arithmetic(engine, seed=0):
     assert engine.read(y) == (b + (a - b) ** 2) % modulus
 
 
-def assert_polynomial_arithmetic(engine, degree=5, outputs=11, seed=0):
-    """Try what the polynomial stage 2 needs, in two rounds. The engine must have bits to spare."""
+def assert_polynomial_arithmetic(engine, degree=5, outputs=11, plain=False, seed=0):
+    """Multiply polynomials in two rounds, as stage 2 does. The engine must have bits to spare."""
     p, rng = engine.modulus.exponent, random.Random(seed)
     modulus = gmpy2.mpz(2) ** p + engine.modulus.c
-    slots = engine.bank(3 * degree + 1 + outputs)
-    coefficients, terms = slots[: degree + 1], slots[degree + 1 :]
+    slots = engine.bank(4 * degree + 1 + outputs)
+    first, second = slots[: 2 * degree + 1], slots[2 * degree + 1 :]
     values = {slot_id: gmpy2.mpz(rng.getrandbits(p)) for slot_id in map(id, slots)}
     for slot in slots:
         engine.prepare(engine.load(int(values[id(slot)])), into=slot)
+    if plain:
+        first = first[degree:0:-1] + first[: degree + 1]
     x, expected = engine.load(7), 7
-    for _ in range(2):
-        engine.convolve(terms[:outputs], coefficients, terms, lambda: None)
-        for i, slot in enumerate(terms[:outputs]):
-            window = enumerate(terms[i : i + 2 * degree + 1], -degree)
-            total = sum(values[id(coefficients[abs(k)])] * values[id(term)] for k, term in window)
-            engine.exchange(x, slot, slot)
+    for start in (2 * degree, 2 * degree if plain else rng.randrange(4 * degree)):
+        engine.convolve(second[:outputs], first, second, start, lambda: None, plain)
+        sums = [0] * (len(first) + len(second))
+        for (i, one), (j, other) in itertools.product(enumerate(first), enumerate(second)):
+            if start <= i + j < start + outputs:
+                sums[i + j] += values[id(one)] * values[id(other)]
+        engine.mul_each(x, second[:outputs], second[:outputs])
+        for slot, total in zip(second[:outputs], sums[start:], strict=False):
             values[id(slot)], expected = expected, expected * total % modulus
         assert engine.read(x) == expected
-        terms = terms[outputs:] + terms[:outputs]
+        second = second[outputs:] + second[:outputs]
 
 
 @dataclass

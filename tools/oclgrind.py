@@ -6,6 +6,7 @@ It fails if a residue is wrong or if Oclgrind reports anything. The relay carry 
 hands data between work-groups through a fence that OpenCL 1.2, and so Oclgrind, does not know.
 """
 
+import itertools
 import os
 import sys
 import tempfile
@@ -57,8 +58,8 @@ def main(folder, library=DEBIAN_LIBRARY):
         )
         return replace(shapes[0], columns=columns, rows=rows)
 
-    for ring in FP64, RINGS["fp32m61"]:
-        check = partial(assert_polynomial_arithmetic, degree=19, outputs=43)
+    for ring, plain in itertools.product((FP64, RINGS["fp32m61"]), (True, False)):
+        check = partial(assert_polynomial_arithmetic, degree=19, outputs=43, plain=plain)
         run(256, lambda shapes: shapes[0], max_exponent(256, ring) - 600, ring, check=check)
     for ring, c in (FP64, -1), (FP64, 1), (RINGS["fp32m31m61"], -1):
         run(8 << 7, lambda shapes: shapes[0], ring=ring, c=c, checksums=True)

@@ -1,9 +1,11 @@
 """The interface between the algorithms and the four engines that do their arithmetic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol, TypeAlias
+
+import gmpy2
 
 from prp.modulus import SpecialModulus
 from prp.units import format_length
@@ -15,6 +17,8 @@ Prepared: TypeAlias = Any  # a residue that has been transformed, ready to multi
 # The strain on a convolution sum is its round-off or, in an exact ring, its size as a share of the
 # ring's modulus. Past 0.5 the sum comes out wrong, and its strain then looks like 1 - strain.
 STRAIN_LIMIT = 0.45
+_PIECE_BYTES = 2**23
+_ODD_PARTS = (1, 3, 9)  # of a transform across spectra; every field has roots of these orders
 
 
 class Tally(IntEnum):
@@ -40,6 +44,32 @@ class EngineInfo:
     def __str__(self) -> str:
         transform = f", {self.ring}, length {format_length(self.length)} ({self.variant})"
         return f"{self.backend} ({self.device}){transform if self.length else ''}"
+
+
+def pieces(count: int, prepared_bytes: int) -> Iterator[slice]:
+    """Cut a list of slots into pieces so short that a stop can wait for a product with each."""
+    size = max(1, _PIECE_BYTES // prepared_bytes)
+    return (slice(first, first + size) for first in range(0, count, size))
+
+
+def cyclic_length(least: int) -> int:
+    """Give the shortest transform across spectra that has at least so many points."""
+    return min(odd << (max(1, least - 1) // odd).bit_length() for odd in _ODD_PARTS)
+
+
+def line_length(outputs: int, first: int, second: int, start: int) -> int:
+    """Give the length of the cyclic convolution that stands in for `convolve`, from its sizes.
+
+    The top of the product may wrap around, as long as it lands below `start`.
+    """
+    return cyclic_length(max(start + outputs, first + second - 1 - start, first, second))
+
+
+def polynomial_product(first: list[int], second: list[int]) -> list[int]:
+    """Multiply polynomials of natural numbers, by packing each into one long number."""
+    width = 2 * max(*first, *second).bit_length() + len(first).bit_length()
+    sums: list[int] = gmpy2.unpack(gmpy2.pack(first, width) * gmpy2.pack(second, width), width)
+    return sums + [0] * (len(first) + len(second) - 1 - len(sums))
 
 
 class Engine(Protocol):
@@ -82,26 +112,34 @@ class Engine(Protocol):
     def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
         """x <- x (y - minus)."""
 
-    # Only the polynomial stage 2 of P-1 needs the next three.
+    # The next three work on polynomials, whose coefficients are residues in the slots of a bank.
 
     def bank(self, count: int) -> list[Prepared]:
         """Give slots for prepared residues, or raise MemoryError. Fill each before its use."""
 
-    def exchange(self, x: Reg, y: Prepared, slot: Prepared) -> None:
-        """x <- x y, and put what x was into the slot, which may be y itself."""
+    def mul_each(self, x: Reg, factors: Sequence[Prepared], slots: Sequence[Prepared] = ()) -> None:
+        """Multiply x by each factor in turn.
+
+        If there are slots, slot i gets what x was before factor i. It may be that factor itself.
+        """
 
     def convolve(
         self,
         outputs: Sequence[Prepared],
-        coefficients: Sequence[Prepared],
-        terms: Sequence[Prepared],
+        first: Sequence[Prepared],
+        second: Sequence[Prepared],
+        start: int,
         between: Callable[[], None],
+        plain: bool = False,
     ) -> None:
-        """outputs[i] <- the sum of coefficients[|k|] terms[i + n + k], for k from -n to n.
+        """Multiply two polynomials: outputs[i] <- the sum of first[j] second[start + i - j].
 
-        All are slots of one bank: n + 1 coefficients, and 2n more terms than outputs. Output i may
-        be term i. An input that is no output can afterwards serve only as an input here again.
-        `between` is called now and then. If it raises, the slots are left spoilt.
+        All are slots of one bank. A slot may be several inputs, and also one output.
+        `between` is called now and then. If it raises, the outputs are left spoilt.
+
+        With `plain`, OpenCL adds up the products one by one, which is quicker for a low degree.
+        `first` must then read the same from both ends and have an odd length, and the outputs must
+        be just those to which all of it contributes. Output i may then replace only second[i].
         """
 
     def wait(self) -> None:

@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.engine import STRAIN_LIMIT, EngineInfo
+from prp.engine import STRAIN_LIMIT, EngineInfo, line_length
 from prp.errors import RoundoffError
 from prp.modulus import SpecialModulus
 from prp.system.jit import njit
@@ -254,6 +254,17 @@ def rounded(sums: Floats) -> tuple[Ints, float]:
     return whole, roundoff
 
 
+@njit
+def across(spectra: Points, roots: Points, back: bool) -> Points:
+    """Transform each line that runs across the spectra: the same point of every one of them."""
+    lines = spectra.reshape(len(spectra), -1)
+    result = np.empty_like(lines)
+    for point in range(lines.shape[1]):
+        line = lines[:, point].copy()
+        result[:, point] = transform_back(line, roots) if back else transform(line, roots)
+    return result.reshape(spectra.shape)
+
+
 @dataclass
 class Register:
     digits: Ints
@@ -264,6 +275,13 @@ class Register:
 class Prepared:
     spectrum: Points
     roundoff: float
+
+
+def gather(polynomial: Sequence[Prepared], length: int) -> Points:
+    """Stack the coefficients' spectra, and fill up with zeros."""
+    spectra = np.zeros((length, *polynomial[0].spectrum.shape), np.complex128)
+    spectra[: len(polynomial)] = [coefficient.spectrum for coefficient in polynomial]
+    return spectra
 
 
 def squarest_height(points: int) -> int:
@@ -404,26 +422,35 @@ class OracleEngine:
     def bank(self, count: int) -> list[Prepared]:
         return [Prepared(np.empty(0, np.complex128), 0.0) for _ in range(count)]
 
-    def exchange(self, x: Register, y: Prepared, slot: Prepared) -> None:
-        before = self.copy(x)
-        self.mul(x, y)
-        self.prepare(before, into=slot)
+    def mul_each(
+        self, x: Register, factors: Sequence[Prepared], slots: Sequence[Prepared] = ()
+    ) -> None:
+        for i, factor in enumerate(factors):
+            before = self.copy(x)
+            self.mul(x, factor)
+            if slots:
+                self.prepare(before, into=slots[i])
 
     def convolve(
         self,
         outputs: Sequence[Prepared],
-        coefficients: Sequence[Prepared],
-        terms: Sequence[Prepared],
+        first: Sequence[Prepared],
+        second: Sequence[Prepared],
+        start: int,
         between: Callable[[], None],
+        plain: bool = False,
     ) -> None:
-        """The transform is linear, so products can be added up before their one carry."""
-        n, inherited = len(coefficients) - 1, max(one.roundoff for one in (*coefficients, *terms))
-        for i, output in enumerate(outputs):
-            matrix = self._product(coefficients[0].spectrum, terms[i + n].spectrum)
-            for k in range(1, n + 1):
-                between()
-                both = terms[i + n - k].spectrum + terms[i + n + k].spectrum
-                matrix += self._product(coefficients[k].spectrum, both)
+        """Transform across each polynomial's spectra, multiply, and transform back.
+
+        All that is linear, so each output needs only one carry, however many products it adds up.
+        """
+        length = line_length(len(outputs), len(first), len(second), start)
+        roots, inherited = roots_of_unity(length), max(one.roundoff for one in (*first, *second))
+        lines = [across(gather(polynomial, length), roots, False) for polynomial in (first, second)]
+        products = np.array([self._product(*spectra) for spectra in zip(*lines, strict=True)])
+        matrices = across(products, roots, True) / length
+        for output, matrix in zip(outputs, matrices[start:], strict=False):
+            between()
             self.prepare(self.carry(matrix), into=output)
             output.roundoff = max(output.roundoff, inherited)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import gmpy2
 
-from prp.engine import EngineInfo
+from prp.engine import EngineInfo, polynomial_product
 from prp.modulus import SpecialModulus
 
 
@@ -59,24 +59,25 @@ class BigintEngine:
     def bank(self, count: int) -> list[Number]:
         return [Number(0) for _ in range(count)]
 
-    def exchange(self, x: Number, y: Number, slot: Number) -> None:
-        before = x.value
-        self.mul(x, y)
-        slot.value = before
+    def mul_each(self, x: Number, factors: Sequence[Number], slots: Sequence[Number] = ()) -> None:
+        for i, factor in enumerate(factors):
+            before = x.value
+            self.mul(x, factor)
+            if slots:
+                slots[i].value = before
 
     def convolve(
         self,
         outputs: Sequence[Number],
-        coefficients: Sequence[Number],
-        terms: Sequence[Number],
+        first: Sequence[Number],
+        second: Sequence[Number],
+        start: int,
         between: Callable[[], None],
+        plain: bool = False,
     ) -> None:
-        n = len(coefficients) - 1
-        for i, output in enumerate(outputs):
-            between()
-            total = coefficients[0].value * terms[i + n].value
-            for k in range(1, n + 1):
-                total += coefficients[k].value * (terms[i + n - k].value + terms[i + n + k].value)
+        between()
+        sums = polynomial_product([one.value for one in first], [one.value for one in second])
+        for output, total in zip(outputs, sums[start:], strict=False):
             output.value = self.modulus.reduce(total)
 
     def wait(self) -> None:

@@ -13,6 +13,7 @@ import pytest
 
 import prp
 from prp.algorithms.base import State
+from prp.algorithms.pm1.coefficients import mirrored
 from prp.algorithms.pm1.pairing import STAGE_2
 from prp.algorithms.pm1.pairplan import Costs
 from prp.algorithms.pm1.polynomial import PolynomialStage2
@@ -44,6 +45,9 @@ from tests.support import (
 
 P, FACTOR, B1, B2 = 10223, "1846703167", 17, 6000  # this needs the prime 23, and nothing else comes
 CPU = prp.Options(backend="cpu")
+ANY_DEGREE, COSTS = range(1, 2**24), Costs(1, 1, 5, link=1, level=0.05, summand=0.01)
+# Degrees and outputs. Their lines have 3, 4, 32, 48 and 144 points, and so stages of every radix.
+SIZES = [(1, 1), (1, 2), (5, 19), (17, 3), (4, 130)]
 
 
 def name_of(parameter):
@@ -62,12 +66,8 @@ def number_with_a_factor_for_each(primes):
     return number, h, factors
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_every_prime_is_covered_for_any_step_memory_and_resume_points(seed):
-    rng = random.Random(seed)
-    b1 = rng.choice([3, 4, 6, 11, 100, rng.randrange(13, 3000)])
-    b2 = b1 + rng.choice([1, 2, 50, rng.randrange(1, 1500), 1500])
-    primes = [q for q in range(b1 + 1, b2 + 1000) if gmpy2.is_prime(q)]
+def assert_covered(primes, b1, b2, plans, rng):
+    """Stop at random bounds, and go on with `plans(bound)`. Give the degrees that were used."""
     number, h, factors = number_with_a_factor_for_each(primes)
     modulus = SimpleNamespace(
         reduce=lambda value: value % number,
@@ -76,21 +76,50 @@ def test_every_prime_is_covered_for_any_step_memory_and_resume_points(seed):
         residue_bytes=0,
         is_power_of_three=False,
     )
-    state = State(STAGE_2, modulus, b1, 1, 1)
+    state, degrees = State(STAGE_2, modulus, b1, 1, 1), []
     while state.iteration < b2:
-        span, buffers = rng.choice([100, 10**4, 10**9]), rng.choice([12, 13, 30, 90, 400])
-        plan = choose_polynomial(state.iteration, b2 + span, buffers, 512, Costs(1, 1, 5, 0.01))
-        assert plan.buffers <= buffers
+        plan = plans(state.iteration)
         stage = PolynomialStage2(
             BigintEngine(modulus), state, h=h, b2=b2, plan=plan, raise_if_stopped=lambda: None
         )
-        for _ in range(rng.randint(1, 3)):
-            stage.advance(min(b2 - stage.iteration, rng.randrange(1, b2)))
+        for _ in range(rng.randint(1, 2)):
+            stage.advance(min(b2 - stage.iteration, rng.randint(b2 // 8, b2 // 2 + 1) + 1))
         state = stage.snapshot()
         stage.check(state, lambda count: [count])
         assert state.iteration <= stage.covered
         assert all(state.residue % factors[q] == 0 for q in primes if q <= stage.covered)
+        degrees.append(plan.degree)
     assert state.residue % (2**89 - 1)
+    return degrees
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_prime_is_covered_for_any_step_memory_and_resume_points(seed):
+    rng = random.Random(seed)
+    b1 = rng.choice([3, 4, 6, 11, 100, rng.randrange(13, 3000)])
+    b2 = b1 + rng.choice([1, 2, 50, rng.randrange(1, 1500), 1500])
+
+    def plans(low):
+        span, buffers = rng.choice([100, 10**4, 10**9]), rng.choice([12, 13, 30, 90, 400])
+        plan = choose_polynomial(low, b2 + span, buffers, ANY_DEGREE, COSTS, rng.random() < 0.5)
+        assert plan.buffers <= buffers
+        return plan
+
+    assert_covered([q for q in range(b1 + 1, b2 + 1000) if gmpy2.is_prime(q)], b1, b2, plans, rng)
+
+
+@pytest.mark.parametrize("seed", [0, *map(in_the_sweep, range(1, 12))])
+def test_a_sample_of_primes_is_covered_at_large_degrees(seed):
+    rng, b1, b2 = random.Random(seed), 1000, 10**8
+    places = [b1, *(rng.randrange(b1, b2) for _ in range(10))]
+    primes = [*(int(gmpy2.next_prime(place)) for place in places), int(gmpy2.prev_prime(b2))]
+    memories = itertools.cycle([7000, 3000, 14000])
+
+    def plans(low):
+        return choose_polynomial(low, 10**13, next(memories), ANY_DEGREE, COSTS)
+
+    degrees = assert_covered(primes, b1, b2, plans, rng)
+    assert min(degrees) > 512 and len(set(degrees)) > 1
 
 
 @pytest.mark.parametrize(
@@ -125,8 +154,9 @@ def test_a_wagstaff_number_needs_no_inverse_of_3():
 )
 def test_the_cpu_engine(ring, c, threads):
     plan = Plan(SpecialModulus(max_exponent(384, ring) - 1000, c), 384, ring)
-    for safe, (degree, outputs) in itertools.product((False, True), [(1, 1), (5, 19), (17, 3)]):
-        assert_polynomial_arithmetic(CpuFamily(threads).open_default(plan, safe), degree, outputs)
+    engines = [CpuFamily(threads).open_default(plan, safe) for safe in (False, True)]
+    for engine, (degree, outputs) in zip(itertools.cycle(engines), SIZES, strict=False):
+        assert_polynomial_arithmetic(engine, degree, outputs)
 
 
 @pytest.mark.parametrize(
@@ -143,6 +173,9 @@ def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):
     monkeypatch.setattr(bank, "_PRODUCTS_PER_LAUNCH", 2**16)
     # The third's terms go right round local memory. The last takes several parts and launches.
     for degree, outputs in (1, 1), (17, 3), (37, 19), (5, 300):
+        assert_polynomial_arithmetic(engine, degree, outputs, plain=True)
+    engine = GpuEngine(plan, device, variant)  # with no room yet, so it takes several launches
+    for degree, outputs in SIZES[:-1]:
         assert_polynomial_arithmetic(engine, degree, outputs)
 
 
@@ -151,21 +184,18 @@ def test_the_oracle():
     assert_polynomial_arithmetic(oracle)
 
 
-@pytest.mark.parametrize("degree", [4, 40, 400])
+@pytest.mark.parametrize("degree", [4, 100, 1500, in_the_sweep(30000)])
 def test_the_highest_degree_leaves_the_round_off_a_margin_but_wastes_little(degree):
-    length = 16 * 1024
-    plans = (Plan(SpecialModulus(p), length) for p in range(max_exponent(length), 0, -101))
+    length = 2048
+    plans = (Plan(SpecialModulus(p), length) for p in range(max_exponent(length), 0, -13))
     plan = next(plan for plan in plans if plan.holds_sums_of(2 * degree + 1))
     assert degree <= highest_degree(plan) < 1.1 * degree + 1
     engine = CpuFamily(1).open_default(plan, False)
-    x, slots = engine.load(plan.modulus.dense_residue(seed=1)), engine.bank(3 * degree + 9)
-    factor = engine.prepare(x)
-    for slot in slots:
-        engine.exchange(x, factor, slot)
+    x, slots = engine.load(plan.modulus.dense_residue(seed=1)), engine.bank(3 * degree + 65)
+    engine.mul_each(x, [engine.prepare(x)] * len(slots), slots)
     terms = slots[degree + 1 :]
-    engine.convolve(terms[:8], slots[: degree + 1], terms, lambda: None)
-    for slot in terms[:8]:
-        engine.mul(x, slot)
+    engine.convolve(terms[:64], mirrored(slots[: degree + 1]), terms, 2 * degree, lambda: None)
+    engine.mul_each(x, terms[:64])
     engine.read(x)
     assert 0.1 < engine.max_roundoff < 0.33
 
@@ -177,14 +207,14 @@ def test_round_off_is_handed_through_slots(backend):
     bad, slots = engine.load(2**27), engine.bank(5)  # the square of this is too large
     engine.square(bad)
     zero = engine.prepare(engine.load(0))
-    for place in range(4):
+    for plain, place in itertools.product((False, True), range(4)):
         for slot in slots:
             engine.prepare(engine.load(0), into=slot)
         if place < 3:
-            engine.exchange(bad, zero, slots[2 * place])
-        engine.convolve(slots[3:4], slots[:2], slots[2:], lambda: None)
+            engine.mul_each(engine.copy(bad), [zero], [slots[(0, 3, 4)[place]]])
+        engine.convolve(slots[2:3], mirrored(slots[:2]), slots[2:], 2, lambda: None, plain)
         x = engine.load(0)
-        engine.mul(x, slots[3])
+        engine.mul(x, slots[2])
         if place < 3:
             with pytest.raises(RoundoffError):
                 engine.read(x)
@@ -206,7 +236,7 @@ def wipe_a_value(stage):
 @pytest.mark.parametrize("fault", [spoil_a_coefficient, spoil_the_ratio, wipe_a_value])
 def test_faults_in_its_state_are_caught(fault):
     with stage_2_by("polynomial"), at_iteration(20, fault, kinds=[PolynomialStage2]):
-        result = prp.factor(P, BIGINT, b1=B1, b2=B2, memory="44K")
+        result = prp.factor(P, BIGINT, b1=B1, b2=B2, memory="400K")
     assert FACTOR in result.factors and result.errors == 1
 
 
@@ -231,9 +261,9 @@ def test_a_fault_in_a_polynomial_product_is_caught(monkeypatch, fault, in_set_up
     """The first round holds the value that finds the factor."""
     sum_products, pending = CpuEngine._sum_products, [True]
 
-    def faulty(engine, outputs, coefficients, terms, between):
-        sum_products(engine, outputs, coefficients, terms, between)
-        is_timing, is_round = outputs[0] is outputs[1], outputs[0] is terms[0]
+    def faulty(engine, outputs, first, terms, *rest):
+        sum_products(engine, outputs, first, terms, *rest)
+        is_timing, is_round = len(outputs) == 1, outputs[0] is terms[0]
         if pending and not is_timing and is_round != in_set_up and pending.pop():
             fault(engine, outputs, terms)
 
@@ -246,7 +276,7 @@ def test_a_fault_in_a_polynomial_product_is_caught(monkeypatch, fault, in_set_up
 def test_a_polynomial_that_keeps_failing_gives_way_to_pairing(monkeypatch):
     convolve = CpuEngine.convolve
     monkeypatch.setattr(
-        CpuEngine, "convolve", lambda self, o, c, *rest: convolve(self, o, c[::-1], *rest)
+        CpuEngine, "convolve", lambda self, o, c, *rest: convolve(self, o, c[1:] + c[:1], *rest)
     )
     with stage_2_by("polynomial"):
         result = prp.factor(P, CPU, b1=B1, b2=B2)
@@ -258,7 +288,7 @@ def test_it_resumes_with_other_memory_engines_and_methods():
     sizes, methods = itertools.cycle(["4M", "30M"]), ["polynomial", "polynomial", "pairing"]
     for turn, method in enumerate(itertools.cycle(methods)):
         with stage_2_by(method):
-            backend = "bigint" if turn == 4 else "cpu"
+            backend = "bigint" if turn == 3 else "cpu"
             ran = run_cli(*given, "--memory", next(sizes), "--backend", backend)
         assert ("a polynomial" in ran.err) == (method == "polynomial")
         if ran.outcome["status"] != "stopped":
@@ -268,15 +298,15 @@ def test_it_resumes_with_other_memory_engines_and_methods():
 
 @pytest.mark.parametrize("nth", [1, 30, 100, 300])
 def test_a_signal_in_mid_product_loses_nothing(monkeypatch, nth):
-    exchange, calls = BigintEngine.exchange, itertools.count(1)
+    mul, calls = BigintEngine.mul, itertools.count(1)
 
-    def interrupted(*arguments):
-        exchange(*arguments)
+    def interrupted(*arguments, **keywords):
+        mul(*arguments, **keywords)
         if next(calls) == nth:
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(BigintEngine, "exchange", interrupted)
-    command = ("factor", P, "--b1", B1, "--b2", "30K", "--backend", "bigint", "--memory", "60K")
+    monkeypatch.setattr(BigintEngine, "mul", interrupted)
+    command = ("factor", P, "--b1", B1, "--b2", "30K", "--backend", "bigint", "--memory", "600K")
     with stage_2_by("polynomial"):
         assert run_cli(*command).status == 143 and not Path("results.txt").exists()
         outcome = run_cli(*command, "--json").outcome

@@ -207,9 +207,8 @@ def test_no_flipped_bit_gives_a_wrong_value(backend, place):
     def compute():
         x, y, slots = engine.load(a), engine.load(b), engine.bank(5)
         factor = engine.prepare(y)
-        for slot in slots:
-            engine.exchange(x, factor, slot)
-        engine.convolve(slots[2:3], slots[:2], slots[2:], lambda: None)
+        engine.mul_each(x, [factor] * 5, slots)
+        engine.convolve(slots[2:3], [slots[1], *slots[:2]], slots[2:], 2, lambda: None)
         engine.add(x, y, -1)
         engine.mul(x, slots[2], minus=factor)
         engine.square(x, 2, plus=-2, shift=1)

@@ -1,180 +1,206 @@
-"""Sums of products of spectra, for the polynomial stage 2.
+"""Products of polynomials, by a transform across their spectra: see transform/across.py.
 
-`TransformEngine.convolve` in transform/passes.py explains the steps. Each codelet works on one tile
-of neighbouring points, in every spectrum of a list. A list holds the addresses of the spectra.
+A thread takes one *tile* at a time: both sides of a vector of frequencies, in every spectrum. It
+gathers those into its room, as a line whose entries hold a tile of each polynomial.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from prp.cpu.butterflies import butterfly, dft, dft_back
 from prp.cpu.codelets import Call, Program, Step, codelet, run
-from prp.cpu.points import Point, PointArray, aligned, aligned_zeros
+from prp.cpu.points import PointArray, aligned, aligned_zeros, roots_at
+from prp.cpu.product import multiply_sides
 from prp.cpu.rows import Rows
-from prp.cpu.simd import Array, Index, Variable
+from prp.cpu.simd import Array, Index
+from prp.cpu.stages import Visit, there_and_back
+from prp.engine import line_length
 from prp.system.jit import entry
+from prp.transform import across
+from prp.transform.checksum import Ints
 from prp.transform.fields import Field
 
-_TILE = 4  # vectors of points; every spectrum is a whole number of tiles
-_PRODUCTS_PER_PIECE = 2**28  # for each thread, between two looks for a stop
+_SIDES = 2
+_ENTRY = 2 * _SIDES  # vectors of points in an entry of the line
+_AHEAD = 24  # how many tiles are on their way from memory at a time
+_POINTS_PER_PIECE = 2**23  # of all lines together, for each thread, between two looks for a stop
+_ROOM, _INPUTS, _OUTPUTS = range(3)  # a program's operands; the last two are from `_list_visits`
 
 
-def _tile(call: Call, field: Field, address: Index, first_byte: Index) -> PointArray:
-    points = PointArray(field, call.array(address + first_byte, field.part_type))
-    return points.after(call.item * _TILE)
+def _room(call: Call, field: Field) -> PointArray:
+    return PointArray(field, call.array(call.operands[_ROOM], field.part_type))
 
 
-def _fetch_next(tile: PointArray, call: Call) -> None:
-    """The processor cannot follow as many streams as there are spectra."""
-    tile.after(_TILE).array.prefetch(2 * _TILE * call.lanes)
+def _tiles(call: Call, field: Field, which: int, first: Index, count: int) -> list[PointArray]:
+    """Give the next few tiles of a list, and start to fetch later ones."""
+    rows = call.array(call.operands[which], np.int64).after(first * 2)
+    tiles = [
+        PointArray(field, call.array(rows.index(i), field.part_type)).after(call.item * _SIDES)
+        for i in range(2 * count)
+    ]
+    for later in tiles[1::2]:
+        later.array.prefetch(2 * _SIDES * call.lanes)
+    return tiles[::2]
 
 
 @codelet
-def _untangle(
+def _gather(call: Call, field: Field, radix: int, *, stride: Index) -> None:
+    """Run the first stage, which has no twiddles, from the spectra into the room."""
+    for j in call.loop(stride):
+        for polynomial in call.loop(2):
+            tiles = _tiles(call, field, _INPUTS, (j * 2 + polynomial) * radix, radix)
+            for side in call.loop(_SIDES):
+                points = _room(call, field).after(j * _ENTRY + polynomial * _SIDES + side)
+                points.store(dft([tile[side] for tile in tiles]), stride * _ENTRY)
+
+
+@codelet
+def _stage(
     call: Call,
     field: Field,
+    radix: int,
     back: bool,
     *,
-    spectra: Array,
-    count: Index,
-    first_byte: Index,
-    roots: Array,
+    first: Index,
+    blocks: Index,
+    stride: Index,
+    twiddles: Array,
 ) -> None:
-    """`roots` is laid out like a spectrum. Side 0 has y, with y^2 = w^m, and side 1 has 1 / y."""
-    own_roots = PointArray(field, roots).after(call.item * _TILE + back)
-    for i in call.loop(count):
-        tile = _tile(call, field, spectra.index(i), first_byte)
-        _fetch_next(tile, call)
-        for at in range(0, _TILE, 2):
-            a, b = tile.after(at).load(2)
-            both, gap = a + b, (a - b).mul_add(own_roots[at], None).times_minus_i()
-            sides = [both + gap, both - gap]
-            if back:  # the way there doubles each factor of a product, and the way back the result
-                eighth = a.constant(field.roots(1, 0, divisor=8)).real
-                sides = [side.scaled(eighth) for side in reversed(sides)]
-            tile.after(at).store(sides)
-
-
-def _sum_run(
-    call: Call, coefficients: PointArray, middle: PointArray, degree: Index, length: int
-) -> list[Point]:
-    """Work out `length` neighbouring outputs. `middle` starts at the middle term of the first."""
-    firsts = [middle[i].mul_add(coefficients[0], None) for i in range(length)]
-    sums = [[Variable(vec) for vec in point.vecs] for point in firsts]
-
-    def so_far(i: int) -> Point:
-        return Point.of(middle.field, *(part.get() for part in sums[i]))
-
-    for done in call.loop(degree):
-        up, down = middle.after(done + 1), middle.after((done + 1) * -1)
-        coefficient = coefficients[done + 1]
-        for i in range(length):
-            total = (up[i] + down[i]).mul_add(coefficient, so_far(i))
-            for part, vec in zip(sums[i], total.vecs, strict=True):
-                part.set(vec)
-    return [so_far(i) for i in range(length)]
+    """The way back has only the product to transform, in the first half of each entry."""
+    for block in call.loop(blocks):
+        roots = roots_at(field, twiddles, block * (radix - 1), radix - 1)
+        entries = _room(call, field).after((first + block) * radix * stride * _ENTRY)
+        for j in call.loop(stride):
+            for vector in call.loop(_SIDES if back else _ENTRY):
+                points = entries.after(j * _ENTRY + vector)
+                u = butterfly(points.load(radix, stride * _ENTRY), roots, back)
+                points.store(u, stride * _ENTRY)
 
 
 @codelet
-def _convolve(
-    call: Call,
-    field: Field,
-    run_length: int,
-    *,
-    spectra: Array,
-    degree: Index,
-    outputs: Index,
-    runs: Index,
-    first_byte: Index,
-    pitch: Index,
-) -> None:
-    """The list has the coefficients, the terms and the outputs.
+def _product(call: Call, field: Field, *, first: Index, count: Index, roots: Array | None) -> None:
+    root = PointArray(field, roots)[call.item] if roots else None
+    for i in call.loop(count):
+        points = _room(call, field).after((first + i) * _ENTRY)
+        points.store(multiply_sides(points.load(_SIDES), points.after(_SIDES).load(_SIDES), root))
 
-    The operand is the address of a thread's own room, with a line of `pitch` for each of a tile's
-    vectors. The inputs are gathered there, and the outputs follow them.
-    """
-    room, inputs = PointArray(field, call.array(call.operands[0], field.part_type)), degree * 3 + 1
-    inputs += outputs
-    for i in call.loop(inputs):
-        tile = _tile(call, field, spectra.index(i), first_byte)
-        _fetch_next(tile, call)
-        room.after(i).store(tile.load(_TILE), pitch)
-    for vector in call.loop(_TILE):
-        line = room.after(vector * pitch)
-        for number in call.loop(runs):
-            first = number * run_length
-            sums = _sum_run(call, line, line.after(degree * 2 + 1 + first), degree, run_length)
-            line.after(inputs + run_length + first).store(sums)
-    for i in call.loop(outputs):
-        tile = _tile(call, field, spectra.index(inputs + i), first_byte)
-        tile.store(room.after(inputs + run_length + i).load(_TILE, pitch))
+
+@codelet
+def _scatter(call: Call, field: Field, radix: int, *, stride: Index, scale: Array) -> None:
+    """Undo `_gather`, for the product."""
+    factor = roots_at(field, scale, 0, 1)[0].real
+    for j in call.loop(stride):
+        tiles = _tiles(call, field, _OUTPUTS, j * radix, radix)
+        for side in call.loop(_SIDES):
+            points = _room(call, field).after(j * _ENTRY + side).load(radix, stride * _ENTRY)
+            for tile, point in zip(tiles, dft_back(points), strict=True):
+                tile[side] = point.scaled(factor)
 
 
 @entry
-def _run_tiles(table: NDArray[np.int64], first: int, end: int, address: int) -> None:
+def _run_tiles(table: Ints, inputs: Ints, outputs: Ints, first: int, end: int, room: int) -> None:
+    operands: Any = room, np.int64(inputs.ctypes.data), np.int64(outputs.ctypes.data)
     for tile in range(first, end):
-        run(table, tile, 0, (address, 0, 0))
+        run(table, tile, 0, operands)
 
 
-def _addresses(spectra: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
-    return np.array([spectrum.ctypes.data for spectrum in spectra], np.int64)
+@entry
+def _list_visits(lines: Ints, radix: int, tile_bytes: int, rows: Ints) -> None:
+    """List the addresses of [line, entry] as the first stage visits them, each with one to fetch.
+
+    After the last address, the fetching goes on with the next tile.
+    """
+    count, stride = len(rows), lines.shape[1] // radix
+    for at in range(count):
+        j, line, i = at // (radix * len(lines)), at // radix % len(lines), at % radix
+        rows[at, 0] = lines[line, j + i * stride]
+    for at in range(count):
+        rows[at, 1] = rows[(at + _AHEAD) % count, 0] + (at + _AHEAD) // count * tile_bytes
 
 
 class Convolver:
     def __init__(self, fields: Sequence[Rows], pool: Executor, threads: int) -> None:
-        self._pool, self._threads, self._lanes = pool, threads, fields[0].shape.lanes
-        pairs, width = len(fields[0].matrix), fields[0].shape.width
-        self._tiles = 2 * pairs * width // (self._lanes * _TILE)
-        self._first_bytes = {
-            rows.field: pairs * sum(one.saved_bytes for one in fields[:index])
-            for index, rows in enumerate(fields)
+        self._pool, self._lanes = pool, fields[0].shape.lanes
+        pairs = len(fields[0].matrix)
+        self._tiles = pairs * fields[0].shape.width // self._lanes
+        sizes = [pairs * rows.saved_bytes for rows in fields]
+        self._first_bytes = {rows.field: sum(sizes[:i]) for i, rows in enumerate(fields)}
+        self._roots = {
+            rows.field: None if rows.plan.right_angle else aligned(rows.frequency_roots())
+            for rows in fields
         }
-        self._fields, self._roots = fields, dict[Field, NDArray[Any]]()
+        self._entry_bytes = _ENTRY * self._lanes * max(rows.field.point_bytes for rows in fields)
+        self._threads = min(threads, across.room_bytes(sum(sizes)) // self._entry_bytes)
+        self._programs: dict[tuple[Field, int], tuple[Program, int]] = {}
+        self._rooms = aligned_zeros((self._threads, 0), np.uint8)
+        # One spectrum fills up the inputs with zeros, and one takes the outputs that nobody wants.
+        self._blanks = aligned_zeros((2, sum(sizes)), np.uint8)
+        self._zero, self._waste = (blank.ctypes.data for blank in self._blanks)
+
+    def _program(self, field: Field, length: int) -> tuple[Program, int]:
+        """Give the steps for one tile, and the radix of the first stage."""
+        lanes, radices = self._lanes, across.line_radices(length, 4 if field.exact else 9)
+        twiddles = across.line_twiddles(field, radices).astype(field.part_type)
+        scale = field.roots(1, 0, divisor=length).astype(field.part_type)
+
+        def step_for(visit: Visit) -> Step:
+            radix, blocks = radices[visit.stage], math.prod(radices[: visit.stage])
+            stride = length // (blocks * radix)
+            if visit.stage == 0 and visit.back:
+                return _scatter(lanes, field, radix, stride=stride, scale=scale)
+            if visit.stage == 0:
+                return _gather(lanes, field, radix, stride=stride)
+            own = twiddles[int(visit.back), blocks - 1 + visit.first * (radix - 1) :]
+            sizes = {"first": visit.first, "blocks": visit.blocks, "stride": stride}
+            return _stage(lanes, field, radix, visit.back, twiddles=own, **sizes)
+
+        steps = []
+        for visit in there_and_back(radices, _ENTRY * lanes * field.point_bytes):
+            steps.append(step_for(visit))
+            if visit.stage == len(radices) - 1 and not visit.back:
+                entries = {"first": visit.first * radices[-1], "count": visit.blocks * radices[-1]}
+                steps.append(_product(lanes, field, roots=self._roots[field], **entries))
+        return Program(steps), radices[0]
+
+    def convolve(
+        self,
+        outputs: Sequence[int],
+        first: Sequence[int],
+        second: Sequence[int],
+        start: int,
+        between: Callable[[], None],
+    ) -> None:
+        """The lists hold the addresses of spectra."""
+        length = line_length(len(outputs), len(first), len(second), start)
+        lines = np.full((3, length), self._zero, np.int64)
+        lines[0, : len(first)], lines[1, : len(second)], lines[2] = first, second, self._waste
+        lines[2, start : start + len(outputs)] = outputs
+        if self._rooms.shape[1] < length * self._entry_bytes:
+            del self._rooms  # so that the old and the new are never both in memory
+            self._rooms = aligned_zeros((self._threads, length * self._entry_bytes), np.uint8)
+        for field, first_byte in self._first_bytes.items():
+            if (field, length) not in self._programs:
+                self._programs[field, length] = self._program(field, length)
+            program, radix = self._programs[field, length]
+            tile_bytes = _SIDES * self._lanes * field.point_bytes
+            lists = np.empty((2 * length, 2), np.int64), np.empty((length, 2), np.int64)
+            for addresses, rows in zip((lines[:2], lines[2:]), lists, strict=True):
+                _list_visits(addresses + first_byte, radix, tile_bytes, rows)
+            self._share_out(partial(_run_tiles, program.table, *lists), length, between)
 
     def _share_out(
-        self, steps: list[Step], products: int, room_bytes: int, between: Callable[[], None]
+        self, work: Callable[..., Any], length: int, between: Callable[[], None]
     ) -> None:
-        """`products` is about the work for one point."""
-        program, threads = Program(steps), self._threads
-        rooms = [aligned_zeros((room_bytes,), np.uint8) for _ in range(threads)]
-        piece = threads * -(-_PRODUCTS_PER_PIECE // (products * _TILE * self._lanes))
+        threads, rooms = self._threads, [room.ctypes.data for room in self._rooms]
+        piece = threads * -(-_POINTS_PER_PIECE // (length * _SIDES * self._lanes))
         for first in range(0, self._tiles, piece):
             between()
             count = min(piece, self._tiles - first)
             cuts = [first + count * thread // threads for thread in range(threads + 1)]
             each = map if threads == 1 else self._pool.map
-            list(each(partial(_run_tiles, program.table), cuts, cuts[1:], _addresses(rooms)))
-
-    def untangle(
-        self, spectra: Sequence[NDArray[Any]], back: bool, between: Callable[[], None]
-    ) -> None:
-        if not self._roots:
-            self._roots = {rows.field: aligned(rows.half_roots()) for rows in self._fields}
-        shared = {"spectra": _addresses(spectra), "count": len(spectra)}
-        steps = [
-            _untangle(self._lanes, field, back, first_byte=at, roots=self._roots[field], **shared)
-            for field, at in self._first_bytes.items()
-        ]
-        self._share_out(steps, 8 * len(spectra), 1, between)
-
-    def convolve(
-        self,
-        outputs: Sequence[NDArray[Any]],
-        coefficients: Sequence[NDArray[Any]],
-        terms: Sequence[NDArray[Any]],
-        between: Callable[[], None],
-    ) -> None:
-        spectra, steps = _addresses([*coefficients, *terms, *outputs]), []
-        longest_run = max(4, self._lanes)  # its sums fill half the registers
-        pitch = (len(spectra) + 2 * longest_run) | 1
-        for field, first_byte in self._first_bytes.items():
-            run_length = 2 if field.exact else longest_run
-            sizes = {"degree": len(coefficients) - 1, "outputs": len(outputs), "pitch": pitch}
-            sizes |= {"runs": -(-len(outputs) // run_length), "first_byte": first_byte}
-            steps.append(_convolve(self._lanes, field, run_length, spectra=spectra, **sizes))
-        room_bytes = _TILE * pitch * self._lanes * max(f.point_bytes for f in self._first_bytes)
-        self._share_out(steps, len(coefficients) * len(outputs), room_bytes, between)
+            list(each(work, cuts, cuts[1:], rooms))

@@ -43,7 +43,7 @@ class Job(NamedTuple):
     product: Any  # the program for a pair
     second_product: Any  # that of a second product pass, if there is one
     digits: Any  # [strip, row and word and lane]
-    spectra: Any  # two addresses
+    spectra: Any  # rows of two addresses: one for each extra, or one for them all
     spans: Spans
     log: Log
 
@@ -174,7 +174,13 @@ def _finish_span(duty: int, span: int, carries: int, job: Job, own: StripProgram
 
 @kernel
 def _run_units(
-    turn: team.Turn, duty: int, round_: int, job: Job, own: StripPrograms, totals: NDArray[np.int64]
+    turn: team.Turn,
+    duty: int,
+    round_: int,
+    spectra: NDArray[np.int64],
+    job: Job,
+    own: StripPrograms,
+    totals: NDArray[np.int64],
 ) -> int:
     """For the duties whose units stand alone. Give how many this thread did."""
     done, spans = 0, job.spans
@@ -185,7 +191,7 @@ def _run_units(
         strips = range(unit * spans.group, (unit + 1) * spans.group)
         if duty in (Duty.PRODUCT.value, Duty.SECOND_PRODUCT.value):
             program = job.product if duty == Duty.PRODUCT.value else job.second_product
-            run(program, unit, next_follows, (job.spectra[0], job.spectra[1], 0))
+            run(program, unit, next_follows, (spectra[0], spectra[1], 0))
         elif duty == Duty.COLUMNS.value:
             for strip in strips:
                 _columns(strip, own.from_digits, _address(spans.no_carries), job, own)
@@ -208,13 +214,14 @@ def work(
     """Take part in every duty, and return when all are done. `totals` is this thread's tally."""
     duties_so_far = units_so_far = 0
     for repeat, extra in enumerate(job.extras):
+        spectra = job.spectra[min(repeat, len(job.spectra) - 1)]
         for duty, units, round_ in job.duties:
             duties_so_far, units_so_far = duties_so_far + 1, units_so_far + units
             turn = team.Turn(board, thread, duties_so_far, units)
             if duty in (Duty.CARRY.value, Duty.FUSED.value):
                 done = _carry(turn, duty == Duty.FUSED.value, extra, job, own)
             else:
-                done = _run_units(turn, duty, round_, job, own, totals)
+                done = _run_units(turn, duty, round_, spectra, job, own, totals)
             if done and len(job.log.entries):
                 move_to_log(totals, job.log.entries[repeat, thread])
             team.finish_duty(board, done, units_so_far)

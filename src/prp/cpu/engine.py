@@ -1,9 +1,10 @@
 """The CPU engine: arrays, and the threads that run each pass over them."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -35,12 +36,16 @@ _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
 _COLUMN_PASSES = CARRYING_PASSES | {Pass.COLUMNS}
 
 
-@dataclass
+@dataclasses.dataclass(slots=True)
 class Stored:
     """A register's digits or a spectrum's points, with the worst strain that led to them."""
 
     array: NDArray[Any]
     strain: float = 0.0
+    address: int = dataclasses.field(init=False)  # NumPy is slow to tell it
+
+    def __post_init__(self) -> None:
+        self.address = self.array.ctypes.data
 
 
 class CpuEngine(TransformEngine[Stored, Stored]):
@@ -70,7 +75,6 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self._plain_extra = dispatch.locate_extras(PLAIN, plan, shape)
         self._alone_until = 0.0
         self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], list[Program]]] = {}
-        self._convolver = Convolver(list(self._rows.values()), self._helpers, variant.threads)
 
     def _product_program(self, kind: Pass) -> Program:
         steps, first_byte = [], 0
@@ -86,6 +90,23 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         extras: Extras = PLAIN,
         spectra: Sequence[Stored] = (),
     ) -> None:
+        self._run_rows(passes, x, extras, [spectra])
+
+    def run_each(self, passes: list[Pass], x: Stored, operands: Sequence[Sequence[Stored]]) -> None:
+        """For a small number, a call from Python costs more than a product."""
+        if self.after_each_pass:
+            super().run_each(passes, x, operands)
+        else:
+            self._run_rows(passes, x, PLAIN.repeat(len(operands), axis=0), operands)
+
+    def _run_rows(
+        self,
+        passes: Sequence[Pass],
+        x: Stored,
+        extras: Extras,
+        operands: Sequence[Sequence[Stored]],
+    ) -> None:
+        """`operands` has a row of spectra for each extra, or one for them all."""
         key = tuple(passes)
         if key not in self._routines:
             kinds = [step for step in passes if step not in _COLUMN_PASSES] or [Pass.SQUARE]
@@ -94,10 +115,13 @@ class CpuEngine(TransformEngine[Stored, Stored]):
                 list(map(self._product_program, kinds)),
             )
         duties, products = self._routines[key]
-        addresses = (*(one.array.ctypes.data for one in spectra), 0, 0)[:2]
+        addresses = np.array(
+            [(row[0].address, row[-1].address) if row else (0, 0) for row in operands], np.int64
+        )
         digits = x.array.reshape(len(x.array), -1)
-        located = self._plain_extra  # most short runs have no other, and locating one is slow
-        if extras is not PLAIN:
+        if extras is PLAIN or len(operands) > 1:  # locating an extra is slow
+            located = self._plain_extra.repeat(len(extras), axis=0)
+        else:
             located = dispatch.locate_extras(extras, self.plan, self.variant.shape)
         programs = products[0].table, products[-1].table
         log = self._empty_log
@@ -108,18 +132,23 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         )
         if len(log.entries):
             self._tallies.append(log.entries.sum(axis=1))
-        self._pass_on_strain(passes, x, spectra)
+        self._pass_on_strain(passes, x, operands)
 
-    def _pass_on_strain(self, passes: Sequence[Pass], x: Stored, spectra: Sequence[Stored]) -> None:
+    def _pass_on_strain(
+        self, passes: Sequence[Pass], x: Stored, operands: Sequence[Sequence[Stored]]
+    ) -> None:
         """The threads keep the strain of x's carries until that is needed."""
+        writes = Pass.PREPARE in passes or Pass.EXCHANGE in passes
         if Pass.RESTORE in passes:
-            x.strain = spectra[0].strain
-        written = spectra[-1:] if Pass.PREPARE in passes or Pass.EXCHANGE in passes else []
-        read = spectra[: len(spectra) - len(written)]
-        carried = [one.take_strain() for one in self._benches if written or Pass.CARRY in passes]
-        x.strain = max([x.strain, *carried, *(one.strain for one in read)])
-        for spectrum in written:
-            spectrum.strain = x.strain
+            strains = [spectra[0].strain for spectra in operands]
+        else:
+            read = slice(-1 if writes else None)
+            strains = [x.strain, *(one.strain for spectra in operands for one in spectra[read])]
+        if writes or Pass.CARRY in passes:
+            strains += [bench.take_strain() for bench in self._benches]
+        x.strain = max(strains)
+        for spectra in operands if writes else ():
+            spectra[-1].strain = x.strain
 
     def bank(self, count: int) -> list[Prepared[Stored]]:
         # An odd number of cache lines keeps the same point of each off the others' cache sets.
@@ -128,32 +157,25 @@ class CpuEngine(TransformEngine[Stored, Stored]):
             Prepared(Stored(row)) for row in aligned_zeros((count, pitch * CACHE_LINE), np.uint8)
         ]
 
-    def _untangle(
-        self, slots: Sequence[Prepared[Stored]], back: bool, between: Callable[[], None]
-    ) -> None:
-        """Each slot keeps its form, so a term that serves in many rounds is untangled once."""
-        due = [slot for slot in dict.fromkeys(slots) if slot.untangled == back]
-        if due and not self.plan.right_angle:
-            self._convolver.untangle([slot.spectrum.array for slot in due], back, between)
-        for slot in due:
-            slot.untangled = not back
+    @cached_property
+    def _convolver(self) -> Convolver:
+        return Convolver(list(self._rows.values()), self._helpers, self.threads)
 
     def _sum_products(
         self,
         outputs: Sequence[Prepared[Stored]],
-        coefficients: Sequence[Prepared[Stored]],
-        terms: Sequence[Prepared[Stored]],
+        first: Sequence[Prepared[Stored]],
+        second: Sequence[Prepared[Stored]],
+        start: int,
         between: Callable[[], None],
+        plain: bool,
     ) -> None:
-        def arrays(slots: Sequence[Prepared[Stored]]) -> list[NDArray[Any]]:
-            return [slot.spectrum.array for slot in slots]
-
-        self._untangle([*coefficients, *terms], False, between)
-        self._convolver.convolve(arrays(outputs), arrays(coefficients), arrays(terms), between)
-        strain = max(slot.spectrum.strain for slot in (*coefficients, *terms))
+        """On a processor, the transform is quicker than plain sums at any degree."""
+        lists = [[slot.spectrum.address for slot in slots] for slots in (outputs, first, second)]
+        self._convolver.convolve(lists[0], lists[1], lists[2], start, between)
+        strain = max(slot.spectrum.strain for slot in (*first, *second))
         for output in outputs:
-            output.spectrum.strain, output.untangled = strain, True
-        self._untangle(outputs, True, between)
+            output.spectrum.strain = strain
 
     def _share_out(self, job: dispatch.Job) -> None:
         began, used = time.monotonic(), time.process_time()

@@ -93,7 +93,7 @@ def _stage(
         run_block(call, line.after(block * radix * stride), w, stride, back, fetch)
 
 
-def _multiply(pair: list[Point], other: list[Point], root: Point | None) -> list[Point]:
+def multiply_sides(pair: list[Point], other: list[Point], root: Point | None) -> list[Point]:
     """See `product` in oracle.py, whose w^m is the root. The right-angle transform has none."""
     if root is None:
         return [u * v for u, v in zip(pair, other, strict=True)]
@@ -110,7 +110,7 @@ def _at_frequency(
 ) -> list[Point]:
     """Do what a kind of pass does with both sides of one frequency, and give their new values."""
     if kind == Pass.SQUARE:
-        return _multiply(pair, pair, root)
+        return multiply_sides(pair, pair, root)
     if kind == Pass.PREPARE:
         spectrum.store(pair)
         return pair
@@ -121,7 +121,7 @@ def _at_frequency(
         other = [u - v for u, v in zip(other, second.load(2), strict=True)]
     if kind == Pass.EXCHANGE:
         second.store(pair)
-    return _multiply(pair, other, root)
+    return multiply_sides(pair, other, root)
 
 
 @codelet

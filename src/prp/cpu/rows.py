@@ -60,13 +60,13 @@ class Rows:
         tiles = tiles.reshape(-1, shape.lanes, shape.run_length, 2, 2, shape.lanes)
         return tiles.transpose(0, 3, 1, 5, 2, 4).reshape(-1, 2, shape.width, 2)
 
-    def half_roots(self) -> Points:
-        """Give `tables.half_roots`, laid out like a spectrum."""
+    def frequency_roots(self) -> Points:
+        """Give the root w^m of each frequency m, laid out like one side of a spectrum."""
         height, lanes = self.shape.height, self.shape.lanes
         k = np.resize(self.order.frequencies, len(self.matrix))[:, None, None]
         in_row = np.add.outer(lanes * block_frequencies(self.radices), np.arange(lanes))
-        roots = tables.half_roots(self.field, height * self.shape.width, k + height * in_row)
-        return roots.transpose(1, 2, 0, 4, 3).astype(self.field.part_type)
+        roots = self.field.roots(height * self.shape.width, k + height * in_row)
+        return roots.swapaxes(2, 3).astype(self.field.part_type)
 
     def twiddles_of(self, stage: int) -> tuple[Points, Points]:
         """Give where a stage's twiddles start in pair 0, and those for the way back.

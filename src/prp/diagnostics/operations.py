@@ -65,16 +65,19 @@ def _difference(engine: Engine, x: Reg) -> Reg:
 
 def _polynomial(engine: Engine, x: Reg) -> Reg:
     """The coefficients are short numbers, since the transform may have no bits to spare."""
-    modulus, slots = engine.modulus, engine.bank(6)
-    coefficients, terms = slots[:2], slots[2:]
+    modulus, slots = engine.modulus, engine.bank(8)
+    coefficients, terms, outputs = slots[:2], slots[2:6], slots[6:]
     for seed, slot in enumerate(coefficients):
         short = modulus.dense_residue(seed) >> 15 * modulus.exponent // 16
         engine.prepare(engine.load(short), into=slot)
-    for slot in terms:
-        engine.exchange(x, coefficients[0], slot)
-    engine.convolve(terms[:2], coefficients, terms, lambda: None)
-    for output in terms[:2]:
-        engine.mul(x, output)
+    engine.mul_each(x, coefficients * 2, terms)
+    first = [coefficients[1], *coefficients]
+    engine.convolve(outputs, first, terms, 2, lambda: None, plain=True)
+    engine.mul_each(x, outputs)
+    # Lines of 6, 16 and 4 points have stages of every radix.
+    for second, start in (terms, 0), (terms * 4, 11), (terms, 2):
+        engine.convolve(outputs, first, second, start, lambda: None)
+        engine.mul_each(x, outputs)
     return x
 
 

@@ -11,9 +11,9 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-from prp.engine import EngineInfo
+from prp.engine import EngineInfo, cyclic_length
 from prp.gpu import layout, program, source
-from prp.gpu.bank import Convolver, new_slots
+from prp.gpu.bank import AcrossTransform, PlainSums, Uploader, new_slots
 from prp.gpu.device import Device, explaining_errors
 from prp.gpu.launches import ENTRY, Launches, Program, carry_arguments, set_operands
 from prp.gpu.queue import Launch, PatientQueue
@@ -71,39 +71,44 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
         self.launches.add_product_program(Program(product, self._row_tables))
 
     @cached_property
-    def _convolver(self) -> Convolver:
-        """Build the program of the polynomial stage 2, and add its two passes."""
+    def _convolvers(self) -> tuple[PlainSums, AcrossTransform]:
+        """Build the program for polynomials, and add its two passes."""
         plan, variant = self.plan, self.variant
         text = source.bank_source(plan, variant)
         build = program.build(self._context, self.device, text, variant.dialect)
         self.builds.append(build)
         self.launches.add_bank_program(Program(build.program, self._row_tables))
-        return Convolver(
-            build.program,
-            self.queue,
-            self.device,
-            self._allocate,
-            roots=None if plan.right_angle else self._store(layout.half_roots(plan, variant)),
-            points=2 * self._pairs * variant.width,
-            run=source.run_length(plan.ring, variant.dialect),
+        shared = build.program, self.queue, self.device, Uploader(self.queue, self._allocate)
+        roots = None if plan.right_angle else self._store(layout.half_roots(plan, variant))
+        points, run = 2 * self._pairs * variant.width, source.run_length(plan.ring, variant.dialect)
+        return (
+            PlainSums(*shared, roots=roots, points=points, run=run),
+            AcrossTransform(*shared, roots=roots, points=points, ring=plan.ring),
         )
 
     def bank(self, count: int) -> list[Prepared[cl.Buffer]]:
         with explaining_errors(self.device):
-            assert self._convolver
+            _, across = self._convolvers
+            across.make_room(cyclic_length(count))
             slots = new_slots(self.queue, self.device, count, _STRAIN_BYTES + self.prepared_bytes)
         return [Prepared(buffer, place) for buffer, place in slots]
 
     def _sum_products(
         self,
         outputs: Sequence[Prepared[cl.Buffer]],
-        coefficients: Sequence[Prepared[cl.Buffer]],
-        terms: Sequence[Prepared[cl.Buffer]],
+        first: Sequence[Prepared[cl.Buffer]],
+        second: Sequence[Prepared[cl.Buffer]],
+        start: int,
         between: Callable[[], None],
+        plain: bool,
     ) -> None:
-        places = ([slot.place for slot in slots] for slots in (outputs, coefficients, terms))
+        sums, across = self._convolvers
+        results, ones, others = ([slot.place for slot in of] for of in (outputs, first, second))
         with explaining_errors(self.device):
-            self._convolver.convolve(*places)
+            if plain:
+                sums.convolve(results, ones[len(ones) // 2 :], others)
+            else:
+                across.convolve(results, ones, others, start, between)
 
     def run(
         self,

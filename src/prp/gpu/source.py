@@ -85,7 +85,7 @@ def _factors_by_order(field: Field, table: Callable[[int], Points], orders: Iter
 
 def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -> Constants:
     first_radix = lines.radices[0]
-    odd_primes = [q for q in (3, 5, 7, 11, 13) if first_radix % q == 0]
+    odd_primes = [q for q in (3, 5, 7, 11, 13) if 3 * first_radix % q == 0]  # across.cl needs 3
     many_long_points = field == M61 and (lines.paired or lines.thread_points > 8)
     return {
         "EXACT": int(field.exact),
@@ -246,12 +246,20 @@ def run_length(ring: Ring, dialect: Dialect) -> int:
     return outputs // 2 if dialect == "amd" else outputs
 
 
+def largest_across_radix(ring: Ring) -> int:
+    """In a finite field a larger one would take long to compile, and gain little."""
+    return 4 if ring.finite else 8
+
+
 def bank_source(plan: Plan, variant: Variant) -> Source:
     """This program reads the tables of the product program."""
-    text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl", "bank.cl"])
-    constants: Constants = {"RUN": run_length(plan.ring, variant.dialect)}
-    text = defines(constants) + text + _part_for_all_fields("bank.cl")
-    return Source("bank", text, variant.rows.registers)
+    text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl", "bank.cl", "across.cl"])
+    constants: Constants = {
+        "RUN": run_length(plan.ring, variant.dialect),
+        "LARGEST_ACROSS_RADIX": largest_across_radix(plan.ring),
+    }
+    text += _part_for_all_fields("bank.cl") + _part_for_all_fields("across.cl")
+    return Source("bank", defines(constants) + text, variant.rows.registers)
 
 
 def probe_source(field: Field, dialect: Dialect) -> Source:

@@ -44,6 +44,7 @@ class Attempt:
 
     def run(self) -> None:
         self._computation.save_before_pause = self._save_before_pause
+        self._computation.report_progress = self._report_progress
         try:
             with workclock.ticking():
                 self._run_to_end()
@@ -52,7 +53,7 @@ class Attempt:
             self._save_unchecked_work()
             raise
         finally:
-            self._computation.save_before_pause = None
+            self._computation.save_before_pause = self._computation.report_progress = None
             if self._cross_check and self._cross_check.helper:
                 self._cross_check.helper.cancel()
             self._speedometer.save()
@@ -77,7 +78,7 @@ class Attempt:
     def _run_slice(self) -> None:
         """Run one slice, or less if a block ends or a watcher wants an earlier iteration."""
         computation, algorithm, pace = self._computation, self._algorithm, self._pace
-        now, block = algorithm.iteration, computation.checked.block
+        now, block = algorithm.iteration, computation.stride
         next_block = now + block - now % block
         wanted = [watcher.next_wanted(now) for watcher in computation.watchers]
         target = min(now + pace.slice, next_block, computation.end, *wanted)
@@ -159,10 +160,13 @@ class Attempt:
             total -= count
 
     def _between_slices(self) -> None:
-        computation = self._computation
-        computation.context.stop_or_pause(self._save_before_pause)
+        self._computation.context.stop_or_pause(self._save_before_pause)
         if self._cross_check:
             self._cross_check.poll()
+        self._report_progress()
+
+    def _report_progress(self) -> None:
+        computation = self._computation
         progress = Progress(
             exponent=self._engine.modulus.exponent,
             iteration=self.reached,

@@ -60,6 +60,8 @@ class Computation:
     began: float = field(default_factory=workclock.seconds)
     # While an attempt runs, this saves its work. An algorithm that pauses in mid-step calls it.
     save_before_pause: Callable[[], None] | None = None
+    report_progress: Callable[[], None] | None = None  # likewise, for a step that takes long
+    least_stride: int = 0  # for an algorithm that can be checked anywhere, whatever its block
 
     @property
     def name(self) -> str:
@@ -69,6 +71,11 @@ class Computation:
     def goal(self) -> int:
         """What progress is measured against. For a test that is told to stop early, that stop."""
         return self.total if self.stage else self.end
+
+    @property
+    def stride(self) -> int:
+        """A run of iterations ends at each multiple of this, where it may be checked."""
+        return max(self.latest.block, self.least_stride)
 
     @property
     def done(self) -> bool:

@@ -200,7 +200,7 @@ class Driver:
             computation.checked = computation.latest = replace(computation.latest, block=block)
         return Pace(
             total=computation.total,
-            block=computation.latest.block,
+            block=computation.stride,
             iteration=computation.latest.iteration,
             seconds_per_iteration=seconds_per_iteration,
             errors=self.errors.total(),

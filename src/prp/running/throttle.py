@@ -93,16 +93,20 @@ class ThrottledEngine:
     def bank(self, count: int) -> list[Prepared]:
         return self._engine.bank(count)
 
-    def exchange(self, x: Reg, y: Prepared, slot: Prepared) -> None:
-        with self._working(1):
-            self._engine.exchange(x, y, slot)
+    def mul_each(self, x: Reg, factors: Sequence[Prepared], slots: Sequence[Prepared] = ()) -> None:
+        for piece in self._pieces(len(factors)):
+            now = slice(piece.start, piece.stop)
+            with self._working(len(piece)):
+                self._engine.mul_each(x, factors[now], slots[now])
 
     def convolve(
         self,
         outputs: Sequence[Prepared],
-        coefficients: Sequence[Prepared],
-        terms: Sequence[Prepared],
+        first: Sequence[Prepared],
+        second: Sequence[Prepared],
+        start: int,
         between: Callable[[], None],
+        plain: bool = False,
     ) -> None:
         """The work between two calls of `between` counts as a step."""
         began = workclock.seconds()
@@ -115,7 +119,7 @@ class ThrottledEngine:
             between()
             began = workclock.seconds()
 
-        self._engine.convolve(outputs, coefficients, terms, after_a_step)
+        self._engine.convolve(outputs, first, second, start, after_a_step, plain)
         after_a_step()
 
     def wait(self) -> None:

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.engine import Engine, Prepared, Reg, Tally
+from prp.engine import Engine, Prepared, Reg, Tally, polynomial_product
 from prp.errors import ChecksumError
 from prp.system.jit import entry
 from prp.transform import tables
@@ -56,6 +56,18 @@ class _Sealed:
 
     inner: Any
     seal: _Seal
+
+
+def _inner(values: Sequence[_Sealed]) -> list[Any]:
+    return [value.inner for value in values]
+
+
+def _product_sums(seals: list[_Seal]) -> list[int]:
+    return [seal.product_sum for seal in seals]
+
+
+def _are_sound(seals: list[_Seal]) -> bool:
+    return all(seal.is_sound for seal in seals)
 
 
 @entry
@@ -150,29 +162,36 @@ class CheckedEngine:
         self.prepared_bytes, self.max_roundoff = engine.prepared_bytes, engine.max_roundoff
         self._host_sums = _HostSums(checksum, engine.row_words)
         self._tallies = np.empty((0, len(Tally)), np.int64)  # that no value has claimed yet
-        # For each value that awaits its tallies: how many, its seal, and what judges them.
-        self._waiting: deque[tuple[int, _Seal, Callable[[Ints], bool]]] = deque()
+        # For each operation that awaits its tallies: how many, its seals, and what judges them.
+        self._waiting: deque[tuple[int, list[_Seal], Callable[[Ints], bool]]] = deque()
         self._is_convolving = False
 
     def _expect(self, count: int, judge: Callable[[Ints], bool]) -> _Seal:
         """Give the seal of the value that the latest `count` tallies lead to."""
         seal = _Seal()
-        self._waiting.append((count, seal, judge))
-        self._judge(finish=False)
+        self._await(count, [seal], judge)
         return seal
 
+    def _await(self, count: int, seals: list[_Seal], judge: Callable[[Ints], bool]) -> None:
+        """The seals are those of the values that the last few of `count` tallies lead to."""
+        self._waiting.append((count, seals, judge))
+        self._judge(finish=False)
+
     def _judge(self, finish: bool) -> None:
-        """Without `finish`, judge only two values, so that the device is not kept waiting."""
+        """Without `finish`, judge only two operations, so that the device is not kept waiting."""
         if new := self.inner.take_tallies(finish):
             self._tallies = np.concatenate([self._tallies, *new]) % self._prime
         for _ in range(len(self._waiting) if finish else 2):
             if not self._waiting or self._waiting[0][0] > len(self._tallies):
                 break
-            count, seal, judge = self._waiting.popleft()
+            count, seals, judge = self._waiting.popleft()
             own, self._tallies = self._tallies[:count], self._tallies[count:]
-            seal.product_sum = own.item(-1, Tally.PRODUCT_OF_DIGITS)
-            seal.carry_sum = own.item(-1, Tally.CARRY_OF_DIGITS)
-            seal.is_sound = judge(own)
+            sums = own[-len(seals) :, Tally.PRODUCT_OF_DIGITS : Tally.CARRY_OF_DIGITS + 1].tolist()
+            for seal, (product_sum, carry_sum) in zip(seals, sums, strict=True):
+                seal.product_sum, seal.carry_sum, seal.is_sound = product_sum, carry_sum, True
+            if not judge(own):
+                for seal in seals:
+                    seal.is_sound = False
         if finish and not self._is_convolving:  # forget an operation that was interrupted
             self._tallies = self._tallies[:0]
             self._waiting.clear()
@@ -253,69 +272,66 @@ class CheckedEngine:
         holds = _products_hold(tallies, x.product_sum, other, _ONE, _ZERO, self._prime)
         return holds and x.is_sound and y.is_sound and minus.is_sound
 
-    def _expect_product(self, x: _Sealed, y: _Sealed, minus: _Sealed | None = None) -> None:
-        subtracted = minus.seal if minus else _Seal(is_sound=True)
-        x.seal = self._expect(1, partial(self._product_holds, x.seal, y.seal, subtracted))
-
     def mul(self, x: _Sealed, y: _Sealed, minus: _Sealed | None = None) -> None:
         self.inner.mul(x.inner, y.inner, minus=minus.inner if minus else None)
-        self._expect_product(x, y, minus)
+        subtracted = minus.seal if minus else _Seal(is_sound=True)
+        x.seal = self._expect(1, partial(self._product_holds, x.seal, y.seal, subtracted))
 
     def bank(self, count: int) -> list[Prepared]:
         return [_Sealed(slot, _Seal()) for slot in self.inner.bank(count)]
 
-    def exchange(self, x: _Sealed, y: _Sealed, slot: _Sealed) -> None:
-        before = x.seal
-        self.inner.exchange(x.inner, y.inner, slot.inner)
-        self._expect_product(x, y)
-        slot.seal = before
+    def _sums_hold(self, expected: Ints, tallies: Ints) -> bool:
+        """Check many plain products at once, given the product sum that each should have."""
+        carried = tallies[:, Tally.CARRY_OF_SUMS] + tallies[:, Tally.ROW_CARRIES]
+        product_gaps = (expected - tallies[:, Tally.PRODUCT_OF_SUMS]) % self._prime
+        carry_gaps = (carried - tallies[:, Tally.CARRY_OF_DIGITS]) % self._prime
+        return not (product_gaps.any() or carry_gaps.any())
+
+    def mul_each(
+        self, x: _Sealed, factors: Sequence[_Sealed], slots: Sequence[_Sealed] = ()
+    ) -> None:
+        self.inner.mul_each(x.inner, _inner(factors), _inner(slots))
+        befores, operands = [], []
+        for i, factor in enumerate(factors):
+            befores.append(x.seal)
+            operands.append(factor.seal)
+            if slots:
+                slots[i].seal = x.seal
+            x.seal = _Seal()
+
+        def judge(tallies: Ints) -> bool:
+            expected = np.array(_product_sums(befores)) * _product_sums(operands)
+            return _are_sound([befores[0], *operands]) and self._sums_hold(expected, tallies)
+
+        if factors:
+            self._await(len(factors), [*befores[1:], x.seal], judge)
 
     def convolve(
         self,
         outputs: Sequence[_Sealed],
-        coefficients: Sequence[_Sealed],
-        terms: Sequence[_Sealed],
+        first: Sequence[_Sealed],
+        second: Sequence[_Sealed],
+        start: int,
         between: Callable[[], None],
+        plain: bool = False,
     ) -> None:
-        """Each output is checked as one product: of 1, and of what the sum should be."""
-        lists = [[slot.inner for slot in slots] for slots in (outputs, coefficients, terms)]
+        """The product sums of the outputs are a product of polynomials too, modulo the prime."""
         self._is_convolving = True  # `between` may read a register
         try:
-            self.inner.convolve(lists[0], lists[1], lists[2], between)
+            lists = _inner(outputs), _inner(first), _inner(second)
+            self.inner.convolve(*lists, start, between, plain)
         finally:
             self._is_convolving = False
-        sums = _Convolution([one.seal for one in coefficients], [one.seal for one in terms])
+        firsts, seconds = ([slot.seal for slot in slots] for slots in (first, second))
 
-        def judge(output: int, tallies: Ints) -> bool:
-            expected = sums.expected(output, self._prime)
-            return expected is not None and _products_hold(
-                tallies, 1, expected, _ONE, _ZERO, self._prime
-            )
+        def judge(tallies: Ints) -> bool:
+            sums = polynomial_product(_product_sums(firsts), _product_sums(seconds))
+            expected = [int(total % self._prime) for total in sums[start : start + len(tallies)]]
+            return _are_sound(firsts + seconds) and self._sums_hold(np.array(expected), tallies)
 
-        # If a slot stands for several outputs, it is carried only once.
-        for slot, output in {slot: i for i, slot in enumerate(outputs)}.items():
-            slot.seal = self._expect(1, partial(judge, output))
+        for output in outputs:
+            output.seal = _Seal()
+        self._await(len(outputs), [output.seal for output in outputs], judge)
 
     def wait(self) -> None:
         self.inner.wait()
-
-
-class _Convolution:
-    """The product sums of the outputs of `convolve`. Its inputs must be judged by the first use."""
-
-    def __init__(self, coefficients: list[_Seal], terms: list[_Seal]) -> None:
-        self._seals = coefficients[:0:-1] + coefficients, terms
-        self._sums: list[Ints] | None = None
-
-    def expected(self, output: int, prime: int) -> int | None:
-        """Give None if any input is unsound."""
-        if self._sums is None:
-            is_sound = all(seal.is_sound for seals in self._seals for seal in seals)
-            sums = [np.array([seal.product_sum for seal in seals]) for seals in self._seals]
-            self._sums = sums if is_sound else []
-        if not self._sums:
-            return None
-        coefficients, terms = self._sums
-        return int(
-            (coefficients * terms[output : output + len(coefficients)] % prime).sum() % prime
-        )

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from prp.engine import STRAIN_LIMIT, EngineInfo
+from prp.engine import STRAIN_LIMIT, EngineInfo, pieces
 from prp.errors import RoundoffError
 from prp.transform.digits import Digits, from_digits, to_digits
 from prp.transform.fields import Field, Points
@@ -48,11 +48,10 @@ class Pass(IntEnum):
 CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Prepared(Generic[Spectrum]):
     spectrum: Spectrum
-    place: Any = None  # in a bank, where an engine needs to know that
-    untangled: bool = False  # `convolve` may leave its inputs so
+    place: Any = None  # in a bank
 
 
 @dataclass(frozen=True)
@@ -135,45 +134,56 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     def prepare(self, y: Register, into: Prepared[Spectrum] | None = None) -> Prepared[Spectrum]:
         self._leave_matrix()
         into = into or Prepared(self._new_spectrum())
-        into.untangled = False
         self._run([Pass.COLUMNS, Pass.PREPARE], y, PLAIN, [into.spectrum])
         return into
 
     def mul(
         self, x: Register, y: Prepared[Spectrum], minus: Prepared[Spectrum] | None = None
     ) -> None:
-        assert not (y.untangled or (minus and minus.untangled))
         if minus is None:
             self._products(Pass.MULTIPLY, x, PLAIN, [y.spectrum])
         else:
             self._products(Pass.DIFFERENCE, x, PLAIN, [y.spectrum, minus.spectrum])
 
-    def exchange(self, x: Register, y: Prepared[Spectrum], slot: Prepared[Spectrum]) -> None:
-        assert not y.untangled
-        slot.untangled = False
-        self._products(Pass.EXCHANGE, x, PLAIN, [y.spectrum, slot.spectrum])
+    def mul_each(
+        self,
+        x: Register,
+        factors: Sequence[Prepared[Spectrum]],
+        slots: Sequence[Prepared[Spectrum]] = (),
+    ) -> None:
+        product, lists = (Pass.EXCHANGE, [factors, slots]) if slots else (Pass.MULTIPLY, [factors])
+        operands = [[one.spectrum for one in row] for row in zip(*lists, strict=True)]
+        if operands and (self._in_matrix is not x or self._next_extra is not PLAIN):
+            self._products(product, x, PLAIN, operands.pop(0))
+        if operands:
+            self.run_each([*self.between_products, product], x, operands)
 
     def convolve(
         self,
         outputs: Sequence[Prepared[Spectrum]],
-        coefficients: Sequence[Prepared[Spectrum]],
-        terms: Sequence[Prepared[Spectrum]],
+        first: Sequence[Prepared[Spectrum]],
+        second: Sequence[Prepared[Spectrum]],
+        start: int,
         between: Callable[[], None],
+        plain: bool = False,
     ) -> None:
-        """Add up the products as spectra, so that each output needs only one carry.
-
-        Modulo 2^p - 1, a product mixes the two sides a and b of a frequency m. So each input is
-        first untangled, into (a + b) ± i y (b - a) with y^2 = w^m. Those multiply point by point.
-        """
-        assert len(terms) == len(outputs) + 2 * (len(coefficients) - 1)
+        """Add up the products as spectra, so that each output needs only one carry."""
+        assert start + len(outputs) < len(first) + len(second)
         self._leave_matrix()
-        self._sum_products(outputs, coefficients, terms, between)
+        self._sum_products(outputs, first, second, start, between, plain)
         if self._scratch is None:
             self._scratch = self.load(0)
-        for output in dict.fromkeys(outputs):
+        passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
+        for piece in pieces(len(outputs), self.prepared_bytes):
             between()
-            passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
-            self.run(passes, self._scratch, PLAIN, [output.spectrum])
+            self.run_each(passes, self._scratch, [[one.spectrum] for one in outputs[piece]])
+
+    def run_each(
+        self, passes: list[Pass], x: Register, operands: Sequence[Sequence[Spectrum]]
+    ) -> None:
+        """Go through `passes` once for each row of spectra."""
+        for spectra in operands:
+            self._run(passes, x, PLAIN, spectra)
 
     def _products(
         self, product: Pass, x: Register, extras: Extras, spectra: Sequence[Spectrum] = ()
@@ -239,11 +249,13 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
     def _sum_products(
         self,
         outputs: Sequence[Prepared[Spectrum]],
-        coefficients: Sequence[Prepared[Spectrum]],
-        terms: Sequence[Prepared[Spectrum]],
+        first: Sequence[Prepared[Spectrum]],
+        second: Sequence[Prepared[Spectrum]],
+        start: int,
         between: Callable[[], None],
+        plain: bool,
     ) -> None:
-        """Do the untangling and the sums of `convolve`. The outputs inherit the inputs' strain."""
+        """Leave the sums of `convolve` as spectra. The outputs inherit the inputs' strain."""
 
     @abstractmethod
     def wait(self) -> None: ...

@@ -67,14 +67,17 @@ class Plan:
         """How many more bits a word the ring could hold at this length."""
         return self.ring.max_bits(self.length) - self.bits
 
-    def holds_sums_of(self, products: int) -> bool:
+    def holds_sums_of(self, products: int, plain: bool = False) -> bool:
         """Tell whether one carry can take the sum of so many products.
 
-        The sums grow like the root of their number, and fourfold with each bit. Each addition
-        rounds too. And the last digit that a carry reaches keeps a rest that grows likewise.
+        The sums grow like the root of their number, and fourfold with each bit. The last digit that
+        a carry reaches keeps a rest that grows likewise. In a `plain` sum each addition rounds too.
         """
-        growth = math.sqrt(products) * (1 + 0.09 * self.length * products / 4**self.bits)
-        rounding = 1.15 * math.sqrt(1 + products / 160) if self.ring.floating else 1
+        rest = 0.09 * self.length * products / 4 ** (self.bits * (2 * self.carry_reach - 1))
+        if rest > 1:  # it would grow from one product of polynomials to the next
+            return False
+        growth = math.sqrt(products) * (1 + rest)
+        rounding = 1.15 * math.sqrt(1 + plain * products / 160) if self.ring.floating else 1
         fits_fields = math.log(growth * rounding, 4) <= self.spare_bits
         return fits_fields and self.bits + math.log2(growth) <= most_bits_for_carry(self.length)
 

@@ -1,68 +1,83 @@
-"""The polynomial of stage 2: F(X) = the product of h (X + 1/X) - (h^2 + 1), over h = H^u.
+"""The polynomial of stage 2: X^n F(X) = the product of (X - h)(1 - h X), over n *roots* h = H^u.
 
-That factor is (X - h)(h X - 1) / X, so it needs no inverse of H. F is unchanged when X becomes 1/X,
-so it is the sum of f_|k| X^k for k from -n to n, and only f_0 to f_n are kept.
+That needs no inverse of H. F is unchanged when X becomes 1/X, so it is the sum of f_|k| X^k for k
+from -n to n, and only f_0 to f_n are kept.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from prp.algorithms.powers import power
-from prp.engine import Engine, Prepared, Reg
+from prp.algorithms.powers import power, times
+from prp.engine import Engine, Prepared, Reg, pieces
 
-
-def odd_powers(engine: Engine, h: Reg, exponents: list[int]) -> Iterator[Reg]:
-    """Give h^u for rising odd u, always in the same register."""
-    x, square, reached = engine.copy(h), engine.prepare(power(engine, h, 2)), 1
-    for u in exponents:
-        for _ in range(reached, u, 2):
-            engine.mul(x, square)
-        reached = u
-        yield x
+_LEAPS = (2, 4, 6)  # from one u towards the next; each takes a buffer
 
 
-def build_polynomial(
-    engine: Engine, h: Reg, offsets: list[int], free: list[Prepared], between: Callable[[], None]
-) -> list[Prepared]:
-    """Multiply the factors by a tree. Take the coefficients out of the `free` slots."""
-    powers, zero_register = odd_powers(engine, h, offsets), engine.load(0)
-    zero, minus_one = engine.prepare(zero_register, into=free.pop()), engine.load(-1)
+def mirrored(coefficients: list[Prepared]) -> list[Prepared]:
+    """Give f_n, ..., f_0, ..., f_n: all the coefficients of X^n F(X)."""
+    return coefficients[:0:-1] + coefficients
 
-    def next_factor() -> list[Prepared]:
-        x, constant = next(powers), engine.copy(minus_one)
-        linear = engine.prepare(x, into=free.pop())
-        square = engine.copy(x)
-        engine.mul(square, linear)
-        engine.add(constant, square, -1)
-        return [engine.prepare(constant, into=free.pop()), linear]
 
-    def product_of(count: int) -> list[Prepared]:
-        if count == 1:
-            return next_factor()
-        first, second = product_of(count // 2), product_of(count - count // 2)
-        reach = len(first) - 1
-        terms = [
-            second[abs(k)] if abs(k) < len(second) else zero
-            for k in range(-reach, count + reach + 1)
-        ]
-        product = [free.pop() for _ in range(count + 1)]
-        engine.convolve(product, first, terms, between)
-        free.extend(first + second)
+class Roots:
+    """The powers H^u, for a list of rising odd u that starts with 1."""
+
+    def __init__(
+        self, engine: Engine, h: Reg, offsets: list[int], between: Callable[[], None]
+    ) -> None:
+        self._engine, self._h, self._offsets, self._between = engine, h, offsets, between
+        self._leaps = {leap: engine.prepare(power(engine, h, leap)) for leap in _LEAPS}
+
+    def _times(self, scale: Reg, slots: Sequence[Prepared]) -> Iterator[Sequence[Prepared]]:
+        """Give scale H^u for each u, a few at a time. Slots are used again when all are full."""
+        engine, offsets, done, reached = self._engine, self._offsets, 0, 1
+        x = times(engine, scale, self._h)
+        while done < len(offsets):
+            for piece in pieces(len(slots), engine.prepared_bytes):
+                filled, factors, targets = slots[piece][: len(offsets) - done], [], []
+                for slot in filled:
+                    # The slot gets each power on the way, and keeps the last: the one for its u.
+                    while reached <= offsets[done]:
+                        goal = next(
+                            (u for u in offsets[done : done + 2] if u > reached), reached + 2
+                        )
+                        leap = min(goal - reached, _LEAPS[-1])
+                        factors.append(self._leaps[leap])
+                        targets.append(slot)
+                        reached += leap
+                    done += 1
+                self._between()
+                engine.mul_each(x, factors, targets)
+                yield filled
+
+    def polynomial(self, slots: list[Prepared]) -> list[Prepared]:
+        """Give f_0 to f_n, in the first n + 1 slots.
+
+        A tree multiplies the X - h. The product of the 1 - h X is the same, read backwards.
+        """
+        engine, n = self._engine, len(self._offsets)
+        for _ in self._times(engine.load(-1), slots[:n]):
+            pass
+        one = engine.prepare(engine.load(1), into=slots[n])
+
+        def multiply(factors: list[Prepared]) -> None:
+            """Replace the -h by their product's coefficients. Its highest is 1, and is left out."""
+            if len(factors) > 1:
+                first, second = factors[: len(factors) // 2], factors[len(factors) // 2 :]
+                multiply(first)
+                multiply(second)
+                engine.convolve(factors, [*first, one], [*second, one], 0, self._between)
+
+        multiply(slots[:n])
+        coefficients = slots[: n + 1]
+        engine.convolve(coefficients, coefficients, coefficients[::-1], n, self._between)
+        return coefficients
+
+    def evaluate(self, x: Reg, slots: Sequence[Prepared]) -> Reg:
+        """Give x^n F(x), from the factors alone and by ordinary products. This spoils the slots."""
+        engine, product = self._engine, self._engine.load(1)
+        for scale, minuend in (engine.load(1), x), (engine.copy(x), engine.load(1)):
+            prepared = engine.prepare(minuend)
+            for filled in self._times(scale, slots):
+                for slot in filled:
+                    engine.mul(product, prepared, minus=slot)
+            del prepared  # its memory is needed next
         return product
-
-    coefficients = product_of(len(offsets))
-    free.append(zero)
-    return coefficients
-
-
-def evaluate_directly(
-    engine: Engine, h: Reg, offsets: list[int], x: Prepared, one: Reg, between: Callable[[], None]
-) -> Reg:
-    """Give x^n F(x), from the factors alone and by ordinary products."""
-    product, prepared_one, operand = engine.copy(one), engine.prepare(one), engine.prepare(one)
-    for root in odd_powers(engine, h, offsets):
-        between()
-        engine.mul(product, x, minus=engine.prepare(root, into=operand))
-        root = engine.copy(root)
-        engine.mul(root, x)
-        engine.mul(product, engine.prepare(root, into=operand), minus=prepared_one)
-    return product

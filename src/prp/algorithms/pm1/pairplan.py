@@ -15,6 +15,7 @@ import numpy as np
 from prp.algorithms.pm1.primes import Flags, prime_count, prime_flags
 
 _SEGMENT = 2**22  # how many numbers are sieved and paired at a time
+SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)  # all that a D may have
 # The choices for D. Many small prime factors leave few offsets coprime to it.
 _STEPS = (2, 6, 12, 18, 330, *range(30, 210, 30), *range(210, 2310, 210), *range(2310, 10**4, 2310))
 
@@ -26,12 +27,20 @@ class Costs:
     squaring: float
     pair: float  # multiplying by one difference
     step: float  # going from one m, or one j, to the next
-    summand: float = math.inf  # one coefficient's part in one value of a polynomial
+    # A polynomial also needs these.
+    link: float = math.inf  # one multiplication of many, which also fills a slot
+    level: float = math.inf  # one slot's part in one radix-2 level of a transform across spectra
+    summand: float = math.inf  # one coefficient's part in one plain sum
 
 
 @cache
 def totient(step: int) -> int:
-    return sum(math.gcd(j, step) == 1 for j in range(step))
+    """Count the numbers below D that are coprime to it. D has only small prime factors."""
+    count = step
+    for q in SMALL_PRIMES:
+        if step % q == 0:
+            count -= count // q
+    return count
 
 
 def _fewest_buffers(step: int) -> int:

@@ -7,18 +7,18 @@ Bluestein's trick makes the values a convolution. Let r = H^(D/2), and n be F's 
 2 m k = (m + k)^2 - m^2 - k^2, the sum over k of f_|k| r^(n^2 - k^2) times the *term* r^((m + k)^2)
 is F(r^(2m)) r^(n^2 + m^2). That power of r does no harm, and so no exponent is ever negative.
 
-A state means what it does in stage2.py, so either method can go on from the other's checkpoints.
+A state means what it does in pairing.py, so either method can go on from the other's checkpoints.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from prp.algorithms.base import Slices, State, require_same_residue
-from prp.algorithms.pm1.coefficients import build_polynomial, evaluate_directly
+from prp.algorithms.pm1.coefficients import Roots, mirrored
 from prp.algorithms.pm1.pairing import require_not_zero, require_power
 from prp.algorithms.pm1.polyplan import PolynomialPlan
 from prp.algorithms.powers import power, times
-from prp.engine import Engine, Prepared, Reg
+from prp.engine import Engine, Prepared, Reg, pieces
 from prp.errors import MismatchError
 
 
@@ -30,18 +30,21 @@ class _Terms:
         self.value, self._ratio = power(engine, r, first**2), power(engine, r, 2 * first + 1)
         self._ratio_of_ratios = engine.prepare(power(engine, r, 2))
 
-    def fill_with_ratios(self, slots: Sequence[Prepared]) -> None:
-        for slot in slots:
+    def _pieces(self, slots: Sequence[Prepared]) -> Iterator[Sequence[Prepared]]:
+        for piece in pieces(len(slots), self._engine.prepared_bytes):
             self._between()
-            self._engine.exchange(self._ratio, self._ratio_of_ratios, slot)
+            yield slots[piece]
+
+    def fill_with_ratios(self, slots: Sequence[Prepared]) -> None:
+        for piece in self._pieces(slots):
+            self._engine.mul_each(self._ratio, [self._ratio_of_ratios] * len(piece), piece)
 
     def fill(self, slots: Sequence[Prepared]) -> None:
         """An engine is quickest if it stays with one register, so all the ratios come first."""
         self.fill_with_ratios(slots)
-        for slot in slots:
-            self._between()
-            self._engine.exchange(self.value, slot, slot)
-            self.j += 1
+        for piece in self._pieces(slots):
+            self._engine.mul_each(self.value, piece, piece)
+            self.j += len(piece)
 
 
 class PolynomialStage2:
@@ -57,7 +60,7 @@ class PolynomialStage2:
     ) -> None:
         """Raise MemoryError if the plan's buffers cannot be allocated."""
         self._engine, self._loaded, self._plan = engine, state, plan
-        self._between, self._free = raise_if_stopped, engine.bank(plan.buffers)
+        self._between, self._slots = raise_if_stopped, engine.bank(plan.buffers)
         self._h, self._x = engine.load(h), engine.load(state.residue)
         self._one = engine.load(1)  # a copy is far quicker than a load
         self.iteration = self.covered = state.iteration
@@ -70,14 +73,18 @@ class PolynomialStage2:
         self._coefficients: list[Prepared] = []
         self._window: list[Prepared] = []  # the values of this round, and then the terms to keep
         self._values = self._values_used = 0  # of this round
-        self._check_at = self._m  # the first value shows whether the set-up was right
+        self._first_value: Reg | None = None  # worked out directly, until it has been compared
+
+    def _roots(self) -> Roots:
+        return Roots(self._engine, self._h, self._plan.offsets, self._between)
 
     def _set_up(self) -> _Terms:
         engine, n, between = self._engine, self._plan.degree, self._between
-        r = power(engine, self._h, self._plan.step // 2)
-        coefficients = build_polynomial(engine, self._h, self._plan.offsets, self._free, between)
-        self._coefficients, self._window = coefficients, self._free
+        self._first_value = self._direct_value(self._m, self._slots)
+        coefficients = self._roots().polynomial(self._slots)
+        self._coefficients, self._window = coefficients, self._slots[n + 1 :]
         # From k + 1 down to k, the factor r^(n^2 - k^2) grows by r^(2k + 1).
+        r = power(engine, self._h, self._plan.step // 2)
         _Terms(engine, r, 0, between).fill_with_ratios(self._window[:n])
         factor = engine.copy(self._one)
         for k in reversed(range(n)):
@@ -102,33 +109,37 @@ class PolynomialStage2:
         count = min(self._plan.values, self._last_m + 1 - self._m)
         self._terms.fill(self._window[kept : kept + count])
         terms = self._window[: kept + count]
-        self._engine.convolve(terms[:count], self._coefficients, terms, self._between)
+        coefficients, plain = mirrored(self._coefficients), self._plan.plain
+        self._engine.convolve(terms[:count], coefficients, terms, kept, self._between, plain)
+        if self._first_value is not None:  # it shows whether the set-up was right
+            self._require_value(self._m, terms[0], self._first_value)
+            self._first_value = None
         self._values = count
 
     def advance(self, count: int) -> None:
+        end_m = self._plan.nearest_multiple(self.iteration + count) + 1
         while self.covered < self.iteration + count:
             if self._values_used == self._values:
                 self._next_round()
-            if self._m == self._check_at:
-                self._check_value(self._m, self._window[self._values_used])
-            self._engine.mul(self._x, self._window[self._values_used])
-            self.covered = self._m * self._plan.step + self._plan.step // 2
-            self._m, self._values_used = self._m + 1, self._values_used + 1
+            used = self._values_used
+            values = self._window[used : min(used + end_m - self._m, self._values)]
+            self._engine.mul_each(self._x, values)
+            self._m, self._values_used = self._m + len(values), used + len(values)
+            self.covered = self._m * self._plan.step - self._plan.step // 2
         self.iteration += count
 
-    def _check_value(self, m: int, value: Prepared) -> None:
-        """Compare with a direct evaluation. That gives r^(2 m n) F, which lacks r^((m - n)^2)."""
+    def _direct_value(self, m: int, free: Sequence[Prepared]) -> Reg:
+        """The roots give r^(2 m n) F, which lacks the factor r^((m - n)^2)."""
         engine, plan = self._engine, self._plan
-        x = engine.prepare(power(engine, self._h, m * plan.step))
-        expected = evaluate_directly(engine, self._h, plan.offsets, x, self._one, self._between)
-        del x  # its memory is needed next
-        times(engine, expected, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
-        gap = engine.copy(self._one)
-        engine.mul(gap, value)
-        engine.add(gap, expected, -1)
-        if engine.read(gap):
-            raise MismatchError(f"The polynomial of stage 2 went wrong near {m * plan.step}")
-        self._check_at = m + plan.batch
+        value = self._roots().evaluate(power(engine, self._h, m * plan.step), free)
+        return times(engine, value, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
+
+    def _require_value(self, m: int, value: Prepared, expected: Reg) -> None:
+        gap = self._engine.copy(self._one)
+        self._engine.mul(gap, value)
+        self._engine.add(gap, expected, -1)
+        if self._engine.read(gap):
+            raise MismatchError(f"The polynomial of stage 2 went wrong near {m * self._plan.step}")
 
     def residue(self, reload: bool) -> int:
         return self._engine.read(self._x)
@@ -145,4 +156,6 @@ class PolynomialStage2:
             exponent = self._plan.step // 2 * self._terms.j**2
             require_power(self._engine, self._terms.value, self._h, exponent, "The terms")
         if self._values_used:
-            self._check_value(self._m - 1, self._window[self._values_used - 1])
+            *free, latest = self._window[: self._values_used]
+            expected = self._direct_value(self._m - 1, free or [self._engine.prepare(self._one)])
+            self._require_value(self._m - 1, latest, expected)

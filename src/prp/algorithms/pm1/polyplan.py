@@ -1,30 +1,34 @@
 """Plan the polynomial stage 2 of P-1: the step D, and how many values to compute at a time."""
 
+import itertools
 import math
+import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from prp.algorithms.pm1.pairplan import Costs, totient
+from prp.algorithms.pm1.pairplan import SMALL_PRIMES, Costs, totient
+from prp.engine import cyclic_length
 
-# The choices for D. Many small prime factors leave few offsets coprime to it.
-_STEPS = (6, 12, 18, *range(30, 1050, 30), *range(1050, 4621, 210))
-_FEWEST_VALUES, _MOST_VALUES = 8, 128  # in a round; more would gain next to nothing
-# A direct evaluation costs about as much as `degree` values do, and then a residue must be read.
-# These keep that to a few percent.
-_BATCH_PER_DEGREE, _SMALLEST_BATCH = 48, 8192
+HIGHEST_PLAIN_DEGREE = 512
+_FEWEST_VALUES = 8  # in a round. Plain sums are worked out so many at a time.
+_MOST_PLAIN_VALUES, _MOST_VALUES_PER_DEGREE = 128, 32  # more would gain next to nothing
+_VALUES_PER_DEGREE_BETWEEN_CHECKS = 48  # a check works out one value directly; this makes that 2%
 
-# Costs, in multiplications by a difference.
-_PER_VALUE = 4.9  # two exchanges for a term; untangling, a carry and a multiplication for a value
+# Costs, in links: multiplications that also fill a slot.
+_PER_VALUE = 4.2  # two for its term, one for its carry, and one to multiply it in
 _PER_SPECTRUM_READ = 0.19
-_DIRECT_PER_DEGREE, _SET_UP_PER_DEGREE = 9, 30
+_SET_UP_LINKS_PER_DEGREE = 12
+# These are in single multiplications, which for a small number take much longer than a link.
+_SET_UP_CALLS_PER_DEGREE = 12
 _POWERS = 600  # of H, at the start and in the checks
-_CHECKS = 9  # that even a short stage gets
 
 
 @dataclass(frozen=True)
 class PolynomialPlan:
     step: int  # D
     values: int  # in a round
+    plain: bool = False  # whether a value is a plain sum, with no transform across the spectra
 
     @property
     def offsets(self) -> list[int]:
@@ -41,43 +45,87 @@ class PolynomialPlan:
         return 3 * self.degree + 1 + self.values
 
     @property
-    def batch(self) -> int:
-        """One in so many values is compared with a direct evaluation."""
-        return max(_SMALLEST_BATCH, _BATCH_PER_DEGREE * self.degree)
+    def numbers_between_checks(self) -> int:
+        return _VALUES_PER_DEGREE_BETWEEN_CHECKS * self.degree * self.step
 
     def nearest_multiple(self, number: int) -> int:
         """Give the m whose value covers a number."""
         return (number + self.step // 2 - 1) // self.step
 
+    def _round_seconds(self, values: int, costs: Costs) -> float:
+        n = self.degree
+        if self.plain:
+            sums = values * (n + 1) * costs.summand
+        else:
+            length = cyclic_length(2 * n + values)
+            sums = length * math.log2(length) * costs.level
+        return sums + (_PER_VALUE * values + _PER_SPECTRUM_READ * (3 * n + values)) * costs.link
+
+    def _set_up_seconds(self, costs: Costs) -> float:
+        """Each level of the tree carries n coefficients, from lines with about 1.15 n points."""
+        n = self.degree
+        levels = math.log2(n)
+        links = _SET_UP_LINKS_PER_DEGREE + levels * (1 + 2 * _PER_SPECTRUM_READ)
+        tree = 1.15 * (levels * (levels / 2 + 1) + 2 * (levels + 1)) * costs.level
+        calls = n * _SET_UP_CALLS_PER_DEGREE + _POWERS
+        return n * (links * costs.link + tree) + calls * costs.pair
+
     def seconds(self, low: int, high: int, costs: Costs) -> float:
         """Estimate the time to cover the primes in (low, high]."""
-        n, count = self.degree, (high - low) / self.step + 1
-        reads = self.buffers / min(self.values, count)
-        checks = _CHECKS + count / self.batch
-        pairs = count * (_PER_VALUE + _PER_SPECTRUM_READ * reads) + _POWERS
-        pairs += n * (_SET_UP_PER_DEGREE + checks * _DIRECT_PER_DEGREE)
-        summands = (count + n) * (n + 1)
-        return pairs * costs.pair + summands * costs.summand
+        rounds, rest = divmod((high - low) // self.step, self.values)
+        full, last = (self._round_seconds(values, costs) for values in (self.values, rest + 1))
+        return self._set_up_seconds(costs) + rounds * full + last
 
 
-@lru_cache(maxsize=64)
-def _fitting_plans(largest_prime: int, buffers: int, highest_degree: int) -> list[PolynomialPlan]:
+@cache
+def _steps(largest_prime: int) -> list[int]:
+    """List the choices for D. Each is the largest of its degree, and beats all lower degrees.
+
+    The values cover only numbers coprime to D, so stage 1 must have covered the primes of D.
+    """
+    primes = [q for q in SMALL_PRIMES if q <= largest_prime]
+    multipliers = [k for k in range(1, 40) if pow(math.prod(primes), 5, k) == 0]
+    primorials = list(itertools.accumulate(primes, operator.mul))[1:]
+    candidates = {k * primorial for primorial in primorials for k in multipliers}
+    steps = [0]
+    for step in sorted(candidates, key=lambda step: (totient(step), -step)):
+        if step > steps[-1]:
+            steps.append(step)
+    return steps[1:]
+
+
+def _values_to_try(degree: int, room: int, plain: bool) -> Iterator[int]:
+    if plain:
+        yield min(_MOST_PLAIN_VALUES, room - room % _FEWEST_VALUES)
+        return
+    most = min(room, _MOST_VALUES_PER_DEGREE * degree)
+    yield most
+    # A few less may fill a shorter line.
+    shorter = cyclic_length((2 * degree + most) * 3 // 4) - 2 * degree
+    if _FEWEST_VALUES <= shorter < most:
+        yield shorter
+
+
+@lru_cache(maxsize=256)
+def _fitting_plans(
+    largest_prime: int, buffers: int, degrees: range, plain: bool
+) -> list[PolynomialPlan]:
     plans = []
-    for step in _STEPS:
-        # The values cover only numbers coprime to D, so stage 1 must have covered its primes.
-        if any(step % q == 0 for q in (3, 5, 7, 11, 13, 17, 19, 23, 29, 31) if q > largest_prime):
-            continue
+    for step in _steps(largest_prime):
         degree = totient(step) // 2
-        room = min(_MOST_VALUES, buffers - 3 * degree - 1)
-        values = room - room % _FEWEST_VALUES  # the engines work out that many at a time
-        if degree <= highest_degree and values >= _FEWEST_VALUES:
-            plans.append(PolynomialPlan(step, values))
+        room = buffers - 3 * degree - 1
+        if degree in degrees and room >= _FEWEST_VALUES:
+            plans += [PolynomialPlan(step, n, plain) for n in _values_to_try(degree, room, plain)]
     return plans
 
 
 def choose_polynomial(
-    low: int, high: int, buffers: int, highest_degree: int, costs: Costs
+    low: int, high: int, buffers: int, degrees: range, costs: Costs, plain: bool = False
 ) -> PolynomialPlan | None:
     """Give the quickest plan for (low, high] that fits, if any does."""
-    plans = _fitting_plans(min(low, 31), buffers, highest_degree)
-    return min(plans, key=lambda plan: plan.seconds(low, high, costs), default=None)
+    plans = _fitting_plans(min(low, SMALL_PRIMES[-1]), buffers, degrees, plain)
+    best = min(plans, key=lambda plan: plan.seconds(low, high, costs), default=None)
+    if best is None:
+        return None
+    needed = max(_FEWEST_VALUES, (high - low) // best.step + 2)
+    return PolynomialPlan(best.step, min(best.values, needed), plain)

@@ -1,4 +1,4 @@
-// The passes that only the polynomial stage 2 needs.
+// The passes that only polynomials need.
 
 // An exchange may write the spectrum that it reads, so no read can start before an earlier write.
 // Where registers allow, it therefore reads the operand of several frequencies at once.
@@ -64,8 +64,8 @@ KERNEL(THREADS) restore(global uint *x, global const uint *spectrum, global uint
 }
 
 // The outputs get the worst strain of any input.
-INLINE void pass_on_strain(const Lists *lists) {
-    const uint inputs = output_entry(lists, 0), all = inputs + lists->outputs;
+INLINE void pass_on_strain(const Lists *lists, uint inputs) {
+    const uint all = inputs + lists->outputs;
     for (uint at = get_global_id(0); at < STRAIN_SLOTS; at += get_global_size(0)) {
         uint worst = 0;
         for (uint i = 0; i < inputs; i++) worst = max(worst, strain_in(slot_at(lists, i))[at]);
@@ -80,7 +80,7 @@ kernel void convolve(global char *first, global char *second, global char *third
                      local ulong2 *room, uint degree, uint outputs, uint width, uint first_patch) {
     const Lists lists = {first, second, third, fourth, places, degree, outputs};
     const Patch patch = own_patch(first_patch, width, roots);
-    if (first_patch == 0) pass_on_strain(&lists);
+    if (first_patch == 0) pass_on_strain(&lists, output_entry(&lists, 0));
     for (uint start = 0; start < outputs; start += patch.outputs) {
         EACH_FIELD(CONVOLVE_IN)
     }

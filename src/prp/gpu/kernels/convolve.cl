@@ -1,5 +1,5 @@
-// Sums of products of spectra in one field, for the polynomial stage 2. Each point of a spectrum is
-// worked on by itself. `TransformEngine.convolve` in passes.py explains the steps.
+// A product of polynomials by plain sums, in one field. At a low degree that is quicker than
+// across.cl. Each point of a spectrum is worked on by itself.
 //
 // A work-group takes a patch of a few neighbouring frequencies, and reads each input only once, into
 // local memory. slots.cl says how that is laid out, and how the threads share out the work.
@@ -9,11 +9,12 @@ INLINE global Elem *at_frequency(global const void *points, uint frequency) {
     return points_in(points) + frequency / items * 2 * items + frequency % items;
 }
 
-// Turn the two sides of a frequency into two values that multiply point by point, or back.
-// `roots` is laid out like a spectrum. Side 0 has y, with y^2 = w^m, and side 1 has 1 / y.
-INLINE void untangle(Elem *a, Elem *b, const Patch *patch, bool back) {
+// Modulo 2^p - 1, a product mixes the two sides a and b of a frequency m. Turn them into
+// (a + b) ± i y (b - a), with y^2 = w^m, which multiply point by point; or turn those back.
+// `roots` is laid out like a spectrum. Side 0 has y, and side 1 has 1 / y.
+INLINE void untangle(Elem *a, Elem *b, global const void *roots, uint frequency, bool back) {
     if (RIGHT_ANGLE) return;
-    const Elem y = at_frequency(patch->roots, patch->frequency)[back ? last_stage().items : 0];
+    const Elem y = at_frequency(roots, frequency)[back ? last_stage().items : 0];
     const Elem sum = add(*a, *b), turned_gap = times_minus_i(mul(reduced(sub(*a, *b)), y));
     // The way there doubles each factor of a product, and the way back doubles the result.
     *a = reduced(back ? shifted_down(sub(sum, turned_gap), 3) : add(sum, turned_gap));
@@ -24,7 +25,7 @@ INLINE void untangle(Elem *a, Elem *b, const Patch *patch, bool back) {
 INLINE void fetch(local Elem *copy, Slot slot, const Patch *patch) {
     global const Elem *sides = at_frequency(contents_of(slot), patch->frequency);
     Elem a = sides[0], b = sides[last_stage().items];
-    untangle(&a, &b, patch, false);
+    untangle(&a, &b, patch->roots, patch->frequency, false);
     copy[patch->side_a] = a;
     copy[patch->side_b] = b;
 }
@@ -38,7 +39,7 @@ INLINE void ask_for(Slot slot, const Patch *patch) {
 INLINE void put_back(local const Elem *copy, Slot slot, const Patch *patch) {
     global Elem *sides = at_frequency(contents_of(slot), patch->frequency);
     Elem a = copy[patch->side_a], b = copy[patch->side_b];
-    untangle(&a, &b, patch, true);
+    untangle(&a, &b, patch->roots, patch->frequency, true);
     sides[0] = a;
     sides[last_stage().items] = b;
 }

@@ -5,13 +5,20 @@
 
 typedef global char *Slot;
 
-// The operands of `convolve`. `places` has an entry for each of the degree + 1 coefficients, then
-// for each of the 2 degree + outputs terms, and then for each output.
+// The slots of a product of polynomials. For the plain sums of `convolve`, `places` has an entry for
+// each of the degree + 1 coefficients, then for each of the 2 degree + outputs terms, and then for
+// each output.
 typedef struct {
     Slot first, second, third, fourth;
     global const ulong *places;
     uint degree, outputs;
 } Lists;
+
+// The lines that a launch of across.cl works on: one for each side of some neighbouring frequencies.
+typedef struct {
+    uint length, frequencies, first_frequency;
+    global const void *roots;
+} Lines;
 
 // A place is an offset in bytes, with the number of the buffer in its lowest bits.
 INLINE Slot slot_at(const Lists *lists, uint entry) {

@@ -13,9 +13,13 @@ from prp.algorithms.pm1.pairing import SPARE_BUFFERS
 from prp.backends import Backend
 from prp.system.cache import cache_folder
 from prp.system.stopping import Stop
+from prp.transform.across import room_bytes
 from prp.units import format_size
 
-MOST_BUFFERS = 2000
+# What a slot of a bank takes besides its spectrum: the host's records of it and its checksums, and
+# on a device also padding.
+_SLOT_RECORD_BYTES, _SLOT_PADDING_BYTES = 1536, 5120
+_PACKING_FACTOR = 12  # big integers and the oracle copy a polynomial many times to multiply it
 _DRIVER_BYTES = 600 * 2**20  # what a GPU's driver takes for each process
 # What stage 2 needs besides its baby steps: the engine's matrix, five buffers for the giant and
 # baby steps in progress, and some registers. A polynomial needs no more besides its bank.
@@ -50,8 +54,19 @@ def _fixed_bytes(backend: Backend, spectrum_bytes: int) -> int:
 
 
 def buffers_in(backend: Backend, usable: int, spectrum_bytes: int) -> int:
-    """Give how many baby steps, or coefficients and terms, fit. That may be less than one."""
+    """Give how many baby steps fit. That may be less than one."""
     return (usable - _fixed_bytes(backend, spectrum_bytes)) // spectrum_bytes
+
+
+def slots_in(backend: Backend, usable: int, spectrum_bytes: int) -> int:
+    """Give how many coefficients and terms of a polynomial fit, with the room to multiply them."""
+    if backend.has_variants:
+        padding = _SLOT_PADDING_BYTES if backend.device else 0
+        # A line may have a third more points than there are terms.
+        each = spectrum_bytes + padding + room_bytes(spectrum_bytes) * 4 // 3
+    else:
+        each = spectrum_bytes * _PACKING_FACTOR
+    return (usable - _fixed_bytes(backend, spectrum_bytes)) // (each + _SLOT_RECORD_BYTES)
 
 
 def warn_if_short(backend: Backend, usable: int, spectrum_bytes: int) -> None:

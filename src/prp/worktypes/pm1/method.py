@@ -2,22 +2,27 @@
 
 import bisect
 import logging
+import math
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 
 from prp.algorithms.pm1.pairing import Squares
 from prp.algorithms.pm1.pairplan import Costs, Pairing, choose_pairing
-from prp.algorithms.pm1.polyplan import PolynomialPlan, choose_polynomial
+from prp.algorithms.pm1.polyplan import HIGHEST_PLAIN_DEGREE, PolynomialPlan, choose_polynomial
 from prp.diagnostics.startup import rough_seconds
-from prp.engine import Engine
+from prp.engine import Engine, cyclic_length
 from prp.errors import ComputeError, DeviceError
 from prp.running.driver import Driver
 from prp.transform.plan import Plan
 from prp.worktypes.pm1 import memory
 
 _LONGEST = 1.6  # times the task's own length; no polynomial is worth more
-_HIGHEST_DEGREE = 512
-_HOPEFUL_SUMMAND = 0.005  # in multiplications: it is timed only if a polynomial could win at this
+_HIGHEST_DEGREE = 2**24  # its slots would take 200 GiB, even for the smallest number
+_MOST_BABY_STEPS = 2000
+# In squarings. A polynomial is timed only if it could win at these costs.
+_HOPEFUL_LINK, _HOPEFUL_LEVEL, _HOPEFUL_SUMMAND = 1, 0.03, 0.005
+_TIMING_SECONDS = 0.1  # roughly, for one product of polynomials
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +38,13 @@ def _quickest(*choices: Choice | None) -> Choice:
     return min(filter(None, choices), key=lambda choice: choice.seconds)
 
 
-def highest_degree(transform: Plan) -> int:
+def highest_degree(transform: Plan, plain: bool = False) -> int:
     """Give the highest degree of a polynomial whose sums the transform has room for, or 0."""
     if not transform.length:  # big integers
         return _HIGHEST_DEGREE
-    degrees = range(1, _HIGHEST_DEGREE + 1)
-    return bisect.bisect(degrees, False, key=lambda n: not transform.holds_sums_of(2 * n + 1))
+    degrees = range(1, (HIGHEST_PLAIN_DEGREE if plain else _HIGHEST_DEGREE) + 1)
+    holds = partial(transform.holds_sums_of, plain=plain)
+    return bisect.bisect(degrees, False, key=lambda n: not holds(2 * n + 1))
 
 
 def time_costs(engine: Engine) -> Costs:
@@ -54,68 +60,88 @@ def time_costs(engine: Engine) -> Costs:
     return Costs(*(rough_seconds(engine, repeat) for repeat in repeats))
 
 
-def _seconds_per_summand(costs: Costs, engine: Engine) -> float:
-    """Time one coefficient's part in one value of a polynomial. Three slots stand in for all."""
+def _with_polynomial_costs(costs: Costs, points: int, plain: bool, engine: Engine) -> Costs:
+    """Time the parts of a polynomial whose lines have so many points. Three slots stand for all."""
+    x = engine.load(engine.modulus.dense_residue(seed=1))
     coefficient, term, output = engine.bank(3)
     for slot in (coefficient, term):
-        engine.prepare(engine.load(engine.modulus.dense_residue(seed=1)), into=slot)
-    is_slow = costs.pair > 0.005  # then a few values take long enough
-    values, degree = (8, 24) if is_slow else (64, 64)
+        engine.prepare(x, into=slot)
+    link = rough_seconds(engine, lambda count: engine.mul_each(x, [term] * count, [output] * count))
 
-    def seconds(degree: int) -> float:
+    def seconds(values: int, degree: int, terms: int, plain: bool) -> float:
         def convolve(count: int) -> None:
-            lists = [output] * values, [coefficient] * (degree + 1), [term] * (values + 2 * degree)
+            lists = [output] * values, [coefficient] * (2 * degree + 1), [term] * terms
             for _ in range(count):
-                engine.convolve(*lists, lambda: None)
+                engine.convolve(*lists, terms - values, lambda: None, plain)
 
         return rough_seconds(engine, convolve)
 
+    length = cyclic_length(max(32, min(points, int(_TIMING_SECONDS / link))))
+    across = seconds(1, length // 4, length, plain=False)
+    costs = replace(costs, link=link, level=across / (length * math.log2(length)))
+    if not plain:
+        return costs
+    values, degree = (8, 24) if costs.pair > 0.005 else (64, 64)  # a slow device needs only a few
     # Both have the same fixed costs. The bound is for a machine that is disturbed in between.
-    longer = seconds(2 * degree)
-    return max(longer - seconds(degree), longer / 4) / (values * degree)
+    shorter, longer = (seconds(values, n, values + 2 * n, True) for n in (degree, 2 * degree))
+    return replace(costs, summand=max(longer - shorter, longer / 4) / (values * degree))
 
 
 class Stage2Chooser:
     def __init__(self, driver: Driver) -> None:
-        self._driver = driver
-        costs = driver.time_engine(time_costs)
-        # For big integers and the oracle, each summand of a polynomial is a whole product.
-        self._knows_summand = not driver.backend.has_variants
-        share = 1 if self._knows_summand else _HOPEFUL_SUMMAND
-        self.costs = replace(costs, summand=share * costs.pair)
-        self._own = driver.ladder.rung.plan
+        self._driver, self._own = driver, driver.ladder.rung.plan
+        costs, self._has_timed_polynomial = driver.time_engine(time_costs), False
+        self.costs = replace(
+            costs,
+            link=_HOPEFUL_LINK * costs.squaring,
+            level=_HOPEFUL_LEVEL * costs.squaring,
+            summand=_HOPEFUL_SUMMAND * costs.squaring,
+        )
         self._usable_bytes = memory.usable_bytes(driver.backend, driver.settings.memory)
         self._spectrum_bytes = driver.engine().prepared_bytes
         memory.warn_if_short(driver.backend, self._usable_bytes, self._spectrum_bytes)
-        self.most_buffers = memory.MOST_BUFFERS  # this is lowered if an allocation fails
-        self._degrees = {one: highest_degree(one) for one in self._transforms()}
+        self.most_buffers = sys.maxsize  # this is lowered if an allocation fails
+        self._has_plain_sums = bool(driver.backend.device)
+        # For each transform, and for each kind of sum, the degrees that no shorter one holds.
+        self._degrees: dict[tuple[Plan, bool], range] = {}
+        for plain in (False, True) if self._has_plain_sums else (False,):
+            lowest = 1
+            for transform in self._transforms():
+                degrees = range(lowest, highest_degree(transform, plain) + 1)
+                self._degrees[transform, plain], lowest = degrees, max(lowest, degrees.stop)
+
+    def _longer(self, transform: Plan) -> Plan | None:
+        """The CPU engine has lengths between the usual ones, some of which are quick."""
+        if self._driver.backend.name == "cpu":
+            quickest = self._driver.backend.family().plans(transform, transform.length + 1)[0]
+            if quickest != transform:
+                return quickest
+        return transform.longer()
 
     def _transforms(self) -> list[Plan]:
         """A polynomial adds up many products, so it may need a longer transform than a test."""
         transforms = [self._own]
         if self._own.length and self._driver.settings.options.length is None:
-            while (
-                longer := transforms[-1].longer()
-            ) and longer.length <= _LONGEST * self._own.length:
+            longest = _LONGEST * self._own.length
+            while (longer := self._longer(transforms[-1])) and longer.length <= longest:
                 transforms.append(longer)
         return transforms
 
     def _scale(self, transform: Plan) -> float:
         return transform.length / self._own.length if self._own.length else 1
 
-    def _buffers(self, spectrum_bytes: float) -> int:
-        fitting = memory.buffers_in(self._driver.backend, self._usable_bytes, int(spectrum_bytes))
-        return max(1, min(fitting, self.most_buffers))
-
     def _pairing(self, low: int, high: int, spectrum_bytes: int) -> Choice:
-        pairing = choose_pairing(low, high, self._buffers(spectrum_bytes), self.costs)
+        fitting = memory.buffers_in(self._driver.backend, self._usable_bytes, spectrum_bytes)
+        buffers = max(1, min(fitting, self.most_buffers, _MOST_BABY_STEPS))
+        pairing = choose_pairing(low, high, buffers, self.costs)
         return Choice(pairing, self._own, pairing.seconds(low, high, self.costs))
 
     def _polynomial(
-        self, low: int, high: int, transform: Plan, spectrum_bytes: float
+        self, low: int, high: int, transform: Plan, plain: bool, degrees: range, spectrum_bytes: int
     ) -> Choice | None:
-        buffers, degree = self._buffers(spectrum_bytes), self._degrees.get(transform, 0)
-        plan = choose_polynomial(low, high, buffers, degree, self.costs)
+        fitting = memory.slots_in(self._driver.backend, self._usable_bytes, spectrum_bytes)
+        buffers = min(fitting, self.most_buffers)
+        plan = choose_polynomial(low, high, buffers, degrees, self.costs, plain)
         if plan is None:
             return None
         return Choice(plan, transform, plan.seconds(low, high, self.costs) * self._scale(transform))
@@ -124,29 +150,35 @@ class Stage2Chooser:
         """Choose for the primes in (low, high], at any length."""
         size = self._spectrum_bytes
         polynomials = (
-            self._polynomial(low, high, one, size * self._scale(one)) for one in self._degrees
+            self._polynomial(low, high, one, plain, degrees, int(size * self._scale(one)))
+            for (one, plain), degrees in self._degrees.items()
         )
         return _quickest(self._pairing(low, high, size), *polynomials)
 
     def best_as_opened(self, low: int, high: int, transform: Plan) -> Pairing | PolynomialPlan:
         """Choose for the driver's engine. After errors, that is longer than was planned."""
         size = self._driver.engine().prepared_bytes
-        polynomial = self._polynomial(low, high, transform, size)
-        return _quickest(self._pairing(low, high, size), polynomial).method
+        polynomials = (
+            self._polynomial(low, high, transform, plain, range(1, degrees.stop), size)
+            for (one, plain), degrees in self._degrees.items()
+            if one == transform
+        )
+        return _quickest(self._pairing(low, high, size), *polynomials).method
 
     def give_up_polynomials(self) -> None:
         self._degrees = {}
 
     def time_polynomial(self, low: int, high: int) -> bool:
         """Measure what a polynomial costs, if one may win. Give whether that is news."""
-        if self._knows_summand or high <= low:
+        if self._has_timed_polynomial or high <= low:
             return False
-        if isinstance(self.best(low, high).method, Pairing):
+        plan = self.best(low, high).method
+        if isinstance(plan, Pairing):
             return False
-        self._knows_summand = True
+        self._has_timed_polynomial, points = True, 2 * plan.degree + plan.values
         try:
-            summand = self._driver.time_engine(partial(_seconds_per_summand, self.costs))
-            self.costs = replace(self.costs, summand=summand)
+            timing = partial(_with_polynomial_costs, self.costs, points, self._has_plain_sums)
+            self.costs = self._driver.time_engine(timing)
         except (ComputeError, DeviceError, MemoryError) as error:
             log.warning("Stage 2 does without a polynomial. %s", str(error).partition("\n")[0])
             self.give_up_polynomials()

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,9 +89,19 @@ class Stage2Run(Watcher):
         self.transform = choice.transform
         squarings = choice.seconds / chooser.costs.squaring
         self.computation.squarings_per_iteration = squarings / (b2 - reached)
+        if isinstance(plan := choice.method, PolynomialPlan):
+            self.computation.least_stride = plan.numbers_between_checks
+        self._reported_at = time.monotonic()
 
     def _raise_if_stopped(self) -> None:
         self.computation.context.stop_or_pause(self.computation.save_before_pause)
+        if self.computation.report_progress and time.monotonic() > self._reported_at + 1:
+            self._reported_at = time.monotonic()
+            self.computation.report_progress()  # or else a long round would look like a dead run
+
+    def went_back(self, iteration: int, end: int) -> None:
+        """Checks come sooner after an error, whatever they cost."""
+        self.computation.least_stride //= 8
 
     def flush(self) -> None:
         """Save no product that may rest on a changed H. Its checkpoint has the true one."""
@@ -113,8 +124,8 @@ class Stage2Run(Watcher):
         )
         size = format_size(plan.buffers * engine.prepared_bytes)
         log.debug(
-            f"Stage 2 has D = {plan.step}, a polynomial of degree {plan.degree}, "
-            f"and {plan.buffers} buffers in {size}."
+            f"Stage 2 has D = {plan.step}, a polynomial of degree {plan.degree}"
+            f"{' with plain sums' if plan.plain else ''}, and {plan.buffers} buffers in {size}."
         )
         self._step = plan.step
         self._size = PolynomialSize(plan.degree, 2 * plan.degree + plan.values, engine.info.length)

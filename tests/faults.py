@@ -1,19 +1,25 @@
 """Strike one fault into the memory of a fast engine, at a chosen moment of its work."""
 
 import contextlib
+import ctypes
 from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 
+from prp.cpu import convolution
 from prp.cpu.engine import CpuEngine
 from prp.diagnostics import startup
+from prp.engine import line_length
 from prp.gpu import layout, source
+from prp.gpu.bank import AcrossTransform
 from prp.gpu.engine import GpuEngine
 from prp.transform import checked, passes
 from prp.transform.passes import CARRYING_PASSES, PLAIN, Pass
 
 PLACES = ("digits", "carries", "matrix", "spectrum", "load", "read")
+LINES = "lines"  # the place of a fault inside a transform across spectra
+_CPU_RUN = CpuEngine.run
 _LEAVING_A_MATRIX = set(Pass) - {Pass.CARRY, Pass.SETTLE, Pass.PREPARE}
 
 
@@ -155,6 +161,53 @@ class Fault:
 
         return run_faultily
 
+    def _running_each(self, run_each):
+        """The CPU engine runs many products in one call. Only the one that is struck runs alone."""
+
+        def run_faultily(engine, steps, x, operands):
+            is_chance = self._is_chance(steps, operands[0])
+            nth = self._take_chances(engine, len(operands)) if is_chance else None
+            if nth is None:
+                return run_each(engine, steps, x, operands)
+            if nth:
+                run_each(engine, steps, x, operands[:nth])
+            self._run_with_fault(_CPU_RUN, engine, steps, x, PLAIN, operands[nth])
+            if operands[nth + 1 :]:
+                run_each(engine, steps, x, operands[nth + 1 :])
+
+        return run_faultily
+
+    def _striking_lines(self, sum_products):
+        """Strike the room of a transform across spectra, between two of its steps."""
+        run_tiles, launch, rng = convolution._run_tiles, AcrossTransform._launch, self._rng
+
+        def faulty(engine, outputs, first, second, start, between, plain):
+            length = line_length(len(outputs), len(first), len(second), start)
+
+            def on_cpu(table, inputs, outputs, first, end, room):
+                tile, step = rng.randrange(first, end), rng.randrange(1, len(table))
+                run_tiles(table, inputs, outputs, first, tile, room)
+                run_tiles(table[:step], inputs, outputs, tile, tile + 1, room)
+                if not self.has_struck:
+                    raw = (ctypes.c_uint8 * (length * engine._convolver._entry_bytes)).from_address
+                    self._spoil(_editing_array(np.ctypeslib.as_array(raw(room))))
+                run_tiles(table[step:], inputs, outputs, tile, tile + 1, room)
+                run_tiles(table, inputs, outputs, tile + 1, end, room)
+
+            def on_gpu(across, name, threads, *given):
+                if name != "gather" and not self.has_struck and rng.random() < 0.4:
+                    used = 4 * length * given[1] * engine.plan.ring.point_bytes
+                    self._spoil(_editing_buffer(engine, across._room, size=used))
+                launch(across, name, threads, *given)
+
+            with contextlib.ExitStack() as patches:
+                if self._place == LINES and self._take_chances(engine) is not None:
+                    patches.enter_context(mock.patch.object(convolution, "_run_tiles", on_cpu))
+                    patches.enter_context(mock.patch.object(AcrossTransform, "_launch", on_gpu))
+                sum_products(engine, outputs, first, second, start, between, plain)
+
+        return faulty
+
     def _converting(self, module):
         """A load strikes the digits that are cut from a number, and a read the other way round."""
         to_digits, from_digits = module.to_digits, module.from_digits
@@ -190,6 +243,9 @@ class Fault:
         with (
             mock.patch.object(CpuEngine, "run", self._running(CpuEngine.run)),
             mock.patch.object(GpuEngine, "run", self._running(GpuEngine.run)),
+            mock.patch.object(CpuEngine, "run_each", self._running_each(CpuEngine.run_each)),
+            mock.patch.object(CpuEngine, "_sum_products", self._striking_lines(CpuEngine._sum_products)),
+            mock.patch.object(GpuEngine, "_sum_products", self._striking_lines(GpuEngine._sum_products)),
             self._sparing("check_known_answer"),
             self._sparing("rough_seconds"),
             self._converting(checked),

@@ -32,7 +32,7 @@ from prp.backends import Backend
 from prp.modulus import SpecialModulus
 from prp.worktypes.pm1.search import Search
 from prp.worktypes.proof.residues import Residues
-from tests.faults import PLACES, Fault, has_checksums, stitching_carries
+from tests.faults import LINES, PLACES, Fault, has_checksums, stitching_carries
 from tests.savefiles import (
     OWL_FORMS,
     owl_name,
@@ -64,6 +64,7 @@ CASES = [
     *itertools.product(["PRP"], (*IN_THE_ENGINE, *IN_THE_FILES, *OF_PRP_ALONE)),
     *(("LL", fault) for fault in (*IN_THE_ENGINE, *IN_THE_FILES) if fault != "flip spectrum"),
     *itertools.product(["pairing", "polynomial"], (*IN_THE_ENGINE, "flip GCD")),
+    ("polynomial", f"flip {LINES}"),
     *itertools.product(["Modulus"], IN_THE_ENGINE),
 ]
 # A fault in an engine goes to each of these in turn: (backend, ring, the number is 2^n + 1).
@@ -260,12 +261,12 @@ class PrimalityTrial:
         return outcome
 
 
-def factor_by(method, number, options):
+def factor_by(method, number, options, plain=False):
     """Give the result, and stage 2's product. Its plan is fixed, so that products compare."""
     real, products = Search._stage_2, []
     choose = "prp.worktypes.pm1.method.choose_polynomial"
     with (
-        mock.patch(choose, return_value=PolynomialPlan(30, 8)),
+        mock.patch(choose, return_value=PolynomialPlan(30, 8, plain)),
         mock.patch("prp.worktypes.pm1.stage2.choose_pairing", return_value=Pairing(30, 8)),
         mock.patch("prp.worktypes.pm1.method.Stage2Chooser.time_polynomial", return_value=False),
         mock.patch("prp.algorithms.pm1.bounds.best_bounds", return_value=(B1, B2, True)),
@@ -300,7 +301,8 @@ def spoiling_a_gcd(rng):
 
 def stage_2_trial(rng, options, plus_one, method, fault):
     number, factor = FACTORED[plus_one]
-    run = partial(factor_by, method, number, options)
+    plain = rng.random() < 0.5 and LINES not in fault
+    run = partial(factor_by, method, number, options, plain)
     if fault == "flip GCD":
         with spoiling_a_gcd(rng):
             result, product = run()
@@ -354,7 +356,8 @@ def run_trial(seed, nth):
     turn, index = divmod(nth, len(CASES))
     (work, fault), rng = CASES[index], random.Random(f"{seed} {nth}")
     backend, ring, plus_one = ENGINES[turn % len(ENGINES)]
-    options = prp.Options(backend=backend, ring=ring) if fault in IN_THE_ENGINE else BIGINT
+    in_an_engine = fault in IN_THE_ENGINE or LINES in fault
+    options = prp.Options(backend=backend, ring=ring) if in_an_engine else BIGINT
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),

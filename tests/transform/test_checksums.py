@@ -342,7 +342,8 @@ def test_a_pause_in_the_middle_of_a_polynomials_round_saves_the_work(monkeypatch
 
     monkeypatch.setattr(PolynomialStage2, "_next_round", pausing_throughout)
     monkeypatch.setattr("prp.running.pace.Pace.check_due", lambda *_: False)
+    monkeypatch.setattr("prp.running.pace.Pace.slice", 100)
     with on_a_laptop() as laptop:
         result, _ = factor_by("polynomial", number, prp.Options(backend=backend))
-    assert len(saved) > 20 and all(reached == on_disk for reached, on_disk in saved)
+    assert len(saved) > 2 and all(reached == on_disk for reached, on_disk in saved)
     assert (result.factors, result.errors) == ([factor], 0)

@@ -77,7 +77,7 @@ class Plan:
         if rest > 1:  # it would grow from one product of polynomials to the next
             return False
         growth = math.sqrt(products) * (1 + rest)
-        rounding = 1.15 * math.sqrt(1 + plain * products / 160) if self.ring.floating else 1
+        rounding = 1.15 * math.sqrt(1 + products / 160) if plain and self.ring.floating else 1
         fits_fields = math.log(growth * rounding, 4) <= self.spare_bits
         return fits_fields and self.bits + math.log2(growth) <= most_bits_for_carry(self.length)
 

@@ -1,0 +1,143 @@
+"""How deep P-1 gets for its time and memory, in whole runs, against release 5187cc9."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import prp
+
+OWN_SOURCE = Path(prp.__file__).parents[1]
+ONE_THREAD = ("--backend", "cpu", "--threads", 1)
+
+
+@dataclass
+class Run:
+    result: dict
+    seconds: float
+    peak_mib: float
+    lines: list[tuple[float, str]]  # of the log, each with the seconds at which it came
+
+    def seconds_at(self, words):
+        return [seconds for seconds, line in self.lines if words in line]
+
+    @property
+    def estimate(self):
+        """Give the seconds that the run expected to take."""
+        log = "".join(line for _, line in self.lines)
+        number, unit = re.search(r"takes about ([0-9.]+) (\w+)", log).groups()
+        return float(number) * {"s": 1, "min": 60, "hours": 3600, "days": 86400}[unit]
+
+
+def factor(source, p, *flags):
+    command = [sys.executable, "-m", "prp", "factor", *map(str, (p, *flags)), "--json", "-v"]
+    environment = os.environ | {"PYTHONPATH": str(source), "PRP_PRIORITY": "normal"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    began = time.perf_counter()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process,
+    ):
+        lines = [(time.perf_counter() - began, line) for line in process.stderr]
+        output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
+    assert output and not json.loads(output)["errors"], lines
+    return Run(json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1024, lines)
+
+
+def warm(source, p, *flags):
+    """Have the kernels compiled, so that no timed run does it."""
+    factor(source, p, "--b1", 100, "--b2", "1G", "--stop-after", 200_000, *flags, "--memory", "300M")
+
+
+@pytest.fixture
+def release(pytestconfig):
+    return pytestconfig.getoption("release") or pytest.skip("this needs --release")
+
+
+@pytest.mark.parametrize(("p", "b2", "bar"), [(216091, 10**9, 0.09), (1257787, 10**8, 0.32)])
+def test_a_deep_stage_2(measure, pytestconfig, release, p, b2, bar):
+    def run(source, b2):
+        return factor(source, p, "--b1", 50_000, "--b2", b2, "--memory", "2G", *ONE_THREAD)
+
+    def release_seconds():
+        if not (pytestconfig.getoption("extrapolate") and b2 == 10**9):
+            return run(release, b2).seconds
+        # From 10^8 on, the release has its highest degree, so its time is linear in B2.
+        tenth, quarter = (run(release, b2 // part).seconds for part in (10, 4))
+        return tenth + 6 * (quarter - tenth)
+
+    def compare():
+        for source in OWN_SOURCE, release:
+            warm(source, p, *ONE_THREAD)
+        own, theirs = run(OWN_SOURCE, b2), release_seconds()
+        times = {"seconds": own.seconds, "release": theirs, "ratio": own.seconds / theirs}
+        return times | {"bar": bar, "d": own.result["d"], "peak MiB": own.peak_mib}
+
+    measure(compare)
+
+
+def test_ten_times_the_b2(measure):
+    def compare():
+        warm(OWN_SOURCE, 216091, *ONE_THREAD)
+        shorter, longer = (
+            factor(OWN_SOURCE, 216091, "--b1", 50_000, "--b2", b2, "--memory", "2G", *ONE_THREAD)
+            for b2 in ("500M", "5G")
+        )
+        return {"ratio": longer.seconds / shorter.seconds, "peak MiB of 2048": longer.peak_mib}
+
+    measure(compare)
+
+
+@pytest.mark.parametrize(
+    ("p", "bits", "memory", "bar"), [(10000019, 69, "2G", 3.1), (136279841, 77, "8G", 3.8)]
+)
+def test_free_bounds(measure, release, p, bits, memory, bar):
+    """The larger number would take hours, so there each program's own estimate stands in."""
+    is_whole = p < 10**8
+    flags = ["--bits", bits, "--memory", memory, "--backend", "cpu", "--threads", 4]
+
+    def compare():
+        figures = {"bar": bar}
+        for name, source in ("own", OWN_SOURCE), ("release", release):
+            warm(source, 216091, *ONE_THREAD)
+            run = factor(source, p, *flags, *([] if is_whole else ["--stop-after", 1]))
+            bounds = re.search(r"B1 = \d+ and B2 = \d+", "".join(line for _, line in run.lines))
+            figures |= {name: bounds[0], f"{name} %": 100 * run.result["chance"]}
+            figures[f"{name} estimate"] = run.estimate
+            if is_whole:
+                figures |= {f"{name} seconds": run.seconds, f"{name} peak MiB": run.peak_mib}
+        return figures
+
+    measure(compare)
+
+
+@pytest.mark.parametrize(
+    ("p", "memory", "b2"),
+    [
+        (136279841, "8G", 2 * 10**6),
+        (136279841, "24G", 8 * 10**6),
+        (136279841, "70G", 25 * 10**6),
+        (10000019, "24G", 3 * 10**8),
+    ],
+)
+def test_a_stretch_of_stage_2_on_a_gpu(gpu, measure, release, p, memory, b2):
+    """The runs stop one number short of B2, which spares them the GCD."""
+    flags = ["--b1", 100, "--b2", b2, "--stop-after", b2 - 101, "--memory", memory]
+
+    def compare():
+        figures = {}
+        for name, source in ("own", OWN_SOURCE), ("release", release):
+            run = factor(source, p, *flags, "--backend", "gpu", "--ring", "fp64")
+            (began, plan), *_ = (line for line in run.lines if "Stage 2 has" in line[1])
+            figures[name] = run.seconds_at("stage 2 checked")[-1] - began
+            figures[f"{name} plan"] = plan.partition("Stage 2 has")[2].strip()
+        return figures | {"ratio": figures["own"] / figures["release"]}
+
+    measure(compare)

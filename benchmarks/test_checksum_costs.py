@@ -75,7 +75,10 @@ def test_stage_2(request, in_turns, hardware, ring, method):
     """Here an iteration is one number between the bounds."""
     if hardware == "gpu":
         request.getfixturevalue("gpu")
-    modulus, plan = SpecialModulus(P if hardware == "gpu" else 6972593), PolynomialPlan(210, 32, True)
+    modulus, plan = (
+        SpecialModulus(P if hardware == "gpu" else 6972593),
+        PolynomialPlan(210, 32, True),
+    )
     backend = choose_backend(modulus, prp.Options(backend=hardware, ring=ring, threads=1))
     while method == "polynomial" and highest_degree(backend.plan, plain=True) < plan.degree:
         backend = replace(backend, plan=backend.plan.longer(), tuned=None)

@@ -53,7 +53,9 @@ def factor(source, p, *flags):
 
 def warm(source, p, *flags):
     """Have the kernels compiled, so that no timed run does it."""
-    factor(source, p, "--b1", 100, "--b2", "1G", "--stop-after", 200_000, *flags, "--memory", "300M")
+    factor(
+        source, p, "--b1", 100, "--b2", "1G", "--stop-after", 200_000, *flags, "--memory", "300M"
+    )
 
 
 @pytest.fixture

@@ -244,8 +244,12 @@ class Fault:
             mock.patch.object(CpuEngine, "run", self._running(CpuEngine.run)),
             mock.patch.object(GpuEngine, "run", self._running(GpuEngine.run)),
             mock.patch.object(CpuEngine, "run_each", self._running_each(CpuEngine.run_each)),
-            mock.patch.object(CpuEngine, "_sum_products", self._striking_lines(CpuEngine._sum_products)),
-            mock.patch.object(GpuEngine, "_sum_products", self._striking_lines(GpuEngine._sum_products)),
+            mock.patch.object(
+                CpuEngine, "_sum_products", self._striking_lines(CpuEngine._sum_products)
+            ),
+            mock.patch.object(
+                GpuEngine, "_sum_products", self._striking_lines(GpuEngine._sum_products)
+            ),
             self._sparing("check_known_answer"),
             self._sparing("rough_seconds"),
             self._converting(checked),

@@ -22,6 +22,9 @@ from prp.cpu.stages import (
 from prp.transform.fields import Field
 from prp.transform.passes import Pass
 
+_SPECTRA = {Pass.SQUARE: 0, Pass.DIFFERENCE: 2, Pass.EXCHANGE: 2}  # the other passes have one
+_POINTS_AHEAD = 128  # a spectrum comes from main memory, so it is fetched this far ahead
+
 
 class Places(NamedTuple):
     """Where a step finds its points and its twiddles in pair 0."""
@@ -154,6 +157,8 @@ def _product(
     for leaf in call.loop(leaves):
         fetch()
         own_roots, first = roots_at(field, roots, leaf * (radix - 1), radix - 1), leaf * 2 * radix
+        for operand in (spectrum, second)[: _SPECTRA.get(kind, 1)]:
+            operand.after(first + _POINTS_AHEAD).array.prefetch(4 * radix * call.lanes)
         w = _twiddles(own_roots, nudges, False, own_inverses)
         a, b = (butterfly(line.after(first + side).load(radix, 2), w, False) for side in range(2))
         for i in range(radix):

@@ -13,9 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--gwnum", help="time Prime95's library with this program", **path)
     parser.addoption("--mfaktc", help="time this mfaktc binary too", **path)
     parser.addoption("--release", help="the folder src of release 5187cc9, to compare with", **path)
-    parser.addoption(
-        "--extrapolate", action="store_true", help="shorten that release's longest run"
-    )
+    parser.addoption("--hurry", action="store_true", help="run whole P-1s at once, not in turns")
     parser.addoption("--pairs", type=int, default=5, help="how often to take turns with a peer")
     parser.addoption("--prpll-use", metavar="K=V,...", help="the options that PRPLL's -tune chose")
 

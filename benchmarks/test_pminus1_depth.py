@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,7 +40,8 @@ class Run:
 
 def factor(source, p, *flags):
     command = [sys.executable, "-m", "prp", "factor", *map(str, (p, *flags)), "--json", "-v"]
-    environment = os.environ | {"PYTHONPATH": str(source), "PRP_PRIORITY": "normal"}
+    search_path = os.pathsep.join([str(source), *sys.path])
+    environment = os.environ | {"PYTHONPATH": search_path, "PRP_PRIORITY": "normal"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     began = time.perf_counter()
     with (
@@ -51,11 +54,9 @@ def factor(source, p, *flags):
     return Run(json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1024, lines)
 
 
-def warm(source, p, *flags):
-    """Have the kernels compiled, so that no timed run does it."""
-    factor(
-        source, p, "--b1", 100, "--b2", "1G", "--stop-after", 200_000, *flags, "--memory", "300M"
-    )
+def warm(source):
+    """Have most of the CPU engine compiled, so that no timed run does it."""
+    factor(source, 216091, "--b1", 100, "--b2", "5M", *ONE_THREAD)
 
 
 @pytest.fixture
@@ -63,35 +64,40 @@ def release(pytestconfig):
     return pytestconfig.getoption("release") or pytest.skip("this needs --release")
 
 
-@pytest.mark.parametrize(("p", "b2", "bar"), [(216091, 10**9, 0.09), (1257787, 10**8, 0.32)])
-def test_a_deep_stage_2(measure, pytestconfig, release, p, b2, bar):
-    def run(source, b2):
-        return factor(source, p, "--b1", 50_000, "--b2", b2, "--memory", "2G", *ONE_THREAD)
+@pytest.fixture
+def each(pytestconfig):
+    """Give a `map`, which with --hurry runs all its calls at once."""
+    with ThreadPoolExecutor(4 if pytestconfig.getoption("hurry") else 1) as pool:
+        yield lambda *arguments: list(pool.map(*arguments))
 
-    def release_seconds():
-        if not (pytestconfig.getoption("extrapolate") and b2 == 10**9):
-            return run(release, b2).seconds
-        # From 10^8 on, the release has its highest degree, so its time is linear in B2.
-        tenth, quarter = (run(release, b2 // part).seconds for part in (10, 4))
-        return tenth + 6 * (quarter - tenth)
+
+def with_b1_of_50000(p, source, b2):
+    return factor(source, p, "--b1", 50_000, "--b2", b2, "--memory", "2G", *ONE_THREAD)
+
+
+@pytest.mark.parametrize(
+    ("p", "b2", "bar", "part"), [(216091, 10**9, 0.09, 7), (1257787, 10**8, 0.32, 3.2)]
+)
+def test_a_deep_stage_2(measure, pytestconfig, each, release, p, b2, bar, part):
+    """With --hurry, the release's time is extrapolated from two runs with its highest degree."""
+    shorter = [int(b2 / part), 2 * int(b2 / part)] if pytestconfig.getoption("hurry") else [b2]
 
     def compare():
-        for source in OWN_SOURCE, release:
-            warm(source, p, *ONE_THREAD)
-        own, theirs = run(OWN_SOURCE, b2), release_seconds()
-        times = {"seconds": own.seconds, "release": theirs, "ratio": own.seconds / theirs}
-        return times | {"bar": bar, "d": own.result["d"], "peak MiB": own.peak_mib}
+        each(warm, [OWN_SOURCE, release])
+        sources = [OWN_SOURCE, release, release]
+        own, *theirs = each(partial(with_b1_of_50000, p), sources, [b2, *shorter])
+        seconds = theirs[0].seconds + (part - 1) * (theirs[-1].seconds - theirs[0].seconds)
+        times = {"seconds": own.seconds, "release": seconds, "ratio": own.seconds / seconds}
+        steps = [run.result["d"] for run in (own, *theirs)]
+        return times | {"bar": bar, "d": steps, "peak MiB of 2048": own.peak_mib}
 
     measure(compare)
 
 
-def test_ten_times_the_b2(measure):
+def test_ten_times_the_b2(measure, each):
     def compare():
-        warm(OWN_SOURCE, 216091, *ONE_THREAD)
-        shorter, longer = (
-            factor(OWN_SOURCE, 216091, "--b1", 50_000, "--b2", b2, "--memory", "2G", *ONE_THREAD)
-            for b2 in ("500M", "5G")
-        )
+        warm(OWN_SOURCE)
+        shorter, longer = each(partial(with_b1_of_50000, 216091, OWN_SOURCE), ["500M", "5G"])
         return {"ratio": longer.seconds / shorter.seconds, "peak MiB of 2048": longer.peak_mib}
 
     measure(compare)
@@ -100,16 +106,17 @@ def test_ten_times_the_b2(measure):
 @pytest.mark.parametrize(
     ("p", "bits", "memory", "bar"), [(10000019, 69, "2G", 3.1), (136279841, 77, "8G", 3.8)]
 )
-def test_free_bounds(measure, release, p, bits, memory, bar):
+def test_free_bounds(measure, each, release, p, bits, memory, bar):
     """The larger number would take hours, so there each program's own estimate stands in."""
     is_whole = p < 10**8
-    flags = ["--bits", bits, "--memory", memory, "--backend", "cpu", "--threads", 4]
+    flags = ["--bits", bits, "--memory", memory, "--backend", "cpu", "--threads", 3]
+    flags += [] if is_whole else ["--stop-after", 1]
 
     def compare():
-        figures = {"bar": bar}
-        for name, source in ("own", OWN_SOURCE), ("release", release):
-            warm(source, 216091, *ONE_THREAD)
-            run = factor(source, p, *flags, *([] if is_whole else ["--stop-after", 1]))
+        figures, sources = {"bar": bar}, {"own": OWN_SOURCE, "release": release}
+        each(warm, sources.values())
+        runs = each(lambda source: factor(source, p, *flags), sources.values())
+        for name, run in zip(sources, runs, strict=True):
             bounds = re.search(r"B1 = \d+ and B2 = \d+", "".join(line for _, line in run.lines))
             figures |= {name: bounds[0], f"{name} %": 100 * run.result["chance"]}
             figures[f"{name} estimate"] = run.estimate

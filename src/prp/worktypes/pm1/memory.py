@@ -21,6 +21,7 @@ from prp.units import format_size
 _SLOT_RECORD_BYTES, _SLOT_PADDING_BYTES = 1536, 5120
 _PACKING_FACTOR = 12  # big integers and the oracle copy a polynomial many times to multiply it
 _DRIVER_BYTES = 600 * 2**20  # what a GPU's driver takes for each process
+_PROCESS_BYTES = 200 * 2**20  # what Python and the compiled code take
 # What stage 2 needs besides its baby steps: the engine's matrix, five buffers for the giant and
 # baby steps in progress, and some registers. A polynomial needs no more besides its bank.
 _WORKING_BUFFERS, _WORKING_REGISTERS = 1 + 5 + SPARE_BUFFERS, 10
@@ -38,6 +39,9 @@ def usable_bytes(backend: Backend, allowance: int | None) -> int:
         limits, device_share, host_share = [], DEVICE_SHARE, HOST_SHARE
     else:
         limits, device_share, host_share = [allowance], 1.0, _LARGEST_HOST_SHARE
+        # An allowance also covers the rest of the process, unless it is too small to be meant so.
+        if not (device and device.is_gpu):
+            limits[0] -= min(_PROCESS_BYTES, max(0, allowance - 2 * _PROCESS_BYTES))
     if device:
         limits.append(int(device.memory * device_share))
     if not device or device.shares_memory:
@@ -67,6 +71,11 @@ def slots_in(backend: Backend, usable: int, spectrum_bytes: int) -> int:
     else:
         each = spectrum_bytes * _PACKING_FACTOR
     return (usable - _fixed_bytes(backend, spectrum_bytes)) // (each + _SLOT_RECORD_BYTES)
+
+
+def most_slots() -> int:
+    """Even a GPU's slots have their records on the host."""
+    return int(psutil.virtual_memory().available * HOST_SHARE) // (2 * _SLOT_RECORD_BYTES)
 
 
 def warn_if_short(backend: Backend, usable: int, spectrum_bytes: int) -> None:

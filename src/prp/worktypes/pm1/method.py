@@ -3,7 +3,6 @@
 import bisect
 import logging
 import math
-import sys
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -100,7 +99,7 @@ class Stage2Chooser:
         self._usable_bytes = memory.usable_bytes(driver.backend, driver.settings.memory)
         self._spectrum_bytes = driver.engine().prepared_bytes
         memory.warn_if_short(driver.backend, self._usable_bytes, self._spectrum_bytes)
-        self.most_buffers = sys.maxsize  # this is lowered if an allocation fails
+        self.most_buffers = memory.most_slots()  # this is lowered if an allocation fails
         self._has_plain_sums = bool(driver.backend.device)
         # For each transform, and for each kind of sum, the degrees that no shorter one holds.
         self._degrees: dict[tuple[Plan, bool], range] = {}

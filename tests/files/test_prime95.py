@@ -108,6 +108,8 @@ def test_a_wagstaff_test_goes_on():
     """Prime95 has no Gerbicz check and no proof where the base divides the number."""
     n = 1709
     put(f"p{n:07d}", prime95_prp(n, 900, 0, shift=0, c=1, only_squarings=0, residue_type=5))
+    imported = run_cli("import", f"p{n:07d}", "--backend", "bigint", "--dir", "other")
+    assert f"run `prp test W{n}`" in imported.out
     write_work(f'PRP=1,2,{n},1,"3"')
     outcome = run_queue("--json").outcome
     assert (outcome["resumed_from"], outcome["number"], outcome["status"]) == (900, f"W{n}", "P")

@@ -148,6 +148,7 @@ REWRITTEN_LINES = [
         f"B1=60000,B2=70000;Pminus1={AID},1,2,{P},-1,5,6",
         f"Pminus1={AID},1,2,{P},-1,60000,70000",
     ),
+    (f"factor={AID}, {P}, 20, 21", f"Factor={AID},{P},20,21"),
     (f"cert={AID},1,2,13,-1,+3", f"Cert={AID},1,2,13,-1,3"),
 ]
 

@@ -7,7 +7,6 @@ import click
 
 from prp.cli.configured import Configured, run_stoppable
 from prp.cli.options import ENGINE, GUEST, OUTPUT, emit, shared
-from prp.modulus import SpecialModulus
 from prp.names import for_testing, parse_number
 from prp.running.context import Context
 from prp.worktypes.handover.exporting import run_export
@@ -24,9 +23,8 @@ def import_(file: Path, **given: Any) -> int:
         moved = run_import(file, given["folder"], context)
         flags = " --ll" if moved.kind == "ll" else ""
         text = (
-            f"{SpecialModulus(moved.exponent)} is at iteration {moved.iterations}, "
-            f"with {moved.residues} "
-            f"proof residues. To go on, run `prp test {moved.exponent}{flags}`."
+            f"{moved.number} is at iteration {moved.iterations}, with {moved.residues} proof "
+            f"residues. To go on, run `prp test {parse_number(moved.number).argument}{flags}`."
         )
         emit(moved, given["as_json"], text)
         return 0

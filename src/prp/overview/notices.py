@@ -35,7 +35,7 @@ def _unsent(folder: Path) -> Iterator[str]:
     if proofs := prime95folder.unsent_proofs(folder):
         yield (
             f"Prime95 has not uploaded {counted(len(proofs), 'proof')} ({_listed(proofs)}). "
-            f"AutoPrimeNet uploads those that you move into {folder / 'proof'}."
+            f"AutoPrimeNet uploads those that you move into the folder {folder / 'proof'}."
         )
 
 

@@ -20,6 +20,7 @@ from prp.files.gimps.prime95ini import read_settings
 from prp.files.gimps.proof import HASH_SIZE, MOST_PARTS, ProofFile, open_proof
 from prp.files.gimps.results import error_counts
 from prp.modulus import SpecialModulus
+from prp.names import named_by_factors
 from prp.system.disk import reading
 
 # Each kind's magic number, which starts the file, and the version that prp reads.
@@ -337,6 +338,8 @@ def open_savefile(path: Path) -> Savefile:
         if (k, b, c) != (1, 2, -1) and (k, b, c, kind) != (1, 2, 1, "prp"):
             raise InputError(f"{path} is not the savefile of a Mersenne number, nor of 2^n+1.")
         modulus = modulus_in_file(path, n, c)
+        if c == 1 and modulus.is_multiple_of(3):  # then Prime95 tests it only without that factor
+            modulus = named_by_factors(modulus, ["3"])
         open_kind = _open_prp if kind == "prp" else _open_ll
         savefile = open_kind(path, modulus, checksum, data[_HEADER.size :])
     except struct.error:

@@ -65,7 +65,7 @@ def _prime95_settings(folder: Path) -> Iterator[Setting]:
         size = f"{gib}G" if _DECIMAL.fullmatch(gib) else None
         yield setting("WorkerDiskSpace", "--proof-disk", size)
     if "coresperworker" in main:
-        problem = "does not apply, since prp takes every core unless you give --threads"
+        problem = "is for Prime95's workers (for prp, give --threads)"
         yield setting("CoresPerWorker", "--threads", None, problem)
     for key, problem in _UNMATCHED_LIMITS.items():
         if key.lower() in main:

@@ -64,6 +64,7 @@ def in_a_hurry(url, sha256):
         mock.patch.multiple(download, URL=f"{url}/autoprimenet.py", SHA256=sha256),
         mock.patch.dict(os.environ, PRIMENET_MOCK=url, no_proxy="*"),
         mock.patch.object(proposal, "sample_speed", lambda _, p: SquaringSpeed(p, 10.0)),
+        mock.patch.object(proposal, "sample_trial_speed", lambda *_: 10.0),
         mock.patch.object(proposal, "processor_name", lambda: "Mock(R) CPU"),
         mock.patch.object(membership, "BUSY_PAUSES", (0.01,)),
         mock.patch.object(client, "GRACE_SECONDS", 0.3),
@@ -205,6 +206,28 @@ def other_work_and_giving_back(server, sha256):
         assert len(server.seen("au")) == workers and not server.assigned
 
 
+def trial_factoring(server, sha256):
+    """A short assignment gives a factor. A long one gives progress, and is given back."""
+    p, factor = 60001021, "669454311687023"  # from mfaktc's self-test
+    server.offers = [
+        {"w": 2, "n": p, "sf": 49, "ef": 50},
+        {"w": 2, "n": 136279841, "sf": 70, "ef": 71},
+    ]
+    server.offers.append(server.offers[-1] | {"n": 136279901})
+    flags = "--yes", "--backend", "cpu", "--threads", 1, "--work", "trial"
+    with _running(server, sha256, "join", USER, *flags) as process:
+        until(lambda: server.results)
+        until(lambda: any(0 < float(fields.get("p", 0)) < 100 for fields in server.seen("ap")))
+        with in_a_hurry(server.url, sha256):
+            left = run_cli("leave", "--give-back")
+        assert left.status == 0, left.err
+        assert process.wait(60) == 0
+    (sent,) = server.seen("ar")
+    assert [sent[key] for key in ("n", "r", "sf", "ef", "f")] == [str(p), "1", "49", "50", factor]
+    assert server.seen("po")[0]["w"] == "12" and not server.assigned
+    assert run_cli("status", p, "--json", "--recent", 1).outcome["credit"] == CREDIT
+
+
 def refusals(server, sha256):
     """A wrong hash, an unknown user and a lost connection each end `prp join` with one line."""
     for user, expected_sha256, is_down, cause, cure in (
@@ -241,7 +264,7 @@ def main():
         Path(site, "sitecustomize.py").write_text(ONLY_THE_MOCK + clock)
         hosts = os.environ["HOSTS_ASKED_FOR"] = str(Path(site, "hosts.txt"))
         os.environ["PYTHONPATH"] = os.pathsep.join([site, *sys.path])
-        for check in (whole_way, other_work_and_giving_back, refusals):
+        for check in (whole_way, other_work_and_giving_back, trial_factoring, refusals):
             with tempfile.TemporaryDirectory() as folder, chdir(folder), PrimeNet() as server:
                 server.script, os.environ["PRIMENET_MOCK"] = script, server.url
                 _require_the_guard()

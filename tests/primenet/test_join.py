@@ -82,6 +82,15 @@ def test_a_slow_machine_gets_shorter_work(monkeypatch, server, join):
     assert "insist with --work" in join("--yes").err
 
 
+def test_trial_factoring_is_asked_for_in_mfaktcs_mode(server, join):
+    # The mock's speed is 100 GHz-days a day, and 76 to 77 bits at 150M is worth 102.
+    assert "about 24.5 hours" in join("--yes", "--work", "trial").out
+    settings = PrimeIni(Path("prime.ini")).settings
+    assert server.seen("po")[0]["w"] == "12" and read_membership(Path()).layout == "mfaktc"
+    assert [settings[key] for key in ("mfaktc", "num_cache")] == ["True", "1"]
+    assert settings["resultsfile"] == "results.json.txt"
+
+
 @pytest.mark.parametrize(
     ("flags", "user", "message"),
     [

@@ -1,9 +1,9 @@
 """`prp bench --trial` and `prp tune --trial`: time trial factoring, and choose a sieve depth."""
 
 import logging
-import time
 from contextlib import closing
 from dataclasses import dataclass, replace
+from time import perf_counter
 
 from prp.algorithms.trial.level import Level
 from prp.algorithms.trial.search import Search
@@ -45,12 +45,12 @@ def _time_level(backend: TrialBackend, modulus: SpecialModulus, bits: int) -> tu
         with closing(open_tested(backend, modulus, Stop())) as search:
             level = search.level(bits)
             position = search.advance(level, 0).end  # the first stretch may compile
-            began, share = time.perf_counter(), 0.0
-            while not share or time.perf_counter() - began < TIMED_SECONDS:
+            began, share = perf_counter(), 0.0
+            while not share or perf_counter() - began < TIMED_SECONDS:
                 start = position if position < level.tiles else 0
                 position = search.advance(level, start).end
                 share += level.share(position) - level.share(start)
-            return level, (time.perf_counter() - began) / share
+            return level, (perf_counter() - began) / share
     except ComputeError as error:
         raise DeviceError(f"{error} on {backend}. Run `prp check --trial`.") from error
 

@@ -13,6 +13,7 @@ from prp.algorithms.trial.search import Search
 from prp.backends.trial import TrialBackend
 from prp.cli.display import describe_progress
 from prp.errors import MismatchError
+from prp.files.foreign.mfaktc import result_checksum
 from prp.queue import control
 from prp.running.progress import Listener
 from prp.system.stopping import Stop, Stopped
@@ -135,6 +136,15 @@ def test_the_result_line_in_their_folder(program):
     )
     assert line["checksum"] == {"version": 1, "checksum": f"{zlib.crc32(summed.encode()):08X}"}
     assert not list(Path().glob("*.ckp")) and not Path("worktodo.txt").read_text()
+
+
+def test_the_checksum_of_a_line_that_another_program_published():
+    """It is from the manual of mersenne_tf, which names no kernel and no details."""
+    fields = {"worktype": "TF", "factors": ["2176310738837111"], "bitlo": 50, "bithi": 60}
+    fields |= {"rangecomplete": True, "timestamp": "2026-10-03 22:49:11"}
+    fields["program"] = {"name": "mersenne_tf", "version": "1.4", "kernel": "", "details": ""}
+    fields["os"] = {"os": "Windows", "architecture": "x86_64"}
+    assert result_checksum(fields, 48205429)["checksum"] == "024C35F3"
 
 
 def their_checkpoint(last_class, factors="0 0", head=f"M{P} 49 50 4620 0.24"):

@@ -44,8 +44,8 @@ def _misdirected(paths: WorkPaths) -> Iterator[str]:
     watched = settings.get("resultsfile", "results.txt")
     if settings and paths.results_file == paths.folder / name and watched != name:
         yield (
-            f"Results go to {name}, as in any folder of Prime95's, but AutoPrimeNet sends those in "
-            f"{watched[:60]}. Start it once with --results-file {name}."
+            f"Results go to {name}, as in any folder of Prime95's or mfaktc's, but AutoPrimeNet "
+            f"sends those in {watched[:60]}. Start it once with --results-file {name}."
         )
 
 

@@ -29,8 +29,8 @@ LEVELS = [
     Level(SpecialModulus(332220523), 72, "linear"),
     Level(SpecialModulus(900000011, 1), 86, "lattice"),
 ]
-_SOME_TILES = "get_group_id(0) % 100 == 0"
-_ONE_IN_50 = "(long)(get_group_id(0) % 50 == 0)"  # the walks strike only half of the cells
+_SOME_TILES = "own_tile() % 100 == 0"
+_ONE_IN_50 = "(long)(own_tile() % 50 == 0)"  # the walks strike only half of the cells
 _PRODUCT = "        if (k >= LIMBS) result"
 _WALK = "    for (uint i = id; i < walk_count; i += THREADS) {"
 
@@ -46,10 +46,10 @@ def _instead(file, old, new):
 def _dropping_launches():
     """Drop a launch, or the last hundredth of its tiles."""
 
-    def launch(queue, kernel, size, group, real=cl.enqueue_nd_range_kernel):
+    def launch(queue, kernel, size, group, offset, real=cl.enqueue_nd_range_kernel):
         kept = size[0] // group[0] * 99 // 100
         if kept and random.random() < 0.5:
-            return real(queue, kernel, (kept * group[0],), group)
+            return real(queue, kernel, (kept * group[0],), group, offset)
         return cl.enqueue_marker(queue)
 
     return mock.patch.object(cl, "enqueue_nd_range_kernel", launch)
@@ -67,7 +67,7 @@ FAULTS = {
         "search", "patterns[id], corner)", f"patterns[id], corner + (long)({_SOME_TILES}))"
     ),
     "a few tiles get another tile's walks": _instead(
-        "search", _WALK, f"{_WALK} const long2 corner = corners[get_group_id(0)] + {_ONE_IN_50};"
+        "search", _WALK, f"{_WALK} const long2 corner = corners[own_tile()] + {_ONE_IN_50};"
     ),
     "threads skip their last candidates": _instead(
         "search", "tested < min(share,", "tested < min(share - (share + id % 100) / 100,"

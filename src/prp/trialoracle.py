@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from prp.algorithms.trial.engine import (
     LIMB_BITS,
     LIMB_MASK,
-    NEAR,
     Batch,
     Report,
     Schedule,
@@ -97,7 +96,7 @@ def divide_by_limbs(columns: Ints, count: int, f: Ints, minus_inverse: int) -> I
 
 @njit
 def square(x: Ints, doubling: int, f: Ints, minus_inverse: int) -> Ints:
-    """Give x^2 2^doubling, divided by 2^30 for each limb. It is below 3f, if x was."""
+    """Give x^2 2^doubling, divided by 2^29 for each limb. It is below 3f, if x was."""
     columns = np.zeros(2 * len(f), np.int64)
     for i in range(len(f)):
         for j in range(len(f)):
@@ -121,9 +120,9 @@ def try_candidate(f: int, batch: Batch, schedule: Schedule) -> int | None:
     limbs = [f >> LIMB_BITS * i & LIMB_MASK for i in range(limbs_for(batch.sieve.grid.bits))]
     minus_inverse = pow(-f, -1, 2**LIMB_BITS)
     low_limb = int(power(np.array(limbs), minus_inverse, schedule)[0])
-    # For a factor the residue is target + m f, with m at most 3. This gives the low bits of m.
-    multiple = (batch.target - low_limb) * minus_inverse % 2**batch.compared_bits
-    return low_limb if multiple < NEAR else None
+    # For a factor the residue is target + m f, with m at most 3. The distance is m's lowest limb.
+    distance = (batch.target - low_limb) * minus_inverse & LIMB_MASK
+    return low_limb if distance < batch.near else None
 
 
 class TrialOracle:

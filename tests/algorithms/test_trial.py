@@ -15,7 +15,7 @@ from prp import trialoracle
 from prp.algorithms.trial import search as searching
 from prp.algorithms.trial.audit import Audit
 from prp.algorithms.trial.classes import CLASSES
-from prp.algorithms.trial.engine import Batch, Schedule
+from prp.algorithms.trial.engine import LIMB_BITS, LIMB_MASK, Batch, Schedule
 from prp.algorithms.trial.level import MAX_BITS, METHODS, Level
 from prp.algorithms.trial.sieve import sieve_for
 from prp.backends.trial import choose_trial_backend
@@ -97,14 +97,14 @@ def test_factors_below_the_sieves_primes_are_found_but_not_the_number_itself(on_
 @pytest.mark.parametrize("c", [-1, 1])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_prime_that_may_be_a_factor_is_tested(search, method, c):
-    """With only three bits compared, every candidate is reported, and its residue is recomputed."""
+    """Here every candidate is near, so it is reported, and its residue is recomputed."""
     level, tested, position = Level(SpecialModulus(41, c), 23, method), set(), 0
     audit = Audit(search.engine.power_sign, trialoracle.survivors)
     assert bool(level.rings) == (method == "lattice")
     while position < level.tiles:
         part, own = level.locate(position)
         corners, position = part.corners(0, part.tiles), position + len(own)
-        batch = Batch(sieve_for(part, 1), part.mask, corners, compared_bits=3)
+        batch = Batch(sieve_for(part, 1), part.mask, corners, near=2**LIMB_BITS)
         report = search.engine.start(batch)()
         audit.add(batch, report)
         corners = corners.tolist()
@@ -162,14 +162,14 @@ def test_known_long_factors(name):
             assert factors_around(search, modulus, f, "lattice", tiles=0) == [f]
 
 
-@pytest.mark.parametrize("bits", [59, 61, 85, 86, MAX_BITS])
+@pytest.mark.parametrize("bits", [40, 61, 83, 84, 94, MAX_BITS])
 def test_sieves_and_residues_at_the_top_of_a_level(search, bits):
     if isinstance(search.engine, trialoracle.TrialOracle):
         p, f = 4294967291, int(gmpy2.prev_prime(2**bits))
-        count = 3 if bits <= 85 else 4
-        limbs = np.array([f >> 30 * i & 2**30 - 1 for i in range(count)])
-        x = trialoracle.power(limbs, pow(-f, -1, 2**30), Schedule.of(p, count))
-        assert sum(int(limb) << 30 * i for i, limb in enumerate(x)) % f == pow(2, -p, f)
+        count = 3 if bits <= 83 else 4
+        limbs = np.array([f >> LIMB_BITS * i & LIMB_MASK for i in range(count)])
+        x = trialoracle.power(limbs, pow(-f, -1, 2**LIMB_BITS), Schedule.of(p, count))
+        assert sum(int(limb) << LIMB_BITS * i for i, limb in enumerate(x)) % f == pow(2, -p, f)
         return
     p = int(gmpy2.prev_prime(2 ** min(32, bits // 2 - 11)))
     level = Level(SpecialModulus(p, 1 if bits % 2 else -1), bits, "linear")
@@ -189,6 +189,13 @@ def test_positions_and_credit_are_those_of_mfaktc():
     assert level.classes_done(level.after_class(classes[5]) + 1) == classes[5]
     assert level.classes_done(level.after_class(classes[0]) - 1) is None
     assert level.ghz_days == pytest.approx(112.3, abs=0.05)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_share_rises_from_nothing_to_all(method):
+    level = Level(SpecialModulus(136279841), 77, method)
+    shares = [level.share(level.tiles * step // 9973) for step in range(9974)]
+    assert shares == sorted(set(shares)) and (shares[0], shares[-1]) == (0, 1)
 
 
 def test_the_lattice_method_is_chosen_only_for_deep_levels():
@@ -212,7 +219,7 @@ def _with_report(search, spoil):
         (lambda r: r._replace(tested=np.append(r.tested[:-1], -1)), "left out"),
         (lambda r: r._replace(tested=r.tested * 99 // 100), "survivors of its sieve"),
         (lambda r: r._replace(hits=r.hits[::2]), "near misses"),
-        (lambda r: r._replace(hits=r.hits ^ [0, 0, 1 << 29]), "wrong residue"),
+        (lambda r: r._replace(hits=r.hits ^ [0, 0, 1 << 28]), "wrong residue"),
         (lambda r: r._replace(hits=r.hits ^ [0, 1, 0]), "cannot be a prime factor|wrong residue"),
         (lambda r: r._replace(hits=r.hits | [1 << 20, 0, 0]), "was not given"),
         (lambda r: r._replace(cell_sums=r.cell_sums + 1), "disagrees with the oracle"),

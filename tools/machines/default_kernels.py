@@ -3,6 +3,7 @@
 from itertools import product
 
 from prp.gpu import source
+from prp.gpu.trial import trial_source
 from prp.gpu.variant import fitting_variants
 from prp.modulus import SpecialModulus
 from prp.transform.checksum import Checksum
@@ -28,3 +29,9 @@ def default_programs(plan, limits):
     rows, _ = source.product_source(plan, variant)
     title = f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
     return title, [*carries, rows.text, source.bank_source(plan, variant).text]
+
+
+def trial_programs(limits):
+    """Give a title, and the texts of trial factoring's programs."""
+    kinds = product((3, 4), (False, True))
+    return "trial factoring", [trial_source(*kind, limits.dialect).text for kind in kinds]

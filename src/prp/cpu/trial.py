@@ -13,7 +13,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from prp.algorithms.trial.engine import LIMB_MASK, MOST_HITS, NEAR, Batch, Report
+from prp.algorithms.trial.engine import LIMB_MASK, MOST_HITS, Batch, Report
 from prp.algorithms.trial.sieve import RUN_ROWS, Records
 from prp.algorithms.trial.tiles import COLUMNS, LINES, ROWS, Ints
 from prp.cpu import trialpower
@@ -65,11 +65,15 @@ def _strike(tile: Words, cell: int) -> None:
 
 @entry
 def _sieve_class(tile: Words, rows: int, walks: Records, corner: Ints, columns: int) -> None:
+    end = rows * COLUMNS
     for walk in walks:
         cell, prime = _whole(walk.offset, corner), int(walk.offset.prime)
-        while cell < rows * COLUMNS:
+        # This loop is as long as the last prime's, so the processor foresees its end.
+        certain = prime
+        while certain <= end:
             _strike(tile, cell)
-            cell += prime
+            cell, certain = cell + prime, certain + prime
+        _strike(tile, min(cell, end + cell % 1024))  # past the end, the tile has words to spare
 
 
 @entry
@@ -97,7 +101,7 @@ def _try_survivors(
     cells: NDArray[np.int32],
     residues: NDArray[np.int32],
     distances: NDArray[np.int32],
-    compared: int,
+    near: int,
     hits: Ints,
 ) -> tuple[int, int, int]:
     """Give the cells tested, their sum, and how many rows of `hits` now hold (cell, residue)."""
@@ -114,9 +118,9 @@ def _try_survivors(
         hits_here = 0
         for i in range(count):
             cell_sum += cells[i]
-            hits_here += distances[i] & compared < NEAR
+            hits_here += distances[i] < near
         for i in range(count if hits_here else 0):
-            if distances[i] & compared < NEAR and hit_count < len(hits):
+            if distances[i] < near and hit_count < len(hits):
                 hits[hit_count, 1], hits[hit_count, 2] = cells[i], residues[i] & LIMB_MASK
                 hit_count += 1
         tested, waiting = tested + count, waiting - count
@@ -127,7 +131,7 @@ def _try_survivors(
 
 def _search_tiles(batch: Batch, powering: trialpower.Powering) -> Report:
     began, grid, mask = time.perf_counter(), batch.sieve.grid, batch.mask
-    tile, lines = np.zeros(mask.rows * LINES, np.uint32), np.empty((LINES, ROWS), np.uint32)
+    tile, lines = np.zeros((mask.rows + 4) * LINES, np.uint32), np.empty((LINES, ROWS), np.uint32)
     tallies, hits = np.empty((len(batch.corners), 2), np.int64), np.empty((MOST_HITS, 3), np.int64)
     sieve, hit_count = _sieve_conic if grid.form else _sieve_class, 0
     for number, corner in enumerate(batch.corners):
@@ -140,7 +144,7 @@ def _search_tiles(batch: Batch, powering: trialpower.Powering) -> Report:
             powering.cells,
             powering.residues,
             powering.distances,
-            2**batch.compared_bits - 1,
+            batch.near,
             hits[hit_count:],
         )
         hits[hit_count : hit_count + new_hits, 0] = number

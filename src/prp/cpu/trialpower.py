@@ -2,7 +2,7 @@
 
 A number is high + low. The high part is a multiple of a power of two B, which is near the square
 root of f, and the low part is no larger than B. A fused multiply-add gives the exact rest of a
-rounded product, so all sums are exact. Only the quotients are estimates, which leave |x| < 0.7 f.
+rounded product, so all sums are exact. Only the quotients are estimates, which leave |x| < 0.8 f.
 """
 
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prp.algorithms.trial.engine import LIMB_BITS
+from prp.algorithms.trial.engine import LIMB_MASK
 from prp.algorithms.trial.tiles import COLUMNS, Grid
 from prp.cpu.codelets import Call, Program, codelet
 from prp.cpu.simd import Array, Index, Variable, Vec, widest_lanes
 
 # A squaring is a long chain of dependent steps, so several vectors go through it side by side.
-_VECTORS = 8
+_VECTORS = 4
 _ROUNDER = 1.5 * 2**52  # adding this to a double rounds it to a whole number
 
 
@@ -44,23 +44,41 @@ def _plain(product: Vec) -> Vec:
     return Vec(product.builder, product.value)
 
 
-def square(x: Number, scale: Vec, minus_f: Number, reciprocal: Vec, rounders: Rounders) -> Number:
-    """Give x^2 scale modulo f, by a long division whose quotient has two digits in base B."""
+class Divisor(NamedTuple):
+    minus_f: Number
+    reciprocal: Vec
+    digit_rounder: Vec  # to a multiple of B; it also makes up for the rounder that `top` lacks
+
+    @staticmethod
+    def of(f: Number, rounders: Rounders) -> "Divisor":
+        reciprocal = f.low.constant(1) / (f.high + f.low)
+        digit_rounder = rounders.base_squared.times_plus(reciprocal, rounders.base)
+        return Divisor(Number(-f.high, -f.low), reciprocal, digit_rounder)
+
+
+def square(x: Number, scale: Vec, divisor: Divisor, rounders: Rounders) -> Number:
+    """Give x^2 scale modulo f, by a long division whose quotient has two digits in base B.
+
+    A rounder is not added and taken off again, but borrowed from a term that is added later.
+    """
+    minus_f, reciprocal, digit_rounder = divisor
     high, low = _plain(x.high * scale), _plain(x.low * scale)
-    top = _plain(high * x.high)
-    upper_digit = top.times_plus(reciprocal, rounders.base) - rounders.base
-    total = upper_digit.times_plus(minus_f.high, top)  # exact, since these nearly cancel
-    total = total + (high.times_plus(x.high, -top) + rounders.base_squared)
+
+    # The multiples of B^2: `top` lends its rounder to `total`.
+    top = high.times_plus(x.high, -rounders.base_squared)
+    total = high.times_plus(x.high, -top)
+    upper_digit = top.times_plus(reciprocal, digit_rounder) - rounders.base
+    top = upper_digit.times_plus(minus_f.high, top)  # exact, since these nearly cancel
     total, one_rest = _add_product(total, high + high, x.low)
     total, other_rest = _add_product(total, upper_digit, minus_f.low)
-    upper = total - rounders.base_squared  # the multiples of B^2 that are left
 
+    # The multiples of B: `upper` lends its rounder to `lower`.
+    upper = total + (top - rounders.base)
     lower, one_rest = _add_product(one_rest + rounders.base + other_rest, low, x.low)
-    estimate = upper + (lower - rounders.base)
-    lower_digit = estimate.times_plus(reciprocal, rounders.one) - rounders.one
-    lower, other_rest = _add_product(lower, lower_digit, minus_f.low)
+    lower_digit = (upper + lower).times_plus(reciprocal, rounders.one) - rounders.one
     upper = lower_digit.times_plus(minus_f.high, upper)  # exact, since these nearly cancel
-    return Number(upper + (lower - rounders.base), one_rest + other_rest)
+    lower, other_rest = _add_product(lower, lower_digit, minus_f.low)
+    return Number(upper + lower, one_rest + other_rest)
 
 
 def candidates(cells: Vec, terms: Array, rounder: Vec) -> Number:
@@ -78,6 +96,12 @@ def candidates(cells: Vec, terms: Array, rounder: Vec) -> Number:
     return Number(total - rounder + carry, low - carry)
 
 
+def _low_bits(number: Number, rounders: Rounders, integers: Array) -> Vec:
+    """With its rounder added, a double's lowest bits are those of the integer that it holds."""
+    high, low = (number.high + rounders.base).bits(), (number.low + rounders.one).bits()
+    return (high << integers.in_every_lane(0)) + low
+
+
 @codelet
 def _power(
     call: Call,
@@ -87,6 +111,7 @@ def _power(
     distances: Array,
     terms: Array,
     constants: Array,
+    integers: Array,
     scales: Array,
     squarings: Index,
 ) -> None:
@@ -94,29 +119,29 @@ def _power(
     for vector in call.loop(call.item + (call.lanes - 1) >> call.lanes.bit_length() - 1):
         rounders = Rounders(*map(constants.in_every_lane, range(3)))
         f = candidates(cells[vector], terms, rounders.base)
-        minus_f, reciprocal = Number(-f.high, -f.low), f.low.constant(1) / (f.high + f.low)
+        divisor = Divisor.of(f, rounders)
         high, low = (Variable(constants.in_every_lane(i)) for i in (3, 4))
         for step in call.loop(squarings):
             scale = scales.in_every_lane(step)
-            x = square(Number(high.get(), low.get()), scale, minus_f, reciprocal, rounders)
+            x = square(Number(high.get(), low.get()), scale, divisor, rounders)
             high.set(x.high)
             low.set(x.low)
-        residue = low.get() + rounders.one
-        residues[vector] = residue.bits()
+        residue = _low_bits(Number(high.get(), low.get()), rounders, integers)
+        residues[vector] = residue
         # Times f, so that even a residue that is stuck at one value gives its share of near misses.
-        distance = (residue - constants.in_every_lane(5)).bits()
-        distances[vector] = distance.short_product((f.low + rounders.one).bits())
+        distance = residue - integers.in_every_lane(1)
+        distances[vector] = distance.short_product(_low_bits(f, rounders, integers)) & LIMB_MASK
 
 
 class Powering:
-    """Running `program` puts 2^p into `residues`, for each of the `cells`.
+    """Running `program` puts the low bits of 2^p into `residues`, for each of the `cells`.
 
-    It also fills `distances`, which are 0 for a factor. Only the low 30 bits of either are right.
+    It also fills `distances`: see `near` in engine.py.
     """
 
     def __init__(self, grid: Grid, capacity: int) -> None:
         self._grid, p = grid, grid.modulus.exponent
-        base_bits = max(grid.bits // 2, LIMB_BITS)
+        base_bits = grid.bits // 2
         self._base = base = 2**base_bits
         # Start from the longest power of two whose square leaves digits of at most 50 bits.
         least_bits = grid.bits - 3  # of a candidate at a tile's edge
@@ -138,7 +163,8 @@ class Powering:
             residues=self.residues,
             distances=self.distances,
             terms=self._terms,
-            constants=np.array([*constants, grid.modulus.wrap], np.float64),
+            constants=np.array(constants, np.float64),
+            integers=np.array([base_bits, grid.modulus.wrap], np.int32),
             scales=np.array([1.0 + (p >> bit & 1) for bit in reversed(range(squarings))]),
             squarings=squarings,
         )

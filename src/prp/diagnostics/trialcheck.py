@@ -6,7 +6,7 @@ import numpy as np
 
 from prp.algorithms.trial.audit import Audit
 from prp.algorithms.trial.conics import Box
-from prp.algorithms.trial.engine import Batch, TrialEngine
+from prp.algorithms.trial.engine import LIMB_BITS, Batch, TrialEngine
 from prp.algorithms.trial.level import MAX_BITS, Level
 from prp.algorithms.trial.sieve import sieve_for
 from prp.algorithms.trial.tiles import Part
@@ -15,7 +15,7 @@ from prp.errors import ComputeError
 from prp.modulus import SpecialModulus
 from prp.trialoracle import survivors
 
-_TOP_BITS = (85, MAX_BITS)  # of the two lengths of number that the kernels are built for
+_TOP_BITS = (83, MAX_BITS)  # of the two lengths of number that the kernels are built for
 _TILES = 2
 
 
@@ -31,7 +31,7 @@ def _parts(modulus: SpecialModulus, bits: int) -> dict[str, Part]:
 def agrees_with_oracle(engine: TrialEngine, part: Part, depth: float) -> bool:
     """Compare the survivors of a few tiles, and the residues of one in 32 with GMP's."""
     sieve, corners = sieve_for(part, depth), part.corners(part.tiles - _TILES, _TILES)
-    batch = Batch(sieve, part.mask, corners, compared_bits=8)
+    batch = Batch(sieve, part.mask, corners, near=2**LIMB_BITS // 32)
     audit = Audit(engine.power_sign, survivors)
     try:
         report = engine.start(batch)()

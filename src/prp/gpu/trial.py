@@ -1,9 +1,8 @@
-"""Trial factoring in OpenCL: one kernel, with a launch for each batch."""
+"""Trial factoring in OpenCL: one kernel, which sieves and tests."""
 
 import logging
 from collections.abc import Callable
 from functools import lru_cache, partial
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,12 @@ from prp.gpu.source import Constants, Source, defines, dialect_files, kernel_fil
 from prp.gpu.variant import Dialect
 
 _THREADS = 32 * tiles.LINES
-_REGISTERS = 64
-_ARGUMENT_TYPES: list[Any] = [None] * 7 + [np.uint32] * 4 + [np.uint64] * 2 + [np.uint32] * 7
+_REGISTERS = 40  # so that six work-groups fit a unit of an H100, which gains 4%
+_LAUNCHES = 8  # in a batch; each then takes about one frame, so that the desktop stays smooth
+_FIRST_TALLY = 1 + 3 * MOST_HITS  # see Report in search.cl
+_ARGUMENT_TYPES: list[Any] = (
+    [None] * 3 + [np.uint32] + [None] * 3 + [np.uint32] * 4 + [np.uint64] * 2 + [np.uint32] * 7
+)
 _ARGUMENT_TYPES += [np.int32, np.uint32]
 
 log = logging.getLogger(__name__)
@@ -37,9 +40,7 @@ def trial_source(limbs: int, is_lattice: bool, dialect: Dialect) -> Source:
         "RUN_ROWS": RUN_ROWS,
         "MOST_PATTERNS": 54,  # the primes below 256
         **{name: getattr(tiles, name) for name in ("COLUMNS", "ROWS", "LINES")},
-        **{
-            name: getattr(engine, name) for name in ("LIMB_BITS", "NEAR", "MOST_TILES", "MOST_HITS")
-        },
+        **{name: getattr(engine, name) for name in ("LIMB_BITS", "MOST_TILES", "MOST_HITS")},
     }
     own_files = [f"trial/{name}.cl" for name in ("sieve", "power", "search")]
     text = defines(constants) + kernel_files(*dialect_files(dialect), *own_files)
@@ -47,27 +48,37 @@ def trial_source(limbs: int, is_lattice: bool, dialect: Dialect) -> Source:
 
 
 class _Lane:
-    """A queue with the buffers of one launch. With two, one launch fills the gaps of the other."""
+    """A queue with the buffers of one batch. With two, one batch fills the gaps of the other."""
 
     def __init__(self, context: cl.Context) -> None:
-        self.queue = cl.CommandQueue(
-            context, properties=cl.command_queue_properties.PROFILING_ENABLE
-        )
-        sizes = 16 * MOST_TILES, 4 * tiles.LINES * tiles.ROWS, 8 + 8 * MOST_TILES, 12 * MOST_HITS
-        self.corners, self.mask, self.tallies, self.hits = (
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        self.queue = cl.CommandQueue(context, properties=timed)
+        sizes = 16 * MOST_TILES, 4 * tiles.LINES * tiles.ROWS, 4 * (_FIRST_TALLY + 2 * MOST_TILES)
+        self.corners, self.mask, self.report = (
             cl.Buffer(context, cl.mem_flags.READ_WRITE, size) for size in sizes
         )
 
-    def read(self, buffer: cl.Buffer, rows: int, columns: int) -> NDArray[np.int64]:
-        numbers = np.empty((rows, columns), np.uint32)
-        if rows:
-            cl.enqueue_copy(self.queue, numbers, buffer)
-        return numbers.astype(np.int64)
+    def load(self, batch: Batch) -> list[cl.Event]:
+        """The events must be kept, since pyopencl waits for a copy when its event is dropped."""
+        report_bytes = 4 * (_FIRST_TALLY + 2 * len(batch.corners))
+        return [
+            cl.enqueue_copy(self.queue, self.corners, batch.corners, is_blocking=False),
+            cl.enqueue_copy(self.queue, self.mask, batch.mask.words, is_blocking=False),
+            cl.enqueue_fill_buffer(
+                self.queue, self.report, np.full(1, -1, np.int32), 0, report_bytes
+            ),
+        ]
+
+    def read_report(self, count: int, seconds: float) -> Report:
+        numbers = np.empty(_FIRST_TALLY + 2 * count, np.int32)
+        cl.enqueue_copy(self.queue, numbers, self.report)
+        hits = numbers[1:_FIRST_TALLY].reshape(-1, 3)[: int(numbers[0]) + 1].view(np.uint32)
+        tested, cell_sums = numbers[_FIRST_TALLY:].reshape(2, -1)
+        return Report(tested, cell_sums.view(np.uint32), hits.astype(np.int64), seconds)
 
 
 class GpuTrialEngine:
-    parallel_batches, power_sign = 1, -1
-    batch_seconds = 0.016  # about one frame, so that the desktop stays smooth
+    parallel_batches, batch_seconds, power_sign = 1, 0.12, -1
 
     def __init__(self, device: Device, safe: bool = False) -> None:
         """A `safe` engine gives up all that is special to one vendor."""
@@ -80,7 +91,7 @@ class GpuTrialEngine:
         self._dialect: Dialect = "portable" if safe else device.limits.dialect
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
-            self._lanes = cycle([_Lane(self._context) for _ in range(2)])
+            self._lanes = [_Lane(self._context), _Lane(self._context)]
         self._kernel = lru_cache(maxsize=None)(self._build_kernel)
         self._tables = lru_cache(maxsize=4)(self._store_tables)
         self._nap, self._latest_end = 0.0, 0
@@ -108,46 +119,43 @@ class GpuTrialEngine:
         return store(patterns), store(words), store(walks), len(patterns), len(walks)
 
     def start(self, batch: Batch) -> Callable[[], Report]:
-        lane, grid, count = next(self._lanes), batch.sieve.grid, len(batch.corners)
-        limbs = limbs_for(grid.bits)
-        inputs: dict[cl.Buffer, NDArray[Any]] = {
-            lane.corners: batch.corners,
-            lane.mask: batch.mask.words,
-            lane.tallies: np.zeros((1 + count, 2), np.uint32),
-        }
+        lane, grid, count = self._lanes[0], batch.sieve.grid, len(batch.corners)
+        self._lanes.reverse()
+        limbs, per_launch = limbs_for(grid.bits), -(-count // _LAUNCHES)
         with explaining_errors(self._device):
             kernel, tables = self._kernel(limbs, bool(grid.form)), self._tables(batch.sieve)
-            copies = [
-                cl.enqueue_copy(lane.queue, buffer, array, is_blocking=False)
-                for buffer, array in inputs.items()
-            ]
+            loads = lane.load(batch)
             kernel.set_args(
-                *(lane.corners, lane.mask, lane.tallies, lane.hits, *tables),
+                *(lane.corners, lane.mask, lane.report),
+                *(count, *tables),
                 *(batch.mask.rows, grid.columns, grid.column_step, grid.row_step),
                 *(*(grid.form or (0, 0)), grid.split),
                 *Schedule.of(grid.modulus.exponent, limbs),
-                *(batch.target, 2**batch.compared_bits - 1),
+                *(batch.target, batch.near),
             )
-            launch = cl.enqueue_nd_range_kernel(
-                lane.queue, kernel, (count * _THREADS,), (_THREADS,)
-            )
+            launches = []
+            for first in range(0, count, per_launch):
+                shape = min(per_launch, count - first) * _THREADS, _THREADS, first * _THREADS
+                size, group, offset = ((number,) for number in shape)
+                launches.append(cl.enqueue_nd_range_kernel(lane.queue, kernel, size, group, offset))
             lane.queue.flush()
-        return partial(self._collect, lane, count, launch, copies)
+        return partial(self._collect, lane, count, launches, loads)
 
-    def _collect(self, lane: _Lane, count: int, launch: cl.Event, copies: list[Any]) -> Report:
-        """`copies` is kept until now, since pyopencl waits for a copy when its event is dropped."""
+    def _collect(
+        self, lane: _Lane, count: int, launches: list[cl.Event], loads: list[cl.Event]
+    ) -> Report:
         with explaining_errors(self._device):
-            sleep_until(launch, self._nap)
-            tallies = lane.read(lane.tallies, 1 + count, 2)
-            hits = lane.read(lane.hits, min(int(tallies[0, 0]), MOST_HITS), 3)
-            start, end = launch.profile.start, launch.profile.end
-        # A driver may count the wait for the other lane, or run both launches side by side.
-        seconds = max(end - max(start, self._latest_end), (end - start) / 2) / 1e9
-        self._latest_end = end
-        # The other lane has work, so oversleeping by a part of a launch is free.
-        self._nap = min(seconds, self.batch_seconds) / 4
-        return Report(tallies[1:, 0] - 1, tallies[1:, 1], hits, seconds)
+            sleep_until(launches[-1], self._nap)
+            start, end = launches[0].profile.start, launches[-1].profile.end
+            # A driver may count the wait for the other lane, or run both lanes side by side.
+            seconds = max(end - max(start, self._latest_end), (end - start) / 2) / 1e9
+            # The other lane has work, so oversleeping by a part of a batch is free.
+            self._latest_end, self._nap = end, seconds / 4
+            return lane.read_report(count, seconds)
 
     def close(self) -> None:
+        """Let go of the device's memory now, though a cycle of references keeps this object."""
         self._tables.cache_clear()
         self._kernel.cache_clear()
+        self._lanes.clear()
+        vars(self).pop("_context", None)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import gmpy2
 
-from prp.algorithms.trial.engine import LIMB_MASK, MOST_HITS, NEAR, Batch, Report
+from prp.algorithms.trial.engine import LIMB_BITS, LIMB_MASK, MOST_HITS, Batch, Report
 from prp.algorithms.trial.sieve import Sieve
 from prp.algorithms.trial.tiles import Ints, Mask
 from prp.errors import MismatchError
@@ -39,23 +39,20 @@ class Audit:
         tiles, grid = len(batch.corners), batch.sieve.grid
         if len(report.tested) != tiles or report.tested.min() < 0:
             raise MismatchError("Trial factoring left out some candidates")
-        near_misses = self._recompute_hits(batch, report)
+        self._recompute_hits(batch, report)
         tested, per_tile = int(report.tested.sum()), batch.mask.cells * batch.sieve.surviving_share
         self._tested += tested
         self._expected += tiles * per_tile
         # On a conic's grid, a small prime strikes whole rows and columns more or less often.
         edge = (batch.mask.rows + grid.columns) / 4 if grid.form else 0
         self._variance += tiles * (per_tile + edge**2)
-        if grid.modulus.exponent > 2 * grid.bits:  # or else 2^p is too short to look random
-            self._near_misses += near_misses
-            self._expected_near_misses += tested * NEAR / 2**batch.compared_bits
+        self._expected_near_misses += tested * batch.near / 2**LIMB_BITS
         self._tiles += tiles
         if random.randrange(self._tiles) < tiles:  # so every tile has the same chance
             self._sample = batch, report
 
-    def _recompute_hits(self, batch: Batch, report: Report) -> int:
-        """Give how many of them are near misses."""
-        grid, tiles, near_misses = batch.sieve.grid, report.hits[:, 0], 0
+    def _recompute_hits(self, batch: Batch, report: Report) -> None:
+        grid, tiles = batch.sieve.grid, report.hits[:, 0]
         p = grid.modulus.exponent
         if len(tiles) >= MOST_HITS:  # a factor may not have fitted
             raise MismatchError("Trial factoring reported far too many near misses")
@@ -73,8 +70,7 @@ class Audit:
             if residue == batch.target % f:
                 self.divisors.add(f)
             else:
-                near_misses += 1
-        return near_misses
+                self._near_misses += 1
 
     def finish(self) -> None:
         allowed = _SIEVE_TOLERANCE * self._expected + _DEVIATIONS * (math.sqrt(self._variance) + 2)

@@ -21,7 +21,7 @@ import numpy as np
 
 from prp.algorithms.trial.tiles import COLUMNS, ROWS, Form, Grid, Ints, Mask
 from prp.modulus import SpecialModulus
-from prp.system.jit import entry
+from prp.system.jit import entry, kernel
 
 Point: TypeAlias = tuple[int, int]
 
@@ -93,23 +93,29 @@ class Conic:
 conic_of = lru_cache(maxsize=16)(Conic)
 
 
+@kernel
+def _next_in_sequence(first: int, second: int, trace: int, p: int) -> int:
+    """Give trace second - first modulo p, with no division that depends on the terms."""
+    # The quotient may be 1 off. The products may wrap, but their difference is small.
+    third = trace * second - int(trace / p * second) * p - first
+    third += p * (third < 0)
+    return third + p * (third < 0) - p * (third >= p)
+
+
 @entry
-def _fill_corners(
-    out: Ints, first: int, second: int, trace: int, p: int, offset: int, start: int, period: int
-) -> None:
-    """Give start + period ((c - offset) mod p), for each c of a sequence that begins as given.
+def _fill_corners(corners: Ints, trace: int, p: int, axes: Ints) -> None:
+    """Give start + period ((c - offset) mod p) on each axis, for each term c of its sequence.
 
     Each coordinate of the powers of a point obeys c[n + 1] = trace c[n] - c[n - 1] modulo p.
-    A GPU takes millions of corners a second, so this does without divisions.
+    A row of `axes` is (first term, second term, offset, start, period).
     """
-    ratio = trace / p
-    for n in range(len(out)):
-        out[n] = start + period * (first - offset + p * (first < offset))
-        # The quotient may be 1 off. The products may wrap, but their difference is small.
-        third = trace * second - int(ratio * second) * p - first
-        third += p * (third < 0)
-        third += p * (third < 0) - p * (third >= p)
-        first, second = second, third
+    u, next_u, u_offset, u_start, u_period = axes[0]
+    v, next_v, v_offset, v_start, v_period = axes[1]
+    for corner in corners:
+        corner[0] = u_start + u_period * (u - u_offset + p * (u < u_offset))
+        corner[1] = v_start + v_period * (v - v_offset + p * (v < v_offset))
+        u, next_u = next_u, _next_in_sequence(u, next_u, trace, p)
+        v, next_v = next_v, _next_in_sequence(v, next_v, trace, p)
 
 
 @dataclass(frozen=True)
@@ -211,10 +217,11 @@ class Box:
         conic, p = self.ring.conic, self.ring.modulus.exponent
         point = conic.power(conic.generator, first)
         points = point, conic.times(point, conic.generator)
-        trace, corners = 2 * conic.generator[0] % p, np.empty((count, 2), np.int64)
-        for axis, start, out in zip(self.ring.family, self.starts, corners.T, strict=True):
+        axes, corners = [], np.empty((count, 2), np.int64)
+        for axis, start in zip(self.ring.family, self.starts, strict=True):
             # A corner is start + period m, with the m below p that puts it on the conic.
             inverse, coordinate = pow(axis.period, -1, p), 0 if axis.coefficient == 1 else 1
-            one, other = (point[coordinate] * inverse % p for point in points)
-            _fill_corners(out, one, other, trace, p, start * inverse % p, start, axis.period)
+            terms = [point[coordinate] * inverse % p for point in points]
+            axes.append([*terms, start * inverse % p, start, axis.period])
+        _fill_corners(corners, 2 * conic.generator[0] % p, p, np.array(axes))
         return corners

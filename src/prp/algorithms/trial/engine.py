@@ -2,26 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from prp.algorithms.trial.sieve import Sieve
 from prp.algorithms.trial.tiles import Ints, Mask
 
-LIMB_BITS = 30
+Counts: TypeAlias = NDArray[np.integer[Any]]
+
+LIMB_BITS = 29
 LIMB_MASK = 2**LIMB_BITS - 1
-MOST_TILES, MOST_HITS = 2**15, 2**14  # in a batch
-NEAR = 8  # a near miss is within this of a factor's residue, in its low bits
+MOST_TILES, MOST_HITS = 2**17, 2**14  # in a batch
+LEAST_NEAR = 4  # a factor's distance is below this
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Tiles of one part, for one launch."""
+    """Tiles of one part, to be searched together."""
 
     sieve: Sieve
     mask: Mask
     corners: Ints
-    # The low bits that are compared. The fewer they are, the more near misses are reported.
-    compared_bits: int
+    # Each candidate gets a *distance* of one limb, which is random unless it is a factor. Those
+    # with a distance below this are reported: the factors, and *near misses* for the host to check.
+    near: int
 
     @property
     def target(self) -> int:
@@ -30,8 +36,8 @@ class Batch:
 
 
 class Report(NamedTuple):
-    tested: Ints  # for each tile: how many cells, or -1 if the tile was left out
-    cell_sums: Ints  # for each tile: the sum of those cells' numbers, modulo 2^32
+    tested: Counts  # for each tile: how many cells, or -1 if the tile was left out
+    cell_sums: Counts  # for each tile: the sum of those cells' numbers, modulo 2^32
     # For each factor and near miss: its tile, its cell, and the lowest limb of its residue.
     # A residue is not wholly reduced: it lies between -f and 3f.
     hits: Ints
@@ -51,13 +57,13 @@ class TrialEngine(Protocol):
 
 def limbs_for(bits: int) -> int:
     """Montgomery's reduction keeps x below 3f as long as 9f fits the limbs."""
-    return 3 if bits <= 85 else 4
+    return 3 if bits <= 83 else 4
 
 
 class Schedule(NamedTuple):
-    """How to reach 2^-p by Montgomery's reduction, which divides by 2^30 for each limb.
+    """How to reach 2^-p by Montgomery's reduction, which divides by 2^29 for each limb.
 
-    Begin with 2^first_bit, and divide that by 2^30 `divisions` times. Then do the squarings, each
+    Begin with 2^first_bit, and divide that by 2^29 `divisions` times. Then do the squarings, each
     with a doubling if its bit of `doublings` is set, the lowest bit first.
     """
 

@@ -17,7 +17,7 @@ METHODS = ("linear", "lattice")
 
 _TINY_K = 2**16  # a level that ends below this k is left to Python's integers
 _LEAST_SPAN = 9  # in cells; a narrower ring would be mostly edge
-_COSETS_PER_ROUND = 2**15
+_COSETS_PER_ROUND = 2**17
 
 _box = lru_cache(maxsize=1024)(Box)  # since each keeps its mask
 
@@ -27,8 +27,8 @@ class Level:
     """The factors between 2^(bits - 1) and 2^bits, of a Mersenne or a Wagstaff number.
 
     The linear method goes through the classes in rising order. The lattice method goes in rounds,
-    each with a slice of every box and of the classes that no conic covers. So every part of a
-    level takes equally long.
+    each with a slice of every box and of the classes that no conic covers. So the speed is
+    steady, though some boxes are fuller than others.
     """
 
     modulus: SpecialModulus
@@ -89,7 +89,18 @@ class Level:
         return self.classes, range(done * of_classes + tile, (done + 1) * of_classes)
 
     def share(self, position: int) -> float:
-        return position / self.tiles
+        """Give the share of the work that is done. A tile's cost goes with its cells."""
+        if not self.rings:
+            return position / self.tiles
+        rounds, of_box, of_classes = self.round_shape
+        sizes = [(ring.boxes * of_box, ring.cells_per_box) for ring in self.rings]
+        sizes.append((of_classes, self.classes.usual_cells))
+        done, tiles_done = divmod(position, self.tiles // rounds)
+        cells_done, cells_per_round = 0, sum(tiles * cells for tiles, cells in sizes)
+        for tiles, cells in sizes:
+            cells_done += min(tiles, tiles_done) * cells
+            tiles_done = max(0, tiles_done - tiles)
+        return (done + cells_done / cells_per_round) / rounds
 
     @property
     def ghz_days(self) -> float:

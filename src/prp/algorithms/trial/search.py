@@ -1,6 +1,5 @@
 """Search a level for factors, in stretches that are each checked before they count."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,7 +9,14 @@ from typing import NamedTuple
 import gmpy2
 
 from prp.algorithms.trial.audit import Audit, Survivors
-from prp.algorithms.trial.engine import LIMB_BITS, MOST_TILES, NEAR, Batch, Report, TrialEngine
+from prp.algorithms.trial.engine import (
+    LEAST_NEAR,
+    LIMB_BITS,
+    MOST_TILES,
+    Batch,
+    Report,
+    TrialEngine,
+)
 from prp.algorithms.trial.level import Level
 from prp.algorithms.trial.sieve import sieve_for
 from prp.errors import MismatchError, PrpError
@@ -22,7 +28,7 @@ _FIRST_WORK = 1e5  # for a batch, in candidates; the engine's speed then decides
 _TILE_WORK = 500  # what a tile costs even if nothing in it survives
 
 # The lattice method pays if a tile has this many cells. It needs many tiles for each box.
-_LEAST_CELLS, _LEAST_EXPONENT, _MOST_BOXES = 5000, 2**20, 300
+_LEAST_CELLS, _LEAST_EXPONENT, _MOST_BOXES = 4000, 2**20, 300
 
 
 class KnownFactor(NamedTuple):
@@ -36,8 +42,8 @@ class KnownFactor(NamedTuple):
 
 KNOWN_FACTORS = (
     KnownFactor(5541959, 111407123098035171890423, "linear", 2967984813),
-    KnownFactor(53477797, 48317656392820556118319, "lattice", 481701347),  # x^2 + 27 y^2
-    KnownFactor(332200697, 182004542948095069329641, "lattice", 61517709),  # x^2 + 64 y^2
+    KnownFactor(53477797, 48317656392820556118319, "lattice", 482645353),  # x^2 + 27 y^2
+    KnownFactor(332200697, 182004542948095069329641, "lattice", 61367474),  # x^2 + 64 y^2
 )
 
 
@@ -142,10 +148,9 @@ class Search:
         fitting = max(1, int(self._batch_work / (per_tile + _TILE_WORK)))
         count = min(fitting, MOST_TILES, min(own.stop, part.tiles) - own.start, end - position)
         batches = self.engine.parallel_batches * STRETCH_SECONDS / self.engine.batch_seconds
-        near_misses = _NEAR_MISSES * count / min(batches * fitting, tiles_left)
-        bits = int(math.log2(NEAR * count * per_tile / near_misses + 1))
-        corners = part.corners(own.start, count)
-        return Batch(sieve, part.mask, corners, min(max(bits, 5), LIMB_BITS)), position + count
+        candidates = per_tile * min(batches * fitting, tiles_left)  # in a stretch like this batch
+        near = max(LEAST_NEAR, int(2**LIMB_BITS * min(0.25, _NEAR_MISSES / candidates)))
+        return Batch(sieve, part.mask, part.corners(own.start, count), near), position + count
 
     def _finish(self, running: tuple[Batch, Callable[[], Report]]) -> tuple[Batch, Report]:
         """Wait for a report, and learn from it how large a batch should be."""

@@ -1,10 +1,13 @@
 // Trial factoring. A work-group takes one tile: it sieves it, shares the survivors out equally
 // among its threads, and tests them. LATTICE says whether the tiles are those of a conic.
 
+// A batch is cut into short launches, each with its own offset.
+INLINE uint own_tile(void) { return get_global_offset(0) / THREADS + get_group_id(0); }
+
 // See Grid in tiles.py.
 typedef struct { ulong column_step, row_step; uint of_column, of_row, split; } Grid;
 
-// Add a b to a number that is held as columns of products. Both are below 2^60.
+// Add a b to a number that is held as columns of products. Both are below 2^58.
 INLINE void add_product(ulong *columns, ulong a, ulong b) {
     const uint a_high = a >> LIMB_BITS, b_high = b >> LIMB_BITS;
     columns[0] = plus_product(columns[0], low_limb(a), low_limb(b));
@@ -67,38 +70,38 @@ INLINE uint next_cell(Cursor *cursor, local const uint *tile) {
     return 32 * cursor->word + 31 - clz(lowest);
 }
 
-// What the host is told. A tile's first tally is 1 more than the cells tested, so 0 is "not run".
-typedef struct { uint hit_count, unused, tallies[MOST_TILES][2]; } Tallies;
+// What the host is told: see Report in engine.py. It begins as all -1.
 typedef struct { uint tile, cell, low_limb; } Hit;
+typedef struct { uint last_hit; Hit hits[MOST_HITS]; uint tallies[2 * MOST_TILES]; } Report;
 
-INLINE void try_candidate(Number f, uint cell, Schedule schedule, uint target, uint compared,
-                          global Tallies *tallies, global Hit *hits) {
+INLINE void try_candidate(Number f, uint cell, Schedule schedule, uint target, uint near,
+                          global Report *report) {
     const uint minus_inverse = minus_inverse_of(f);
     const uint residue = power(f, minus_inverse, schedule).limb[0];
-    // For a factor the residue is target + m f, with m at most 3. This gives the low bits of m.
-    if (((target - residue) * minus_inverse & compared) < NEAR) {
-        const Hit hit = {get_group_id(0), cell, residue};
-        hits[atomic_inc(&tallies->hit_count) % MOST_HITS] = hit;
+    // For a factor the residue is target + m f, with m at most 3. The distance is m's lowest limb.
+    if (low_limb((target - residue) * minus_inverse) < near) {
+        const Hit hit = {own_tile(), cell, residue};
+        report->hits[(atomic_inc(&report->last_hit) + 1) % MOST_HITS] = hit;
     }
 }
 
-KERNEL(THREADS) search(global const long2 *corners, global const uint *mask, global Tallies *tallies,
-                       global Hit *hits, global const Pattern *patterns, global const uint *words,
+KERNEL(THREADS) search(global const long2 *corners, global const uint *mask, global Report *report,
+                       uint tiles, global const Pattern *patterns, global const uint *words,
                        global const Walk *walks, uint pattern_count, uint walk_count, uint rows,
                        uint columns, ulong column_step, ulong row_step, uint of_column, uint of_row,
                        uint split, uint first_bit, uint divisions, uint squarings, uint doublings,
-                       int target, uint compared) {
+                       int target, uint near) {
     local uint tile[ROWS * LINES], tally[2];
     local Place places[MOST_PATTERNS];
     local Counts counts;
     const uint id = get_local_id(0), thread_words = (rows * LINES + THREADS - 1) / THREADS;
-    const long2 corner = corners[get_group_id(0)];
+    const long2 corner = corners[own_tile()];
     const Grid grid = {column_step, row_step, of_column, of_row, split};
     const Schedule schedule = {first_bit, divisions, squarings, doublings};
 
     if (id < pattern_count) places[id] = place_in(patterns[id], corner);
     if (id < THREADS / 16) counts.of_sixteen[id] = 0;
-    if (id < 2) tally[id] = id == 0;
+    if (id < 2) tally[id] = 0;
     sync_group();
     apply_patterns(tile, mask, rows, columns, places, pattern_count, words);
     sync_group();
@@ -118,12 +121,12 @@ KERNEL(THREADS) search(global const long2 *corners, global const uint *mask, glo
         uint tested = 0, cell_sum = 0;
         for (; tested < min(share, survivors - first); tested++) {
             const uint cell = next_cell(&cursor, tile);
-            try_candidate(candidate(grid, corner, cell), cell, schedule, target, compared, tallies, hits);
+            try_candidate(candidate(grid, corner, cell), cell, schedule, target, near, report);
             cell_sum += cell;
         }
         atomic_add(tally, tested);
         atomic_add(tally + 1, cell_sum);
     }
     sync_group();
-    if (id < 2) tallies->tallies[get_group_id(0)][id] = tally[id];
+    if (id < 2) report->tallies[id * tiles + own_tile()] = tally[id];
 }

@@ -10,6 +10,7 @@ import itertools
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,8 @@ from pathlib import Path
 DEBIAN_LIBRARY = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 
-def main(folder, library=DEBIAN_LIBRARY):
+def start_oclgrind(folder, library, threads, local_bytes):
+    """Give its log. Oclgrind reads its limits only once in a process."""
     (folder / "oclgrind.icd").write_text(library)
     log = folder / "oclgrind.log"
     os.environ |= {
@@ -25,10 +27,37 @@ def main(folder, library=DEBIAN_LIBRARY):
         "OCLGRIND_LOG": str(log),
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_UNIFORM_WRITES": "1",
-        "OCLGRIND_MAX_WGSIZE": "64",
-        "OCLGRIND_LOCAL_MEM_SIZE": str(16 * 1024),
+        "OCLGRIND_MAX_WGSIZE": str(threads),
+        "OCLGRIND_LOCAL_MEM_SIZE": str(local_bytes),
         "OCLGRIND_COMPUTE_UNITS": "1",
     }
+    return log
+
+
+def check_trial_factoring(folder, library=DEBIAN_LIBRARY):
+    log = start_oclgrind(folder, library, 256, 32 * 1024)
+    import prp
+    from prp.algorithms.trial.conics import Box
+    from prp.algorithms.trial.level import Level
+    from prp.backends import list_devices
+    from prp.backends.trial import choose_trial_backend
+    from prp.diagnostics.trialcheck import agrees_with_oracle
+    from prp.modulus import SpecialModulus
+
+    (device,) = [device for device in list_devices() if device.platform == "Oclgrind"]
+    level = Level(SpecialModulus(136279841), 73, "lattice")
+    engine = choose_trial_backend(prp.Options(device=device.index)).open(level.modulus).engine
+    for part in (Level(level.modulus, 53, "linear").classes, Box(level.rings[0], 0)):
+        assert agrees_with_oracle(engine, part, depth=1)
+        report = log.read_text()
+        print(
+            f"trial factoring, {part.grid.form or 'linear'}: {report[:2000] or 'clean'}", flush=True
+        )
+        assert not report
+
+
+def check_transforms(folder, library=DEBIAN_LIBRARY):
+    log = start_oclgrind(folder, library, 64, 16 * 1024)
     from prp.backends import list_devices
     from prp.gpu.family import GpuFamily
     from prp.modulus import SpecialModulus
@@ -87,5 +116,6 @@ def main(folder, library=DEBIAN_LIBRARY):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        main(Path(name), *sys.argv[1:])
+    for check in (check_trial_factoring, check_transforms):
+        with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as process:
+            process.submit(check, Path(name), *sys.argv[1:]).result()

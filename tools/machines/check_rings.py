@@ -1,4 +1,4 @@
-"""Run `prp check` in each ring that a platform's first device offers. Fail if any differs."""
+"""Run `prp check` on a platform's first device, in each ring and for trial factoring."""
 
 import sys
 import tempfile
@@ -18,6 +18,10 @@ def main(platform):
             cli.run(["check", number, "--device", str(device.index), "--ring", ring])
             for ring in device.rings
             for number in NUMBERS
+        ]
+        statuses += [
+            cli.run(["check", number, "--trial", "--device", str(device.index)])
+            for number in NUMBERS[1:]
         ]
     return max(statuses)
 

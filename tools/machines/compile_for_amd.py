@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-from default_kernels import PLANS, default_programs
+from default_kernels import all_programs
 
 from prp.gpu.variant import amd_limits
 
@@ -29,9 +29,9 @@ def compiled(text, card, libraries):
     return list(zip(names, *figures, strict=True))
 
 
-def report(card, plan, libraries):
-    """Give a few lines about a plan's kernels, and whether all fit two waves with no spill."""
-    title, programs = default_programs(plan, amd_limits(256, 65536, 60))
+def report(card, titled_programs, libraries):
+    """Give a few lines about some kernels, and whether all fit two waves with no spill."""
+    title, programs = titled_programs
     kernels = [row for text in programs for row in compiled(text, card, libraries)]
     fits = all(waves >= 2 and not spilled for _, _, spilled, _, waves in kernels)
     cells = "  ".join(f"{name} {'/'.join(map(str, figures))}" for name, *figures in kernels)
@@ -40,9 +40,9 @@ def report(card, plan, libraries):
 
 def main(libraries):
     print("Cells are vector registers / bytes spilled / bytes of local memory / waves a SIMD.")
-    all_fit = True
+    all_fit, cases = True, product(CARDS, all_programs(amd_limits(256, 65536, 60), has_fp64=True))
     with ThreadPoolExecutor(2) as pool:
-        for text, fits in pool.map(lambda case: report(*case, libraries), product(CARDS, PLANS)):
+        for text, fits in pool.map(lambda case: report(*case, libraries), cases):
             print(text, flush=True)
             all_fit &= fits
     return int(not all_fit)

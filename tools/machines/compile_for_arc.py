@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from default_kernels import PLANS, default_programs
+from default_kernels import all_programs
 
 from prp.gpu.variant import Limits
 
@@ -27,8 +27,7 @@ def builds(ocloc, text):
 
 def main(ocloc):
     failures = 0
-    for plan in (plan for plan in PLANS if not plan.ring.needs_fp64):
-        title, programs = default_programs(plan, ARC_A770)
+    for title, programs in all_programs(ARC_A770, has_fp64=False):
         print(title, flush=True)
         failures += sum(not builds(ocloc, text) for text in programs)
     print(f"{failures} programs did not build.")

@@ -1,4 +1,4 @@
-"""What the offline compilers build: each ring's untuned kernels, for 2^p ± 1 at two exponents."""
+"""What the offline compilers build: trial factoring, and each ring's untuned kernels."""
 
 from itertools import product
 
@@ -31,7 +31,10 @@ def default_programs(plan, limits):
     return title, [*carries, rows.text, source.bank_source(plan, variant).text]
 
 
-def trial_programs(limits):
-    """Give a title, and the texts of trial factoring's programs."""
+def all_programs(limits, has_fp64):
+    """Give a title and some texts for trial factoring, and then for each plan."""
     kinds = product((3, 4), (False, True))
-    return "trial factoring", [trial_source(*kind, limits.dialect).text for kind in kinds]
+    yield "trial factoring", [trial_source(*kind, limits.dialect).text for kind in kinds]
+    for plan in PLANS:
+        if has_fp64 or not plan.ring.needs_fp64:
+            yield default_programs(plan, limits)

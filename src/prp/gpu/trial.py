@@ -20,7 +20,7 @@ from prp.gpu.source import Constants, Source, defines, dialect_files, kernel_fil
 from prp.gpu.variant import Dialect
 
 _THREADS = 32 * tiles.LINES
-_REGISTERS = 40  # so that six work-groups fit a unit of an H100, which gains 4%
+_REGISTERS = 48  # with fewer, the patterns spill
 _LAUNCHES = 8  # in a batch; each then takes about one frame, so that the desktop stays smooth
 _FIRST_TALLY = 1 + 3 * MOST_HITS  # see Report in search.cl
 _ARGUMENT_TYPES: list[Any] = (

@@ -2,7 +2,7 @@
 // among its threads, and tests them. LATTICE says whether the tiles are those of a conic.
 
 // A batch is cut into short launches, each with its own offset.
-INLINE uint own_tile(void) { return get_global_offset(0) / THREADS + get_group_id(0); }
+INLINE uint own_tile(void) { return get_global_id(0) / THREADS; }
 
 // See Grid in tiles.py.
 typedef struct { ulong column_step, row_step; uint of_column, of_row, split; } Grid;

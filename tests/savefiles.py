@@ -183,3 +183,53 @@ def with_field(prime95_file, index, value):
     struct.pack_into("<I", data, 48, (checksum - old + value) % 2**32)
     struct.pack_into("<I", data, at, value)
     return bytes(data)
+
+
+def _halves(*numbers):
+    return [half for number in numbers for half in (number % 2**32, number >> 32)]
+
+
+def prime95_pm1(p, phase, b1, residue, position=0, second_bound=250_000_000, version=8):
+    """`position` is the bit or the prime that stage 1 has reached. Stage 2 has two phases here."""
+    fields, after = _halves(b1, second_bound), []
+    if phase in (0, 1):
+        fields += _halves(position)
+    if phase in ("pairing", "polynomial"):
+        fields += [
+            *_halves(10**6),
+            phase == "polynomial",
+            210,
+            24,
+            *_halves(5000, 90, 7, 11, 2**33),
+        ]
+        pairs = [50, 48, *_halves(1000), 3, bytes(range(64)), *_halves(5), b"\xff\x01abc"]
+        fields += pairs if phase == "pairing" else [11] * (version >= 8)
+        phase = 3
+    if phase in (2, 3):
+        after += _limbs(pow(residue, -1, 2**p - 1))
+    if phase in (2, 3, 4):
+        after += [0] if phase == 2 else [1, *_limbs(residue // 3)]
+    every = [phase, *fields, 1, *_limbs(residue), *after]
+    body = b"".join(one if isinstance(one, bytes) else struct.pack("<I", one) for one in every)
+    total = sum(sum(one) if isinstance(one, bytes) else one for one in every)
+    total += sum(one for one in every if isinstance(one, _Count))
+    return (
+        struct.pack("<IIdIIi12sdI", 0x317A394B, version, 1, 2, p, -1, b"S1", 0.5, total % 2**32)
+        + body
+    )
+
+
+class _Count(int):
+    """That of a residue's limbs, which Prime95's checksum adds twice."""
+
+
+def _limbs(value):
+    limbs = [value >> bit & 0xFFFFFFFF for bit in range(0, value.bit_length(), 32)]
+    return [_Count(len(limbs)), *limbs]
+
+
+def ecm_line(written, number, b1, base=5):
+    """Give the line of `ecm -pm1 -save` for a number that the user has written like that."""
+    x = pow(base, math.lcm(*range(1, b1 + 1)), number)
+    checksum = b1 * number * x % 4294967291
+    return f"METHOD=P-1; B1={b1}; N={written}; X={x:#x}; CHECKSUM={checksum}; Y=0x0; WHO=@box;\n"

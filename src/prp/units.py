@@ -9,7 +9,7 @@ from typing import overload
 from prp.errors import InputError
 
 _BINARY_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
-_DECIMAL_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+_DECIMAL_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
 
 @overload
@@ -53,7 +53,7 @@ def _times_unit(match: re.Match[str] | None, units: dict[str, int]) -> int | Non
 
 
 def parse_bound(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,15})?(?:E[0-9]{1,2})?)([KMG]?)", text.upper())
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{1,15})?(?:E[0-9]{1,2})?)([KMGT]?)", text.upper())
     if (bound := _times_unit(match, _DECIMAL_UNITS)) is None:
         raise InputError(f"{text[:40]!r} is not a bound. Give a whole number, like 500000 or 30M.")
     return bound

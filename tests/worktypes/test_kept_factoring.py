@@ -2,14 +2,18 @@
 
 import math
 import re
+import shutil
 import signal
 
+import gmpy2
 import pytest
 
 import prp
 from prp.algorithms.pm1.extension import Extension
 from prp.algorithms.pm1.pairplan import Costs
-from prp.algorithms.pm1.stage1 import Stage1
+from prp.algorithms.pm1.primes import prime_flags
+from prp.algorithms.pm1.stage1 import Stage1, exponent_bits
+from prp.modulus import SpecialModulus
 from tests.support import (
     AID,
     BIGINT,
@@ -146,3 +150,62 @@ def test_a_stage_2_that_ended_before_its_gcd_reports_what_it_covered():
     copy_fixture("coverage-1")
     result = prp.factor(10223, BIGINT, b1=17, b2=500)
     assert (result.factors, result.b2, result.d) == (["1846703167"], 525, 30)
+
+
+def test_a_guessed_depth_gives_no_odds():
+    ran = run_cli("factor", 1277, "--backend", "bigint", "--json")
+    assert ran.outcome["chance"] is None and "--bits" in ran.err and "% chance" not in ran.err
+
+
+def test_free_bounds_after_a_deeper_run_repeat_nothing():
+    deep = prp.factor(1277, BIGINT, b1=2000, b2=200_000, bits=70)
+    ran = run_cli("factor", 1277, "--backend", "bigint", "--json")
+    assert "has been done" in ran.err and "stage 2" not in ran.err
+    assert ran.outcome["b2"] == deep.b2 and len(result_lines()) == 1
+
+
+def test_the_odds_leave_out_what_a_kept_run_has_covered():
+    first, second = (prp.factor(1277, BIGINT, b1=1000, b2=b2, bits=40) for b2 in (5000, 50_000))
+    whole = prp.factor(1277, BIGINT, b1=1000, b2=50_000, bits=40, folder=None)
+    assert first.chance + second.chance == pytest.approx(whole.chance, rel=0.02)
+    assert prp.factor(1277, BIGINT, b1=500, b2=1000, bits=40).chance == 0
+
+
+def test_a_large_b1_runs_in_legs_and_resumes_in_any(monkeypatch):
+    monkeypatch.setattr("prp.algorithms.pm1.stage1.LONGEST_LEG", 300)
+    runs = [stage_1(1400, "--stop-after", 300, "--backend", "bigint")]
+    while runs[-1].outcome["status"] == "stopped":
+        runs.append(stage_1(1400, "--stop-after", 300, "--backend", "bigint"))
+    assert_result(runs[-1], 1400)
+    assert 5 <= len(runs) <= 7 and max(run.outcome["iterations"] for run in runs) < 500
+    assert_result(stage_1(2400, "--backend", "bigint"), 2400)
+    assert not checkpoints("stage1-2000/*") and not checkpoints("stage1-*-*/*")
+
+
+def test_the_highest_bounds_need_no_more_memory_than_others():
+    low, b1 = 10**18 - 3000, 10**12
+    flags = prime_flags(low, 10**18)
+    assert all(flags[n - low] for n in range(low, 10**18) if gmpy2.is_prime(n))
+    gained = exponent_bits(SpecialModulus(P), b1, from_b1=b1 - 100)
+    primes = [n for n in range(b1 - 99, b1 + 1) if gmpy2.is_prime(n)]
+    assert "".join(map(str, gained)) == f"{math.prod(primes):b}"
+    for memory in ("1K", "30M"):
+        write_work(f"Pminus1=1,2,1277,-1,20,{10**18},0,{low}")
+        assert run_queue("--memory", memory).status == 0
+        assert result_lines()[-1]["b2"] >= 10**18
+        shutil.rmtree("checkpoints")
+
+
+@pytest.mark.parametrize(
+    ("line", "is_deep"),
+    [("Pminus1=1,2,216091,-1,50000,0,60", True), ("B1=50000;Pfactor=1,2,216091,-1,60,1.3", False)],
+)
+def test_only_a_hunt_gets_a_deep_b2(monkeypatch, line, is_deep):
+    """Prime95 takes a B2 of 355M here."""
+    costs = Costs(1, 1.4, 5, link=1.2, level=0.1)
+    monkeypatch.setattr("prp.worktypes.pm1.method.time_costs", lambda _: costs)
+    monkeypatch.setattr("prp.worktypes.pm1.method._with_polynomial_costs", lambda *_: costs)
+    write_work(line)
+    ran = run_queue("--backend", "cpu", "--memory", "700M", "--stop-after", 1)
+    b2 = int(re.search(r"B2 = ([0-9]+)", ran.err)[1])
+    assert 150e6 < b2 < 700e6 if is_deep else b2 < 10e6

@@ -80,8 +80,9 @@ def test_small_kept_work_does_not_lower_the_chosen_bounds(earlier, bits):
 def test_large_kept_bounds_are_not_lowered_or_run_again():
     factor(4423, "--b1", 3000, "--b2", 200_000)
     write_work(f"Pfactor={AID},1,2,4423,-1,40,1")
-    outcome = run_queue("--json").outcome
-    assert (outcome["b1"], outcome["b2"], outcome["resumed_from"]) == (3000, 200_000, 200_000)
+    assert "stage 2" not in run_queue().err
+    line = result_lines()[-1]
+    assert (line["b1"], line["b2"], line["aid"]) == (3000, 200_000, AID)
 
 
 def test_a_stopped_run_keeps_its_b1_when_the_timings_change(monkeypatch):

@@ -103,12 +103,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "b1": {
         "type": parse_bound,
         "metavar": "BOUND",
-        "help": "The bound for stage 1 of P-1. Default: prp chooses.",
+        "help": "The bound for stage 1 of P-1, up to 1e12. Default: prp chooses.",
     },
     "b2": {
         "type": parse_bound,
         "metavar": "BOUND",
-        "help": "The bound for stage 2. Make it equal to B1 to skip that stage.",
+        "help": "The bound for stage 2, up to 1e18. Make it equal to B1 to skip that stage. "
+        "Default: prp chooses.",
     },
     "memory": {
         "type": parse_size,

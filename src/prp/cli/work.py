@@ -75,8 +75,8 @@ def test(p: str, ll: bool, **given: Any) -> int:
     "--bits",
     type=float,
     metavar="B",
-    help="Trial factoring has found no factor below 2^B. This guides the choice of bounds. "
-    "Default: GIMPS's usual depth.",
+    help="Trial factoring has found no factor below 2^B. Without this, prp states no chance of a "
+    "factor, and chooses the bounds for GIMPS's usual depth.",
 )
 @click.option(
     "--tests-saved",

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from prp.units import require_count
 
-LARGEST_B1, LARGEST_B2 = 10**8, 10**12
+LARGEST_B1, LARGEST_B2 = 10**12, 10**18
 BITS_PER_B1 = 1.4427  # stage 1's exponent has about B1 / ln 2 bits
 _SMALLEST_CHOSEN_B1 = 1000
 _USUAL_RATIO = 20  # B2 / B1, where the search begins
+# Whoever fixes B1 can gain only by B2, so a hunt goes a little past the best split of its time.
+_CLEARLY_MORE = 1.1
+_LONGEST_HUNT = 16  # times stage 1; near certainty, no other split can find clearly more
 # A factor also saves a proof, its check and the risk of an error. This is their cost, in tests.
 _PROOF_SHARE = 0.036
 _POINTS_PER_UNIT, _LARGEST_U = 200, 24  # of the table of Dickman's function
@@ -47,7 +50,7 @@ def chance(p: int, bits: float, b1: int, b2: int) -> float:
     # Sum over the sizes that a factor can have, half a bit at a time.
     size_step = 0.5
     smallest = max(bits, math.log2(2 * p))
-    sizes = smallest + size_step / 2 + np.arange(0, 160, size_step)
+    sizes = smallest + size_step / 2 + np.arange(0, max(160, 7 * math.log2(b1)), size_step)
     sizes = sizes[sizes < p / 2 + 1]
     u = (sizes - math.log2(2 * p)) / math.log2(b1)  # k = B1^u
     in_stage_1 = np.interp(u, *_dickman())
@@ -62,6 +65,12 @@ def chance(p: int, bits: float, b1: int, b2: int) -> float:
     return -math.expm1(-expected_factors)
 
 
+def further_chance(p: int, bits: float, wanted: tuple[int, int], done: tuple[int, int]) -> float:
+    """Give the chance of a factor that the wanted B1 and B2 find, and the done ones do not."""
+    (b1, b2), (done_b1, done_b2) = wanted, done
+    return chance(p, bits, b1, b2) - chance(p, bits, min(b1, done_b1), min(b2, done_b2))
+
+
 def saving(p: int, bits: float, tests_saved: float, b1: int, b2: int) -> float:
     """Give the squarings that P-1 with these bounds saves on average, before its own cost."""
     return chance(p, bits, b1, b2) * (tests_saved + _PROOF_SHARE) * p
@@ -72,11 +81,18 @@ def _two_digits(bound: float) -> int:
 
 
 def best_bounds(
-    p: int, bits: float, tests_saved: float, cost: Callable[[int, int], float], b1: int, b2: int
+    p: int,
+    bits: float,
+    tests_saved: float,
+    cost: Callable[[int, int], float],
+    b1: int,
+    b2: int,
+    is_hunt: bool = False,
 ) -> tuple[int, int, bool]:
     """Choose whichever of `b1` and `b2` is 0. Give both, and whether P-1 is worth its cost.
 
     `cost(b1, b2)` is in squarings. If no bounds are worth their cost, give the usual ones.
+    In a hunt a factor is wanted for its own sake, so a given B1 gets at least the B2 that suits it.
     """
 
     def gain(bounds: tuple[int, int]) -> float:
@@ -99,4 +115,25 @@ def best_bounds(
             if gain(neighbour) <= gain(best):
                 break
             best = neighbour
-    return (*best, True) if gain(best) > 0 else (*usual, False)
+    pays = gain(best) > 0
+    low, high = best if pays else usual
+    if is_hunt and b1 and not b2:
+        high = max(high if pays else b1, _deepest_fair_b2(p, bits, cost, b1))
+    return low, high, pays
+
+
+def _deepest_fair_b2(p: int, bits: float, cost: Callable[[int, int], float], b1: int) -> int:
+    """Raise B2 until the same time would find clearly more with half of it and a larger B1."""
+
+    def is_fair(b2: int) -> bool:
+        if cost(b1, b2) > _LONGEST_HUNT * b1 * BITS_PER_B1:
+            return False
+        half = max(b1, b2 // 2)
+        larger_b1 = b1 + max(0, int((cost(b1, b2) - cost(b1, half)) / BITS_PER_B1))
+        return chance(p, bits, larger_b1, half) < _CLEARLY_MORE * chance(p, bits, b1, b2)
+
+    b2 = b1
+    for stride in (4, 2, 1.4, 1.1):
+        while b2 < LARGEST_B2 and is_fair(higher := math.ceil(b2 * stride)):
+            b2 = higher
+    return min(max(_two_digits(b2), b1), LARGEST_B2)

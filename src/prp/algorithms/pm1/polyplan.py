@@ -16,8 +16,9 @@ _MOST_PLAIN_VALUES, _MOST_VALUES_PER_DEGREE = 128, 32  # more would gain next to
 _VALUES_PER_DEGREE_BETWEEN_CHECKS = 48  # a check works out one value directly; this makes that 2%
 
 # Costs, in links: multiplications that also fill a slot.
-_PER_VALUE = 4.2  # two for its term, one for its carry, and one to multiply it in
-_PER_SPECTRUM_READ = 0.19
+_PER_VALUE = 3.8  # two for its term, one for its carry, and one to multiply it in
+_PER_PLAIN_VALUE = 4.2
+_PER_SPECTRUM_READ = 0.15
 _SET_UP_LINKS_PER_DEGREE = 12
 # These are in single multiplications, which for a small number take much longer than a link.
 _SET_UP_CALLS_PER_DEGREE = 12
@@ -55,11 +56,11 @@ class PolynomialPlan:
     def _round_seconds(self, values: int, costs: Costs) -> float:
         n = self.degree
         if self.plain:
-            sums = values * (n + 1) * costs.summand
+            own = values * ((n + 1) * costs.summand + _PER_PLAIN_VALUE * costs.link)
         else:
             length = cyclic_length(2 * n + values)
-            sums = length * math.log2(length) * costs.level
-        return sums + (_PER_VALUE * values + _PER_SPECTRUM_READ * (3 * n + values)) * costs.link
+            own = length * math.log2(length) * costs.level + values * _PER_VALUE * costs.link
+        return own + _PER_SPECTRUM_READ * (3 * n + values) * costs.link
 
     def _set_up_seconds(self, costs: Costs) -> float:
         """Each level of the tree carries n coefficients, from lines with about 1.15 n points."""

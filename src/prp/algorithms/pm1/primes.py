@@ -10,14 +10,19 @@ from numpy.typing import NDArray
 Flags: TypeAlias = NDArray[np.bool_]
 
 _SEGMENT = 2**22  # how many numbers are sieved at a time
+_LARGEST_DIVISOR = 2**20  # of the sieve; its square is above any B1
 
 
 def prime_flags(start: int, end: int) -> Flags:
-    """Tell for each n in range(start, end) whether it is prime. `start` may be negative."""
+    """Tell for each n in range(start, end) whether it is prime. `start` may be negative.
+
+    Above 2^40, a number with no factor up to 2^20 passes too. That only costs stage 2 some time.
+    """
     flags = np.ones(end - start, np.bool_)
     flags[: max(0, 2 - start)] = False
     if end > 4:
-        for q in np.flatnonzero(prime_flags(0, math.isqrt(end - 1) + 1)).tolist():
+        largest = min(math.isqrt(end - 1), _LARGEST_DIVISOR)
+        for q in np.flatnonzero(prime_flags(0, largest + 1)).tolist():
             # Strike out the multiples of q, from q^2 or from the first one in the range.
             flags[max(q * q - start, -start % q) :: q] = False
     return flags

@@ -26,7 +26,7 @@ from prp.system.disk import reading
 # Each kind's magic number, which starts the file, and the version that prp reads.
 _KINDS = {struct.pack("<I", 0x87F2A91B): ("prp", 7), struct.pack("<I", 0x2C7330A8): ("ll", 1)}
 # The magic number, version, k, b, n, c and checksum. The gap holds text and a percentage.
-_HEADER = struct.Struct("<4sIdIIi20xI")
+HEADER = struct.Struct("<4sIdIIi20xI")
 _LL_FIELDS = struct.Struct("<3I")  # the error code, counter and shift
 _PRP_FIELDS = struct.Struct("<17I528s3I")
 _MD5_SIZE = 16
@@ -230,16 +230,18 @@ def _name(modulus: SpecialModulus) -> str:
     return f"p{digits[:place]}{ascii_uppercase[millions - first]}{digits[place:]}"
 
 
-def stems(modulus: SpecialModulus) -> set[str]:
-    """Give the names that a number's savefiles may have, without their suffixes."""
-    return {_name(modulus), f"p{modulus.exponent}"}
+def stems(modulus: SpecialModulus, letter: str = "p") -> set[str]:
+    """Give the names that a number's savefiles may have, without their suffixes.
+
+    The first letter tells the kind of work.
+    """
+    return {letter + _name(modulus)[1:], f"{letter}{modulus.exponent}"}
 
 
-def find_paths(folder: Path, modulus: SpecialModulus) -> list[Path]:
+def find_paths(folder: Path, modulus: SpecialModulus, letter: str = "p") -> list[Path]:
     """List the savefile, its backups, and one that was not yet renamed into place."""
-    paths = (
-        path for stem in stems(modulus) for path in folder.glob(f"{stem}*") if path.stem == stem
-    )
+    names = stems(modulus, letter)
+    paths = (path for stem in names for path in folder.glob(f"{stem}*") if path.stem == stem)
     return [path for path in paths if re.fullmatch(r"|\.bu[0-9]*|\.write", path.suffix)]
 
 
@@ -251,7 +253,7 @@ def all_savefiles(folder: Path) -> list[Path]:
 
 def _start(path: Path) -> bytes:
     with reading(path) as file:
-        return file.read(_HEADER.size + _PRP_FIELDS.size)
+        return file.read(HEADER.size + _PRP_FIELDS.size)
 
 
 def is_savefile(path: Path) -> bool:
@@ -269,7 +271,7 @@ def _open_ll(path: Path, modulus: SpecialModulus, checksum: int, data: bytes) ->
         errors=error_counts(error_code),
         checksum=checksum,
         fields_sum=sum(fields),
-        body_start=_HEADER.size + _LL_FIELDS.size,
+        body_start=HEADER.size + _LL_FIELDS.size,
         shift=shift,
     )
 
@@ -308,7 +310,7 @@ def _open_prp(path: Path, modulus: SpecialModulus, checksum: int, data: bytes) -
         checksum=checksum,
         fields=fields,
         fields_sum=sum(sum(field) if isinstance(field, bytes) else field for field in fields),
-        body_start=_HEADER.size + _PRP_FIELDS.size,
+        body_start=HEADER.size + _PRP_FIELDS.size,
         residue_names=_RESIDUE_NAMES[fields.state],
         shift=fields.shift,
         proof_power=fields.proof_power if is_known_proof else 0,
@@ -332,7 +334,7 @@ def open_savefile(path: Path) -> Savefile:
     data = _start(path)
     kind, known_version = _KINDS[data[:4]]
     try:
-        _, version, k, b, n, c, checksum = _HEADER.unpack_from(data)
+        _, version, k, b, n, c, checksum = HEADER.unpack_from(data)
         if version != known_version:
             raise InputError(f"{path} has version {version}, but prp reads only {known_version}.")
         if (k, b, c) != (1, 2, -1) and (k, b, c, kind) != (1, 2, 1, "prp"):
@@ -341,7 +343,7 @@ def open_savefile(path: Path) -> Savefile:
         if c == 1 and modulus.is_multiple_of(3):  # then Prime95 tests it only without that factor
             modulus = named_by_factors(modulus, ["3"])
         open_kind = _open_prp if kind == "prp" else _open_ll
-        savefile = open_kind(path, modulus, checksum, data[_HEADER.size :])
+        savefile = open_kind(path, modulus, checksum, data[HEADER.size :])
     except struct.error:
         raise InputError(f"{path} is damaged: it ends inside its header.") from None
     largest_shift = n - 1 if modulus.is_mersenne else 0

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -70,6 +70,19 @@ class Savefile(ABC):
         Raise InputError with the cause if the other program's proof cannot be carried on.
         """
         return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignStage1:
+    """Stage 1 of P-1, as another program has left it. Only that program's word stands behind it."""
+
+    path: Path
+    modulus: SpecialModulus
+    b1: int
+    residue: int = field(repr=False)
+    iteration: int | None = None  # as prp counts; None if the stage has ended
+    has_factor_step: bool = True  # whether the exponent holds the 2p that prp's does
+    known: int = 1  # the product of the factors that were divided out of the number
 
 
 def modulus_in_file(path: Path, exponent: int, c: int = -1) -> SpecialModulus:

@@ -1,8 +1,11 @@
 """The stages of P-1 that a task's folder already holds, from this run or from finished ones."""
 
+import math
 import re
 from typing import NamedTuple
 
+from prp.algorithms.base import State
+from prp.algorithms.pm1 import stage1
 from prp.algorithms.pm1.bounds import BITS_PER_B1
 from prp.algorithms.pm1.extension import SQUARINGS_PER_BIT
 from prp.algorithms.pm1.stage1 import STAGE_1, exponent_length
@@ -14,7 +17,16 @@ class Route(NamedTuple):
     """A way to the end of stage 1."""
 
     squarings: float  # that are still to be done, roughly
-    from_b1: int  # the finished stage 1 that it extends, or 0
+    first_b1: int  # of a stage 1 that is kept or is run first, and is then extended if need be
+
+
+def next_leg(from_b1: int, b1: int) -> int:
+    """Give the bound at which the next leg on the way to `b1` ends."""
+    return min(b1, from_b1 + stage1.LONGEST_LEG)
+
+
+def extension_squarings(from_b1: int, b1: int) -> float:
+    return (b1 - from_b1) * BITS_PER_B1 * SQUARINGS_PER_BIT
 
 
 def _stages_in(folder: TaskFolder) -> dict[tuple[str | int, ...], int]:
@@ -37,33 +49,36 @@ class KeptWork:
         self._reached = _stages_in(folder) if folder else {}
         begun = [key[1] for key in self._reached if key[0] == "stage1"]
         self.largest_b1 = int(max(begun, default=0))
-        self._results: dict[int, int | None] = {}
+        self._results: dict[int, State | None] = {}
 
-    def stage_1_result(self, b1: int) -> int | None:
-        """Give H, if a stage 1 with this bound has ended and its checkpoint is sound."""
-        if self._folder is None:
+    def stage_1_result(self, b1: int) -> State | None:
+        """Give the state with H, if a stage 1 with this bound has ended and its file is sound."""
+        if self._folder is None or ("stage1", b1) not in self._reached:
             return None
         if b1 not in self._results:
             end = exponent_length(self._folder.modulus, b1)
-            last = self._folder.stage_history("stage1", b1).newest(STAGE_1, CHECKED, end, end)
-            self._results[b1] = last.state.residue if last else None
+            history = self._folder.stage_history("stage1", b1)
+            last = history.newest(STAGE_1, CHECKED, end, end)
+            self._results[b1] = last.state if last else None
+            self._reached["stage1", b1] = history.reached()  # a damaged file has been set aside
         return self._results[b1]
+
+    def _route_by(self, first_b1: int, b1: int) -> Route:
+        if self.stage_1_result(first_b1):
+            squarings = 0.0
+        elif first_b1 <= stage1.LONGEST_LEG:
+            squarings = max(0, first_b1 * BITS_PER_B1 - self._reached.get(("stage1", first_b1), 0))
+        else:
+            squarings = math.inf
+        done = self._reached.get(("stage1", next_leg(first_b1, b1), first_b1), 0)
+        squarings += max(0, extension_squarings(first_b1, b1) - done * SQUARINGS_PER_BIT)
+        return Route(squarings, first_b1)
 
     def route_to(self, b1: int) -> Route:
         """Give the quickest way to finish stage 1."""
-        routes = [Route(max(0, b1 * BITS_PER_B1 - self._reached.get(("stage1", b1), 0)), 0)]
-        for kind, earlier, *extended in self._reached:
-            assert isinstance(earlier, int)
-            if kind == "stage1" and not extended and earlier < b1:
-                bits = (b1 - earlier) * BITS_PER_B1 - self._reached.get((kind, b1, earlier), 0)
-                routes.append(Route(max(0, bits) * SQUARINGS_PER_BIT, earlier))
-        if ("stage1", b1) in self._reached and self.stage_1_result(b1) is not None:
-            return Route(0, 0)
-        return next(
-            route
-            for route in sorted(routes)
-            if not route.from_b1 or self.stage_1_result(route.from_b1) is not None
-        )
+        begun = (int(key[1]) for key in self._reached if key[0] == "stage1" and len(key) == 2)
+        firsts = {next_leg(0, b1), *(earlier for earlier in begun if earlier <= b1)}
+        return min(self._route_by(first_b1, b1) for first_b1 in firsts)
 
     def largest_b2(self, b1: int, low: int) -> int:
         """Give the bound that a stage 2 from `low` has reached, or `low` if none has begun."""

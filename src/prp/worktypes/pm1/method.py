@@ -65,7 +65,11 @@ def _with_polynomial_costs(costs: Costs, points: int, plain: bool, engine: Engin
     coefficient, term, output = engine.bank(3)
     for slot in (coefficient, term):
         engine.prepare(x, into=slot)
-    link = rough_seconds(engine, lambda count: engine.mul_each(x, [term] * count, [output] * count))
+
+    def links(count: int) -> None:
+        engine.mul_each(x, [term] * count, [output] * count)
+
+    link = min(rough_seconds(engine, links) for _ in range(3))  # most of the time goes into these
 
     def seconds(values: int, degree: int, terms: int, plain: bool) -> float:
         def convolve(count: int) -> None:

@@ -3,6 +3,7 @@
 import logging
 import math
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,7 +11,9 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import gmpy2
+import numpy as np
 
+from prp.algorithms.base import State
 from prp.algorithms.pm1 import bounds
 from prp.algorithms.pm1.extension import Extension
 from prp.algorithms.pm1.factors import Splitter, discoveries, is_algebraic
@@ -27,7 +30,7 @@ from prp.units import format_duration
 from prp.worktypes.enginetask import finish_and_report
 from prp.worktypes.pm1 import memory
 from prp.worktypes.pm1.duration import write_stage_2_squarings
-from prp.worktypes.pm1.keptwork import KeptWork
+from prp.worktypes.pm1.keptwork import KeptWork, extension_squarings, next_leg
 from prp.worktypes.pm1.method import Stage2Chooser
 from prp.worktypes.pm1.stage2 import PolynomialSize, Stage2Run
 from prp.worktypes.pm1.stagegcd import StageGcd
@@ -62,21 +65,25 @@ class Search:
         self.d: int | None = None
         self.polynomial: PolynomialSize | None = None
         self.stage_1_length: int | None = None  # known once that stage has ended
-        self.chance = 0.0
+        self.chance: float | None = None
+        self.unvouched = 0  # the iterations of stage 1 that another program did
+        self._stage_2_squarings_left = 0.0
         self.stage = 1
         self.iterations = self.resumed_from = 0
         self.factors: list[str] = []
         self._known = factor_product(task.factors)
         self._kept = KeptWork(driver.folder)
 
-    def choose_bounds(self, *, b1: int, b2: int, bits: float, tests_saved: float) -> bool:
+    def choose_bounds(
+        self, *, b1: int, b2: int, bits: float, tests_saved: float, is_hunt: bool
+    ) -> bool:
         """Choose whichever bound is 0. Give False if it is better to go straight to the test.
 
         Kept work is a floor for each bound that is chosen.
         """
         self._chooser = Stage2Chooser(self._driver)
         best_with = partial(self._best_bounds, b2=b2, bits=bits, tests_saved=tests_saved)
-        chosen = best_with(b1)
+        chosen = best_with(b1, is_hunt=is_hunt)
         line = self._assignment.line if self._assignment else None
         may_skip = bool(line and line.then) and not (b1 or b2)
         if self._kept.largest_b1 and not b1:
@@ -89,19 +96,20 @@ class Search:
         if may_skip and not chosen.pays:
             return False
         self.b1, self.b2 = chosen.b1, chosen.b2
-        self._announce(bits)
         return True
 
     def _stage_2_start(self, b1: int) -> int:
         return max(b1, self._b2_start)
 
-    def _best_bounds(self, b1: int, *, b2: int, bits: float, tests_saved: float) -> _Bounds:
+    def _best_bounds(
+        self, b1: int, *, b2: int, bits: float, tests_saved: float, is_hunt: bool = False
+    ) -> _Bounds:
         def squarings(b1: int, b2: int) -> float:
             """Whether a search is worth its cost must not change as it goes on."""
             return b1 * bounds.BITS_PER_B1 + self._stage_2_squarings(self._stage_2_start(b1), b2)
 
         p = self._modulus.exponent
-        choose = partial(bounds.best_bounds, p, bits, tests_saved, squarings, b1, b2)
+        choose = partial(bounds.best_bounds, p, bits, tests_saved, squarings, b1, b2, is_hunt)
         best = _Bounds(*choose())
         if self._chooser.time_polynomial(self._stage_2_start(best.b1), best.b2):
             best = _Bounds(*choose())
@@ -118,19 +126,42 @@ class Search:
         saved = bounds.saving(self._modulus.exponent, bits, tests_saved, option.b1, option.b2)
         return saved - sum(self._squarings_left(option.b1, option.b2))
 
-    def _announce(self, bits: float) -> None:
-        chance_up_to = partial(bounds.chance, self._modulus.exponent, bits, self.b1)
-        start = min(self._stage_2_start(self.b1), self.b2)
-        self.chance = chance_up_to(self.b2) - (chance_up_to(start) - chance_up_to(self.b1))
+    def announce(self, bits: float | None, done: tuple[int, int] | None) -> None:
+        """Give the time and the odds. `done` has the B1 and B2 of an earlier, finished run."""
         stage_1, stage_2 = self._squarings_left(self.b1, self.b2)
-        if folder := self._driver.folder:
-            write_stage_2_squarings(folder.path, round(stage_2))
+        self._stage_2_squarings_left = stage_2
+        self._note_what_follows(self.b1)
+        if bits:
+            start = min(self._stage_2_start(self.b1), self.b2)
+            self.chance = self._chance_up_to(self.b2, bits, done)
+            self.chance -= self._chance_up_to(start, bits, done)
+            self.chance += self._chance_up_to(self.b1, bits, done)
+            news = " that the earlier run did not find" if done else ""
+            odds = (
+                f"If there is no factor below 2^{bits:g}, "
+                f"it has a {self.chance:.2%} chance of one{news}."
+            )
+        else:
+            line = self._assignment and self._assignment.line
+            where = "in the work line's bits field" if line else "with --bits"
+            odds = f"For its chance of a factor, say {where} how far the number has been searched."
         seconds = (stage_1 + stage_2) * self._chooser.costs.squaring * 100 / self._settings.throttle
         log.info(
             f"P-1 with B1 = {self.b1} and B2 = {self.b2} takes about "
-            f"{format_duration(seconds)}. If there is no factor below 2^{bits:g}, "
-            f"it has a {self.chance:.2%} chance of one."
+            f"{format_duration(seconds)}. {odds}"
         )
+
+    def _chance_up_to(self, b2: int, bits: float, done: tuple[int, int] | None) -> float:
+        p = self._modulus.exponent
+        if done:
+            return bounds.further_chance(p, bits, (self.b1, b2), done)
+        return bounds.chance(p, bits, self.b1, b2)
+
+    def _note_what_follows(self, b1: int) -> None:
+        """Tell `prp status` how much work is left once stage 1 has reached this bound."""
+        if folder := self._driver.folder:
+            squarings = extension_squarings(b1, self.b1) + self._stage_2_squarings_left
+            write_stage_2_squarings(folder.path, min(round(squarings), sys.maxsize))
 
     def _stage_2_squarings(self, low: int, b2: int) -> float:
         return self._chooser.best(low, b2).seconds / self._chooser.costs.squaring if b2 > low else 0
@@ -195,33 +226,54 @@ class Search:
         return computation.checked.residue
 
     def _stage_1(self) -> int:
+        first_b1 = reached = self._kept.route_to(self.b1).first_b1
+        state = self._leg(first_b1)
+        self.unvouched = state.unvouched
+        while reached < self.b1:
+            from_b1, reached = reached, next_leg(reached, self.b1)
+            state = self._leg(reached, from_b1, state.residue)
+            self._keep_as_finished(state, reached, from_b1)
+            if from_b1 != first_b1:  # it was only a step on the way
+                self._discard_stage_1(from_b1)
+        return state.residue
+
+    def _leg(self, b1: int, from_b1: int = 0, h: int = 0) -> State:
+        """Take stage 1 to this bound: from the start, or from the result `h` of a lower one."""
         modulus, driver = self._modulus, self._driver
-        from_b1 = self._kept.route_to(self.b1).from_b1
-        bits = self._driver.stop.watch(
-            partial(exponent_bits, modulus, self.b1, from_b1), "computing stage 1's exponent"
-        )
-        history = own_history = driver.stage_history("stage1", self.b1)
-        algorithm, start = Stage1, Stage1.start(modulus)
-        if from_b1:
-            log.debug("Stage 1 goes on from the kept one with B1 = %d.", from_b1)
-            history = driver.stage_history("stage1", self.b1, from_b1)
-            h = self._kept.stage_1_result(from_b1) or 0
-            algorithm, start = Extension, Extension.start_from(modulus, h)
+        finished = None if from_b1 else self._kept.stage_1_result(b1)
+        if finished and b1 < self.b1:
+            log.debug("Stage 1 goes on from the kept one with B1 = %d.", b1)
+            return finished
+        if b1 < self.b1:
+            log.info("Stage 1 runs in parts. This one ends at B1 = %d.", b1)
+        self._note_what_follows(b1)
+        bits = np.empty(0, np.uint8)
+        if not finished:
+            exponent = partial(exponent_bits, modulus, b1, from_b1)
+            bits = driver.stop.watch(exponent, "computing stage 1's exponent")
         computation = resume(
-            partial(algorithm, bits=bits),
-            history,
+            partial(Extension if from_b1 else Stage1, bits=bits),
+            driver.stage_history("stage1", b1, *([from_b1] if from_b1 else [])),
             driver.context,
-            start=start,
-            total=len(bits),
+            start=Extension.start_from(modulus, h) if from_b1 else Stage1.start(modulus),
+            total=finished.iteration if finished else len(bits),
             stage="stage 1",
         )
-        h = self._finish_stage(computation, 1)
-        if from_b1 and history and own_history:  # it is kept like any other finished stage 1
-            end = exponent_length(modulus, self.b1)
-            own_history.save(CHECKED, replace(computation.checked, iteration=end, origin=None), 0)
-            own_history.discard_before(end)
+        self._finish_stage(computation, 1)
+        return computation.checked
+
+    def _keep_as_finished(self, extended: State, b1: int, from_b1: int) -> None:
+        """The result of an extension is kept like that of any other stage 1."""
+        if history := self._driver.stage_history("stage1", b1):
+            end = exponent_length(self._modulus, b1)
+            finished = replace(extended, iteration=end, origin=None, unvouched=self.unvouched)
+            history.save(CHECKED, finished, 0)
+            history.discard_before(end)
+            self._discard_stage_1(b1, from_b1)
+
+    def _discard_stage_1(self, *bounds: int) -> None:
+        if history := self._driver.stage_history("stage1", *bounds):
             shutil.rmtree(history.folder, ignore_errors=True)
-        return h
 
     def _stage_2(self, h: int, low: int, needless: Callable[[], bool]) -> int:
         """Cover the primes in (low, B2]. Raise Stopped as soon as `needless()` is true."""

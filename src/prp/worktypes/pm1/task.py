@@ -23,6 +23,7 @@ from prp.system.stopping import Stopped
 from prp.worktypes.enginetask import EngineResult, EngineTask
 from prp.worktypes.outcomecheck import are_factors, read_verified_outcome
 from prp.worktypes.pm1.duration import likely_squarings, read_stage_2_squarings
+from prp.worktypes.pm1.handover import take_over_stage_1
 from prp.worktypes.pm1.keptwork import KeptWork
 from prp.worktypes.pm1.search import Search
 from prp.worktypes.pm1.stage2 import PolynomialSize
@@ -46,11 +47,12 @@ class FactorResult(EngineResult):
     factors: list[str]
     b1: int
     b2: int | None  # None if stage 2 had no part in the result
-    chance: float
+    chance: float | None  # None if it is not known how far the number has been searched
     stage: int
     d: int | None = None  # the step of stage 2
     b2_start: int | None = None  # where stage 2 began, if that is above B1
     composite_factors: list[str] = field(default_factory=list)  # the `factors` that did not split
+    unvouched: int = 0  # the iterations of stage 1 that another program did, if no factor was found
     polynomial: PolynomialSize | None = None  # if stage 2 ended by that method
 
     def __bool__(self) -> bool:
@@ -77,6 +79,8 @@ class FactorResult(EngineResult):
         if self.b2_start:
             details.append(f"stage 2 began at {self.b2_start}")
         details.append(f"backend {self.backend}")
+        if self.unvouched:
+            details.append(f"but NOTHING VOUCHES for the {self.unvouched} imported iterations")
         return f"{found}: {', '.join(details)}"
 
     def result_fields(self) -> Fields:
@@ -89,6 +93,7 @@ class FactorResult(EngineResult):
             "d": self.d,
             "factors": self.factors,
             "composite-factors": self.composite_factors,
+            "unvouched-iterations": self.unvouched,
         }
         if self.polynomial:
             optional |= {
@@ -97,6 +102,10 @@ class FactorResult(EngineResult):
                 "stage2-fft-length": self.polynomial.length,
             }
         return fields | {key: value for key, value in optional.items() if value}
+
+
+def _bounds_of(result: FactorResult) -> tuple[int, int]:
+    return result.b1, result.b2 or result.b1
 
 
 def _composites_among(factors: list[str]) -> list[str]:
@@ -115,6 +124,8 @@ class Factoring(EngineTask):
     b2_start: int = 0  # stage 2 is already done up to here
     bits: float | None = None  # there is no factor below 2^bits
     tests_saved: float = 0.0  # by finding a factor
+    # Whether a factor is wanted for its own sake, and not just to save tests.
+    is_hunt: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -159,7 +170,7 @@ class Factoring(EngineTask):
             bits, tests_saved = line.decimal(4), line.decimal(5)
         if tests_saved is None:
             tests_saved = FIRST_TEST_SAVES
-        return cls(line.modulus, line.factors, bits=bits, tests_saved=tests_saved)
+        return cls(line.modulus, line.factors, bits=bits, tests_saved=tests_saved, is_hunt=False)
 
     def with_bounds(self, b1: int | None, b2: int | None) -> Self:
         require_bounds(b1, b2)
@@ -191,7 +202,13 @@ class Factoring(EngineTask):
         # With the exponent rounded, the lines of a long queue share one search for the bounds.
         p = int(float(f"{self.modulus.exponent:.2g}"))
         stage_1, stage_2 = likely_squarings(
-            p, self._factored_bits, self.tests_saved, *self._given_bounds(settings), self.b2_start
+            p,
+            self._factored_bits,
+            self.tests_saved,
+            *self._given_bounds(settings),
+            b2_start=self.b2_start,
+            is_hunt=self.is_hunt,
+            memory=settings.memory,
         )
         return stage_2 if stage else stage_1 + stage_2
 
@@ -220,18 +237,18 @@ class Factoring(EngineTask):
         return not (assignment and assignment.line) and bool(self._given_bounds(settings)[1])
 
     def _is_answered_by(
-        self, earlier: Outcome[FactorResult], assignment: Assignment, settings: Settings
+        self,
+        earlier: Outcome[FactorResult],
+        b1: int,
+        b2: int,
+        assignment: Assignment,
+        settings: Settings,
     ) -> bool:
-        """Tell whether a finished run has done all that this task asks for."""
-        result, (b1, b2) = earlier.result, self._given_bounds(settings)
-        its_task = {}
-        with suppress(ValueError, TypeError):
-            its_task = dict(json.loads(earlier.task))
-        if (tuple(result.known_factors), its_task.get("b2_start")) != (self.factors, self.b2_start):
-            return False
+        """Tell whether a finished run has done all that these bounds ask for. 0 is a free bound."""
+        result = earlier.result
         # Earlier releases did not mark composite factors, and left some whole that now split.
         has_unmarked_composite = result.composite_factors != _composites_among(result.factors)
-        if result.status == "skipped" or has_unmarked_composite:
+        if has_unmarked_composite:
             return False
         is_same_request = earlier.task == self.key and (
             earlier.bounds_from_flags == self._bounds_from_flags(settings)
@@ -262,28 +279,54 @@ class Factoring(EngineTask):
         self._conclude(assignment, driver, result, reported=not is_new)
         return result
 
+    def _earlier_run(self, assignment: Assignment) -> Outcome[FactorResult] | None:
+        """Give the latest finished run, if it had the same known factors and start of stage 2."""
+        ended, its_task = assignment.task_folder.ended_path, {}
+        earlier = read_verified_outcome(ended, self.modulus, FactorResult)
+        if earlier is None or earlier.result.status == "skipped":
+            return None
+        with suppress(ValueError, TypeError):
+            its_task = dict(json.loads(earlier.task))
+        has_same_factors = tuple(earlier.result.known_factors) == self.factors
+        return earlier if has_same_factors and its_task.get("b2_start") == self.b2_start else None
+
     def run(self, assignment: Assignment | None, driver: Driver) -> FactorResult:
+        settings, earlier = driver.settings, None
+        b1, b2 = self._given_bounds(settings)
+
+        def repeated(b1: int, b2: int) -> FactorResult | None:
+            if not (assignment and earlier):
+                return None
+            is_answered = self._is_answered_by(earlier, b1, b2, assignment, settings)
+            return self._repeat(earlier, assignment, driver) if is_answered else None
+
         if assignment:
-            folder = assignment.task_folder
-            folder.reuse_ended_stages()
-            earlier = read_verified_outcome(folder.ended_path, self.modulus, FactorResult)
-            if earlier and self._is_answered_by(earlier, assignment, driver.settings):
-                return self._repeat(earlier, assignment, driver)
+            assignment.task_folder.reuse_ended_stages()
+            earlier = self._earlier_run(assignment)
+            if (answer := repeated(b1, b2)) is not None:
+                return answer
+            take_over_stage_1(assignment.task_folder)
         search = Search(self, assignment, driver, self.b2_start)
         status: Literal["F", "NF", "stopped", "skipped"] = "stopped"
         with suppress(Stopped):
-            b1, b2 = self._given_bounds(driver.settings)
             worth_running = search.choose_bounds(
-                b1=b1, b2=b2, bits=self._factored_bits, tests_saved=self.tests_saved
+                b1=b1,
+                b2=b2,
+                bits=self._factored_bits,
+                tests_saved=self.tests_saved,
+                is_hunt=self.is_hunt,
             )
-            if worth_running:
-                search.run(must_reach_b2=self._must_reach_b2(assignment, driver.settings))
-                status = "F" if search.factors else "NF"
-            else:
+            if not worth_running:
                 log.debug(
                     "P-1 would cost more than it is likely to save, so the test comes at once."
                 )
                 status = "skipped"
+            elif (answer := repeated(search.b1, search.b2)) is not None:
+                return answer
+            else:
+                search.announce(self.bits, done=_bounds_of(earlier.result) if earlier else None)
+                search.run(must_reach_b2=self._must_reach_b2(assignment, settings))
+                status = "F" if search.factors else "NF"
         reached_b2 = search.b2 if search.stage == 2 else None
         result = FactorResult(
             status=status,
@@ -295,6 +338,7 @@ class Factoring(EngineTask):
             d=search.d if search.stage == 2 else None,
             polynomial=search.polynomial if search.stage == 2 else None,
             chance=search.chance,
+            unvouched=search.unvouched if status == "NF" else 0,
             stage=search.stage,
             iterations=search.iterations,
             resumed_from=search.resumed_from,
@@ -337,6 +381,8 @@ def factoring_first(
     line: LineParts, test: Task, *, bits: float | None, tests_saved: float, text_afterwards: str
 ) -> WorkLine:
     """Give the meaning of a test's line that asks for P-1 first."""
-    factoring = Factoring(test.modulus, test.factors, bits=bits, tests_saved=tests_saved)
+    factoring = Factoring(
+        test.modulus, test.factors, bits=bits, tests_saved=tests_saved, is_hunt=False
+    )
     then = replace(WorkLine.of(line, test), text=text_afterwards)
     return replace(WorkLine.of(line, factoring.with_bounds_of(line)), then=then)

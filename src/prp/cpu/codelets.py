@@ -70,19 +70,25 @@ def _dtype_of(argument: Any) -> str:
     return argument.dtype.name if isinstance(argument, np.ndarray) else ""
 
 
+def emit(
+    builder: Any, values: Any, lanes: int, trace: Callable[..., None], dtypes: dict[str, Any]
+) -> None:
+    """Write a codelet's instructions. The values are the arguments of its compiled function."""
+    step, item, groups_ahead, *operands = (Index(builder, value) for value in values)
+    call = Call(builder, lanes, item, groups_ahead, tuple(operands))
+    call.align_stack()
+    numbers, positions = call.array(step, np.int64), iter(range(1, 1000))
+
+    def read(dtype: str) -> Any:
+        number = numbers.index(next(positions))
+        return call.array(number, dtype) if dtype else number
+
+    trace(call, **{key: _converted(dtype, read) for key, dtype in dtypes.items()})
+
+
 def _compile(name: str, lanes: int, trace: Callable[..., None], dtypes: dict[str, Any]) -> int:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        step, item, groups_ahead, *operands = (
-            Index(builder, value) for value in cgutils.unpack_tuple(builder, values[0])
-        )
-        call = Call(builder, lanes, item, groups_ahead, tuple(operands))
-        numbers, positions = call.array(step, np.int64), iter(range(1, 1000))
-
-        def read(dtype: str) -> Any:
-            number = numbers.index(next(positions))
-            return call.array(number, dtype) if dtype else number
-
-        trace(call, **{key: _converted(dtype, read) for key, dtype in dtypes.items()})
+        emit(builder, cgutils.unpack_tuple(builder, values[0]), lanes, trace, dtypes)
         return context.get_dummy_value()
 
     def declare(typing_context: Any, arguments: Any) -> Any:

@@ -24,6 +24,7 @@ from prp.transform.passes import Pass
 
 _SPECTRA = {Pass.SQUARE: 0, Pass.DIFFERENCE: 2, Pass.EXCHANGE: 2}  # the other passes have one
 _POINTS_AHEAD = 128  # a spectrum comes from main memory, so it is fetched this far ahead
+_ROUNDS_AHEAD = 4  # likewise for a pair, which comes from the second-level cache
 
 
 class Places(NamedTuple):
@@ -56,6 +57,8 @@ def _first_stages(
     for j in call.loop(stride):
         fetch()
         u = line.after(j).load(lanes, stride)
+        for i in range(lanes) if lanes < 8 else ():  # eight would crowd one set of the cache
+            line.after(j + i * stride + _ROUNDS_AHEAD).array.prefetch(2 * lanes, near=True)
         for stage in (1, 0) if back else (0, 1):
             w = table.after(stage * lanes + 1).load(lanes - 1)
             u = butterfly(u, [root.conjugate() for root in w] if back and not divides else w, back)

@@ -265,6 +265,17 @@ class Code:
         note.operands = (note, module.add_metadata(["llvm.loop.unroll.disable"]))
         last_block.terminator.set_metadata("llvm.loop", note)
 
+    def align_stack(self) -> None:
+        """Keep the vectors that spill from the registers from straddling cache lines, or pages.
+
+        LLVM aligns the stack only for a variable that needs it, so this pretends to use one.
+        """
+        if self.lanes > 2:
+            variable = cgutils.alloca_once(self.builder, _INT64)
+            variable.align = CACHE_LINE
+            kind = ir.FunctionType(ir.VoidType(), [variable.type])
+            self.builder.asm(kind, "", "r", [variable], side_effect=True)
+
     def in_every_lane(self, number: Any) -> Vec:
         """Take one of LLVM's numbers."""
         first = self.builder.insert_element(ir.VectorType(number.type, 1)(None), number, _INT32(0))

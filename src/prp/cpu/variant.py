@@ -11,7 +11,7 @@ from prp.transform.rings import FP64
 # What a stage of each radix costs where registers are plenty, as measured against radix 4.
 _STAGE_COSTS = {
     **{2: 0.8, 3: 0.97, 4: 1.0, 5: 1.4, 6: 1.33, 7: 1.73, 8: 1.43},
-    **{9: 1.9, 10: 1.72, 11: 2.22, 12: 1.67, 13: 2.52, 15: 2.5},
+    **{9: 1.9, 10: 1.72, 11: 2.9, 12: 1.67, 13: 3.6, 15: 2.5},
 }
 _FIXED_COST = 4.0  # the carry, the product and the transposition, in the same unit
 _PAIR_TO_STRIP = 8  # the best ratio of their sizes: strips are fetched several at a time

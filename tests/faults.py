@@ -109,10 +109,10 @@ class Fault:
         if isinstance(engine, CpuEngine):
             share_out = engine._share_out
 
-            def in_two_parts(job):
-                share_out(job._replace(duties=job.duties[:1]))
+            def in_two_parts(job, sampled):
+                share_out(job._replace(duties=job.duties[:1]), sampled)
                 self._spoil(_editing_array(job.spans.carries[0]))
-                share_out(job._replace(duties=job.duties[1:]))
+                share_out(job._replace(duties=job.duties[1:]), sampled)
 
             patch = mock.patch.object(engine, "_share_out", in_two_parts)
         else:

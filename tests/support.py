@@ -105,7 +105,7 @@ def assert_arithmetic(engine, seed=0):
     x, y = engine.load(int(a)), engine.load(int(b))
     kept, factor, other = engine.copy(x), engine.prepare(y), engine.prepare(x)
     engine.square(x, 2)
-    engine.square(x)
+    engine.square(x, covered=True)
     value = gmpy2.powmod(a, 8, modulus)
     assert engine.read(x) == value
     engine.square(x, 3, plus=-2, shift=shift)

@@ -100,8 +100,14 @@ class Engine(Protocol):
     def add(self, x: Reg, y: Reg, factor: int = 1) -> None:
         """x <- x + factor y, where the factor is 1 or -1."""
 
-    def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
-        """Repeat `count` times: double the shift, then x <- x^2 + plus 2^shift."""
+    def square(
+        self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0, covered: bool = False
+    ) -> None:
+        """Repeat `count` times: double the shift, then x <- x^2 + plus 2^shift.
+
+        `covered` promises that a wrong product anywhere on the way to the result would be caught
+        anyway, as by the Gerbicz check. An engine may then measure only some words' round-off.
+        """
 
     def square_and_triple(self, x: Reg, bits: Sequence[int]) -> None:
         """For each bit: x <- x^2 3^bit."""

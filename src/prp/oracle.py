@@ -405,7 +405,9 @@ class OracleEngine:
         result = self.carry(self._product(own.spectrum, other.spectrum), factor, addend, word)
         x.digits, x.roundoff = result.digits, max(x.roundoff, other.roundoff, result.roundoff)
 
-    def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+    def square(
+        self, x: Register, count: int = 1, plus: int = 0, shift: int = 0, covered: bool = False
+    ) -> None:
         for _ in range(count):
             shift = self.modulus.shift_after(shift, 1)
             self._multiply(x, None, plus=plus, shift=shift)

@@ -39,7 +39,9 @@ class BigintEngine:
     def _set_to_product(self, x: Number, product: int, factor: int = 1, addend: int = 0) -> None:
         x.value = self.modulus.reduce(product * factor + addend)
 
-    def square(self, x: Number, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+    def square(
+        self, x: Number, count: int = 1, plus: int = 0, shift: int = 0, covered: bool = False
+    ) -> None:
         for _ in range(count):
             shift = self.modulus.shift_after(shift, 1)
             self._set_to_product(x, x.value * x.value, addend=gmpy2.mpz(plus) << shift)

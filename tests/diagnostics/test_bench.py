@@ -21,7 +21,7 @@ def test_a_wrong_squaring_is_reported_instead_of_a_result(spoiled):
     square, wanted = CpuEngine.square, prp_residue(COMPOSITE, spoiled)
     once = itertools.chain([True], itertools.repeat(False))
 
-    def spoiling(engine, x, count=1, **addend):
+    def spoiling(engine, x, count=1, covered=False, **addend):
         if addend:
             return square(engine, x, count, **addend)
         for _ in range(count):

@@ -74,8 +74,8 @@ def test_a_fast_wrong_variant_and_one_that_does_not_open_are_rejected():
     _, wrong, broken, *_ = CpuFamily(None).shapes(choose_plan(SpecialModulus(P)))
     square, opening = CpuEngine.square, CpuFamily.open_variant
 
-    def careless(engine, x, count=1, plus=0, shift=0):  # the known-answer test catches this
-        square(engine, x, count, 0 if engine.variant == wrong else plus, shift)
+    def careless(engine, x, count=1, plus=0, **others):  # the known-answer test catches this
+        square(engine, x, count, 0 if engine.variant == wrong else plus, **others)
 
     def fussy(family, plan, variant):
         if variant == broken:

@@ -9,10 +9,13 @@ from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
+import gmpy2
 import numba
+import numpy as np
 import pytest
 
 import prp
+from prp.algorithms.squarings import PrpSquarings
 from prp.backends import choose_backend
 from prp.cpu import dispatch, team
 from prp.cpu import variant as cpu
@@ -20,11 +23,12 @@ from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
 from prp.cpu.shape import Shape
 from prp.cpu.simd import widest_lanes
-from prp.errors import RoundoffError
+from prp.errors import GerbiczError, RoundoffError
 from prp.gpu.engine import GpuEngine
 from prp.gpu.family import GpuFamily
 from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_settings
 from prp.modulus import SpecialModulus
+from prp.transform.passes import Pass
 from prp.transform.plan import Plan, choose_plan, lengths, max_exponent
 from prp.transform.rings import FP32M61, FP64, M31, M31M61, M61, RINGS
 from tests.faults import editing_matrix
@@ -34,6 +38,8 @@ from tests.support import (
     assert_cpu_arithmetic_at_the_edges,
     in_the_sweep,
 )
+
+SAMPLED_LENGTH = 32 * 1024  # the shortest at which covered squarings have a carry of their own
 
 
 @pytest.mark.parametrize("length", [n for n in lengths() if n <= 32 * 1024])
@@ -96,24 +102,76 @@ def test_cpu_at_large_lengths(length):
     )
 
 
-@pytest.mark.parametrize(("cores", "helped"), [(2.0, 50), (1.1, 5)])
-def test_helpers_rest_while_other_work_has_their_cores(monkeypatch, cores, helped):
-    engine, now = CpuFamily(2).open_default(choose_plan(SpecialModulus(PRIME)), False), [0.0]
-    work = dispatch.work
+@pytest.mark.parametrize(
+    ("runs", "helped"),
+    [
+        pytest.param([(1, 2.0)] * 50, 50, id="idle machine"),
+        pytest.param([(1, 1.1)] * 50, 6, id="busy machine"),
+        pytest.param([(9, 1.0)] + [(1, 2.0)] * 49, 50, id="compiling"),
+        pytest.param([(1, 2.0), (3600, 0.0)] + [(1, 2.0)] * 48, 30, id="suspended"),
+    ],
+)
+def test_helpers_rest_while_other_work_has_their_cores(monkeypatch, runs, helped):
+    """Each run takes some seconds, and gets some cores."""
+    engine = CpuFamily(2).open_default(choose_plan(SpecialModulus(PRIME)), False)
+    work, coming, now = dispatch.work, iter(runs), SimpleNamespace(wall=0.0, used=0.0)
 
-    def working_a_second(*arguments):
-        now[0] += 1
+    def working(*arguments):
+        seconds, cores = next(coming, (0, 0))
+        now.wall, now.used = now.wall + seconds, now.used + seconds * cores
         work(*arguments)
 
-    clock = SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: cores * now[0])
+    clock = SimpleNamespace(monotonic=lambda: now.wall, process_time=lambda: now.used)
     monkeypatch.setattr("prp.cpu.engine.time", clock)
-    monkeypatch.setattr(dispatch, "work", working_a_second)
+    monkeypatch.setattr(dispatch, "work", working)
     with mock.patch.object(engine._helpers, "submit") as submit:
         x = engine.load(3)
         for _ in range(50):
             engine.square(x)
     assert submit.call_count == helped
     assert engine.read(x) == pow(3, 2**50, 2**PRIME - 1)
+
+
+@pytest.mark.parametrize("sign", [-1, in_the_sweep(1)])
+def test_covered_squarings_at_the_top_of_a_length(sign):
+    """A factor or an addend that is still due must not get lost in the quicker carry."""
+    plan = Plan(SpecialModulus(max_exponent(SAMPLED_LENGTH), sign), SAMPLED_LENGTH)
+    engine, value = CpuFamily(2).open_default(plan, False), plan.modulus.dense_residue(1)
+    assert engine.between_covered_products == [Pass.SAMPLED]
+    x, modulus = engine.load(value), gmpy2.mpz(2) ** plan.exponent + sign
+    engine.square_and_triple(x, [1])
+    engine.square(x, 2, covered=True)
+    engine.square(x, 2, plus=-2, covered=True)
+    engine.square(x)
+    engine.square(x, 3, covered=True)
+    value = gmpy2.powmod(3 * gmpy2.mpz(value) ** 2, 8, modulus) - 2
+    assert engine.read(x) == gmpy2.powmod(value**2 - 2, 16, modulus)
+
+
+def add_noise_to_the_second_strip(engine):
+    """Its sums then lie anywhere between whole numbers. Only the first strip is always measured."""
+    with editing_matrix(engine) as raw:
+        tiles = raw.view(np.float64).reshape(engine._pairs, engine.variant.shape.strips, -1)
+        tiles[:, 1] += np.random.default_rng(1).normal(size=tiles[:, 1].shape) * engine.plan.length
+
+
+def test_only_covered_squarings_leave_round_off_to_the_gerbicz_check():
+    plan = Plan(SpecialModulus(max_exponent(SAMPLED_LENGTH)), SAMPLED_LENGTH)
+    engine = CpuFamily(1).open_default(plan, False)
+    x = engine.load(3)
+    engine.square(x)
+    add_noise_to_the_second_strip(engine)
+    engine.square(x)
+    with pytest.raises(RoundoffError):
+        engine.read(x)
+
+    test = PrpSquarings(engine, PrpSquarings.start(plan.modulus, block=4))
+    test.advance(1)
+    add_noise_to_the_second_strip(engine)
+    test.advance(1)
+    state = test.snapshot()
+    with pytest.raises(GerbiczError):
+        test.check(state, lambda count: [count])
 
 
 def test_cpu_with_exponents_that_share_a_factor_with_the_length():

@@ -104,7 +104,7 @@ class PrpSquarings:
         first, end = self.iteration, self.iteration + count
         blinded = range(max(first, self._patterned.start), min(end, self._patterned.stop))
         if not blinded:
-            self._engine.square(self._x, count)
+            self._engine.square(self._x, count, covered=True)
             return
         self._engine.square(self._x, blinded.start - first)
         self._blinding.square(self._x, len(blinded))

@@ -136,6 +136,19 @@ class _Point:
             self.carry[i] = carry
         return digits
 
+    def carried_unmeasured(self, u: Point) -> list[Vec]:
+        """Do `rounded` and `carried` in half the steps. For fp64, with no factor and no UNIT."""
+        digits = []
+        lifted = [self.carry[i] + sums.ROUNDER for i in range(self.carries_per_point)]
+        for word, (weight,) in enumerate(self._weights(inverse=True)):
+            near = sums.unweighted(u.field, u.imag if word else u.real, *weight)
+            own = word % self.carries_per_point
+            digit, lifted[own] = sums.round_and_carry(near, lifted[own], self.width(word))
+            digits.append(digit)
+        for i, carry in enumerate(lifted):
+            self.carry[i] = carry - sums.ROUNDER
+        return digits
+
     def weighted(self, first: Vec, second: Vec) -> list[Point]:
         if self.tally:
             self.tally.add_digits(self.row, self.tables.picks, [first, second])
@@ -181,7 +194,9 @@ class _Point:
 
 
 @codelet
-def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share | None) -> None:
+def fused_carry(
+    call: Call, ring: Ring, radix: int, measured: bool, *, work: Work, ahead: Share | None
+) -> None:
     """Undo the first stage, carry, and run that stage again, all in registers. For one field."""
     first, fetch = _Point.first(call, ring, work), fetcher(call, ahead)
     line, (pitch,) = PointArray(ring.fields[0], work.lines[0]), work.pitches
@@ -193,12 +208,13 @@ def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share 
         first_of_butterfly, weighted = first.after(j * radix), []
         for start in range(0, radix, _INTERLEAVED_POINTS):
             places = range(start, min(radix, start + _INTERLEAVED_POINTS))
-            points = [first_of_butterfly.after(i) for i in places]
-            wholes = [point.rounded([u[i]]) for i, point in zip(places, points, strict=True)]
-            digits = [point.carried(both) for point, both in zip(points, wholes, strict=True)]
-            weighted += [
-                point.weighted(*both)[0] for point, both in zip(points, digits, strict=True)
-            ]
+            points = {i: first_of_butterfly.after(i) for i in places}
+            if measured:
+                wholes = {i: points[i].rounded([u[i]]) for i in places}
+                digits = {i: points[i].carried(wholes[i]) for i in places}
+            else:
+                digits = {i: points[i].carried_unmeasured(u[i]) for i in places}
+            weighted += [points[i].weighted(*digits[i])[0] for i in places]
         line.after(j).store(first_butterfly(call, weighted, work.twists, back=False), pitch)
         first.end_butterfly()
     first.end_strip()

@@ -58,6 +58,7 @@ def list_duties(
         Pass.CARRY: [Duty.CARRY, *settling],
         Pass.SETTLE: [Duty.RIPPLE, *settling],
         Pass.FUSED: [Duty.FUSED, Duty.STITCH],
+        Pass.SAMPLED: [Duty.FUSED, Duty.STITCH],
     }
     groups, products, rows = len(spans.starts) - 1, iter([Duty.PRODUCT, Duty.SECOND_PRODUCT]), []
     for step in passes:

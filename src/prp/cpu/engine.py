@@ -28,12 +28,21 @@ from prp.transform.digits import Digits
 from prp.transform.fields import Field, Points
 from prp.transform.passes import CARRYING_PASSES, PLAIN, Extras, Pass, Prepared, TransformEngine
 from prp.transform.plan import Plan
+from prp.transform.rings import FP64
 from prp.transform.tables import RowOrder, row_order
 
 # A helper that shares its core with other work stalls the team each time that it loses its turn.
 # If a run gets too little of the processor, one thread does the next few alone.
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
+_MOST_SECONDS_ALONE = 20  # a run may also be long because the process was suspended
 _COLUMN_PASSES = CARRYING_PASSES | {Pass.COLUMNS}
+_SHORTEST_SAMPLED = (
+    32 * 1024
+)  # a shorter length saves too little to pay for compiling a second carry
+
+
+def _is_worth_sampling(plan: Plan) -> bool:
+    return plan.ring == FP64 and plan.length >= _SHORTEST_SAMPLED
 
 
 @dataclasses.dataclass(slots=True)
@@ -73,7 +82,9 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         self._spans = spans.new_spans(plan, shape, variant.group)
         self._helpers = ThreadPoolExecutor(variant.threads, "prp")
         self._plain_extra = dispatch.locate_extras(PLAIN, plan, shape)
-        self._alone_until = 0.0
+        self._alone_until, self._has_run = 0.0, False
+        if self.between_products == [Pass.FUSED] and not checksum and _is_worth_sampling(plan):
+            self.between_covered_products = [Pass.SAMPLED]
         self._routines: dict[tuple[Pass, ...], tuple[NDArray[np.int64], list[Program]]] = {}
 
     def _product_program(self, kind: Pass) -> Program:
@@ -127,9 +138,8 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         log = self._empty_log
         if self._checksum and not CARRYING_PASSES.isdisjoint(passes):
             log = log._replace(entries=np.zeros((len(extras), self.threads, len(Tally)), np.int64))
-        self._share_out(
-            dispatch.Job(duties, located, *programs, digits, addresses, self._spans, log)
-        )
+        job = dispatch.Job(duties, located, *programs, digits, addresses, self._spans, log)
+        self._share_out(job, sampled=Pass.SAMPLED in passes)
         if len(log.entries):
             self._tallies.append(log.entries.sum(axis=1))
         self._pass_on_strain(passes, x, operands)
@@ -177,16 +187,21 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         for output in outputs:
             output.spectrum.strain = strain
 
-    def _share_out(self, job: dispatch.Job) -> None:
+    def _share_out(self, job: dispatch.Job, sampled: bool) -> None:
+        tables = [bench.sampling_tables if sampled else bench.tables for bench in self._benches]
         began, used = time.monotonic(), time.process_time()
         helpers = self._benches[1:] if began >= self._alone_until else []
         board = team.new_board(1 + len(helpers))
         for number, bench in enumerate(helpers, 1):
-            self._helpers.submit(dispatch.work, board, number, job, bench.tables, bench.totals)
-        dispatch.work(board, 0, job, self._benches[0].tables, self._benches[0].totals)
+            self._helpers.submit(dispatch.work, board, number, job, tables[number], bench.totals)
+        dispatch.work(board, 0, job, tables[0], self._benches[0].totals)
         elapsed, used = time.monotonic() - began, time.process_time() - used
-        if helpers and elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed:
-            self._alone_until = began + _ALONE_RUNS * elapsed
+        was_starved = elapsed > _TELLING_SECONDS and used < _USEFUL_CORES * elapsed
+        # The first run tells nothing: one thread compiles `work`, while the others wait.
+        if helpers and was_starved and self._has_run:
+            rest = min((_ALONE_RUNS - 1) * elapsed, _MOST_SECONDS_ALONE)
+            self._alone_until = began + elapsed + rest
+        self._has_run = True
 
     def wait(self) -> None:
         """`run` has already waited."""

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from prp.cpu.engine import CpuEngine, Stored
-from prp.transform.passes import COPY_BYTES, Cost, Pass
+from prp.transform.passes import CARRYING_PASSES, COPY_BYTES, Cost, Pass
 
 _REPEATS = 7
-_NAMES = {Pass.FUSED: "carry", Pass.CARRY: "carry", Pass.COLUMNS: "columns", Pass.SQUARE: "square"}
+_NAMES = {**dict.fromkeys(CARRYING_PASSES, "carry"), Pass.COLUMNS: "columns", Pass.SQUARE: "square"}
 
 
 def _median_seconds(steps: list[Callable[[], object]]) -> list[float]:
@@ -28,7 +28,7 @@ def _median_seconds(steps: list[Callable[[], object]]) -> list[float]:
 def profile(engine: CpuEngine, x: Stored) -> tuple[list[Cost], Cost]:
     """Give the cost of each pass in a squaring of x, and that of a plain copy."""
     engine.square(x)
-    passes, threads = [*engine.between_products, Pass.SQUARE], engine.variant.threads
+    passes, threads = [*engine.between_covered_products, Pass.SQUARE], engine.variant.threads
     times = _median_seconds([partial(engine.run, [step], x) for step in passes])
     source, target = np.ones((2, threads, COPY_BYTES // threads), np.uint8)
     with ThreadPoolExecutor(threads) as pool:

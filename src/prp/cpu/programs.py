@@ -1,5 +1,6 @@
 """The programs that work on one strip. Each thread has its own, since it has its own lines."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from prp.cpu.codelets import Constant, Program, Step
 from prp.cpu.columns import Columns
 from prp.cpu.points import aligned_zeros
 from prp.cpu.prefetch import Schedule, all_at_once
-from prp.cpu.sums import read_strain
+from prp.cpu.sums import UNIT, read_strain
 from prp.cpu.tally import TallyTables
 from prp.cpu.variant import Variant, carries_per_point
 from prp.cpu.words import Words
@@ -68,10 +69,20 @@ class Workbench:
         self._programs = [Program(steps) for steps in self._steps()]
         self.tables = StripPrograms(*(program.table for program in self._programs))
 
+    @cached_property
+    def sampling_tables(self) -> StripPrograms:
+        """These measure round-off only in the strips that are set aside, at the start of a span."""
+        words = self._work.words
+        (row_weights,) = words.row_weights
+        without_unit = words._replace(row_weights=(row_weights / [1, UNIT],))
+        _, steps = self._moves_and_fused_carry(self._work._replace(words=without_unit), False)
+        self._programs.append(Program(steps))
+        return self.tables._replace(carry=self._programs[-1].table)
+
     def _steps(self) -> StripPrograms:
         forth, back = self._first_stages(False), self._first_stages(True)
         has_wide_seam = self._work.carries_per_point.value > 1
-        moves, fused_carry = self._moves_and_fused_carry()
+        moves, fused_carry = self._moves_and_fused_carry(self._work, measured=True)
         absorb_to_lines = [self._convert(Source.ABSORBING, to_digits=False), *forth]
         # Absorbing no carry may still change a digit's form, and with it the product sum.
         from_digits, tally = absorb_to_lines, []
@@ -110,7 +121,9 @@ class Workbench:
         fields = self._lines if self._variant.prefetch else ()
         return [all_at_once(self._variant.shape.lanes, columns.strips(group)) for columns in fields]
 
-    def _moves_and_fused_carry(self) -> tuple[list[tuple[bool, Step]], list[Step]]:
+    def _moves_and_fused_carry(
+        self, work: carry.Work, measured: bool
+    ) -> tuple[list[tuple[bool, Step]], list[Step]]:
         """These steps share the fetching of a strip. Each move comes with whether it is a load's.
 
         Only fp64, the ring that is fastest on a CPU, is worth a fused carry for each radix.
@@ -126,7 +139,9 @@ class Workbench:
         if not carry_work:
             return moves, []
         ahead, radix = schedule.share(self._work.butterflies, carry_work), shape.column_radices[0]
-        return moves, [carry.fused_carry(shape.lanes, FP64, radix, work=self._work, ahead=ahead)]
+        return moves, [
+            carry.fused_carry(shape.lanes, FP64, radix, measured, work=work, ahead=ahead)
+        ]
 
     def take_strain(self) -> float:
         strain = read_strain(self._work.worst, self._work.sum_bits)

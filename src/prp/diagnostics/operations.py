@@ -16,7 +16,7 @@ Operation: TypeAlias = Callable[[Engine, Reg], Reg]
 
 
 def square(count: int, engine: Engine, x: Reg) -> Reg:
-    engine.square(x, count)
+    engine.square(x, count, covered=True)  # as in a PRP test; here the comparison covers them
     return x
 
 

@@ -24,7 +24,8 @@ def check_known_answer(engine: Engine) -> None:
     Its digits look random, yet every result is a small fraction, which is quick to compare with.
     """
     modulus = engine.modulus
-    x, first = engine.load(modulus.divide(1, _DIVISOR)), Fraction(1, _DIVISOR)
+    x, first = engine.load(modulus.divide(1, _DIVISOR)), Fraction(1, _DIVISOR**4)
+    engine.square(x, 2, covered=True)
     prepared_first = engine.prepare(x)
     # Three Lucas-Lehmer steps. They subtract 2 / 2^d, 2 / 2^(2d) and 2 / 2^(4d). Those fractions
     # are single bits, which lie in the top word, in an even word and in an odd word.
@@ -58,10 +59,10 @@ def open_tested(
 
 
 def time_squarings(engine: Engine, x: Reg, count: int) -> float:
-    """Give the seconds that squarings take by the wall clock."""
+    """Give the seconds that a PRP test's squarings take by the wall clock."""
     engine.wait()
     start = time.perf_counter()
-    engine.square(x, count)
+    engine.square(x, count, covered=True)
     engine.wait()
     return time.perf_counter() - start
 
@@ -83,4 +84,4 @@ def rough_seconds(engine: Engine, repeat: Callable[[int], None]) -> float:
 
 def seconds_per_iteration(engine: Engine) -> float:
     x = engine.load(3)
-    return rough_seconds(engine, partial(engine.square, x))
+    return rough_seconds(engine, partial(engine.square, x, covered=True))

@@ -64,7 +64,7 @@ class _Judge:
         if done == Pass.COLUMNS:
             place = Place(self._products + 1, "columns")
             right = matrix_holds(engine, self._steps[0].before, is_product=False)
-        elif done == Pass.FUSED:
+        elif done in (Pass.FUSED, Pass.SAMPLED):
             place = Place(self._products, "carry")
             right = matrix_holds(engine, self._after_carry, is_product=False)
         elif done == Pass.CARRY:

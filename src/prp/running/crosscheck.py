@@ -58,7 +58,7 @@ def _replay(plan: Plan, engine: Engine, start: int, slices: Iterable[int]) -> in
     """Square a value for a stretch, and then use every other operation that a task can need."""
     x = engine.load(start)
     for count in slices:
-        engine.square(x, count)
+        engine.square(x, count, covered=True)
     return engine.read(every_operation(plan, engine, x))
 
 

@@ -71,11 +71,13 @@ class ThrottledEngine:
         with self._working(1):
             self._engine.add(x, y, factor)
 
-    def square(self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+    def square(
+        self, x: Reg, count: int = 1, plus: int = 0, shift: int = 0, covered: bool = False
+    ) -> None:
         for piece in self._pieces(count):
             shift_so_far = self.modulus.shift_after(shift, piece.start)
             with self._working(len(piece)):
-                self._engine.square(x, len(piece), plus=plus, shift=shift_so_far)
+                self._engine.square(x, len(piece), plus=plus, shift=shift_so_far, covered=covered)
 
     def square_and_triple(self, x: Reg, bits: Sequence[int]) -> None:
         for piece in self._pieces(len(bits)):

@@ -243,7 +243,9 @@ class CheckedEngine:
         if len(factors):
             x.seal = self._expect(len(factors), judge)
 
-    def square(self, x: _Sealed, count: int = 1, plus: int = 0, shift: int = 0) -> None:
+    def square(
+        self, x: _Sealed, count: int = 1, plus: int = 0, shift: int = 0, covered: bool = False
+    ) -> None:
         self.inner.square(x.inner, count, plus=plus, shift=shift)
         addends = np.zeros(count, np.int64)
         if plus:

@@ -43,9 +43,10 @@ class Pass(IntEnum):
     EXCHANGE = 7  # like MULTIPLY, and it also writes a spectrum, as PREPARE does
     RESTORE = 8  # spectrum -> matrix: the second half of SQUARE
     SETTLE = 9  # digits -> digits: carry, after two registers' digits have been added up
+    SAMPLED = 10  # like FUSED with plain extras, but it measures the round-off of only some words
 
 
-CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE))
+CARRYING_PASSES = frozenset((Pass.CARRY, Pass.FUSED, Pass.SETTLE, Pass.SAMPLED))
 
 
 @dataclass(eq=False, slots=True)
@@ -81,6 +82,7 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self.max_roundoff = self.max_strain = 0.0
         fused = fused and plan.short_carries
         self.between_products = [Pass.FUSED] if fused else [Pass.CARRY, Pass.COLUMNS]
+        self.between_covered_products = self.between_products
         # If this is set, passes run one at a time, and it is called after each.
         self.after_each_pass: Callable[[Pass, Register], None] | None = None
         self._in_matrix: Register | None = None
@@ -123,8 +125,10 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         self._leave_matrix()
         self._add_digits(x, y, factor)
 
-    def square(self, x: Register, count: int = 1, plus: int = 0, shift: int = 0) -> None:
-        self._products(Pass.SQUARE, x, self._addends(count, plus, shift))
+    def square(
+        self, x: Register, count: int = 1, plus: int = 0, shift: int = 0, covered: bool = False
+    ) -> None:
+        self._products(Pass.SQUARE, x, self._addends(count, plus, shift), covered=covered)
 
     def square_and_triple(self, x: Register, bits: Sequence[int]) -> None:
         extras = PLAIN.repeat(len(bits), axis=0)
@@ -186,7 +190,12 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
             self._run(passes, x, PLAIN, spectra)
 
     def _products(
-        self, product: Pass, x: Register, extras: Extras, spectra: Sequence[Spectrum] = ()
+        self,
+        product: Pass,
+        x: Register,
+        extras: Extras,
+        spectra: Sequence[Spectrum] = (),
+        covered: bool = False,
     ) -> None:
         """Run a product pass for each extra, which the carry after that pass is to do."""
         if not len(extras):
@@ -199,7 +208,9 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
             self._run([Pass.COLUMNS, product], x, PLAIN, spectra)
         self._in_matrix, self._next_extra = x, last
         if len(due):
-            self._run([*self.between_products, product], x, due, spectra)
+            may_sample = covered and (due == PLAIN).all()
+            between = self.between_covered_products if may_sample else self.between_products
+            self._run([*between, product], x, due, spectra)
 
     def _leave_matrix(self) -> None:
         if self._in_matrix is not None:

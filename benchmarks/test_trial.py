@@ -30,6 +30,7 @@ def time_a_stretch(search, level):
 
 def warm_search(p, bits, **options):
     search = choose_trial_backend(prp.Options(**options)).open(SpecialModulus(p))
+    search.self_test()  # which compiles
     level = search.level(bits)
     search.advance(level, 0, end=level.tiles // level.round_shape[0] if level.rings else 30)
     return search, level

@@ -15,7 +15,7 @@ from prp import trialoracle
 from prp.algorithms.trial import search as searching
 from prp.algorithms.trial.audit import Audit
 from prp.algorithms.trial.classes import CLASSES
-from prp.algorithms.trial.engine import LIMB_BITS, LIMB_MASK, Batch, Schedule
+from prp.algorithms.trial.engine import LIMB_BITS, LIMB_MASK, Batch, Report, Schedule
 from prp.algorithms.trial.level import MAX_BITS, METHODS, Level
 from prp.algorithms.trial.sieve import sieve_for
 from prp.backends.trial import choose_trial_backend
@@ -220,7 +220,7 @@ def _with_report(search, spoil):
         (lambda r: r._replace(tested=r.tested * 99 // 100), "survivors of its sieve"),
         (lambda r: r._replace(hits=r.hits[::2]), "near misses"),
         (lambda r: r._replace(hits=r.hits ^ [0, 0, 1 << 28]), "wrong residue"),
-        (lambda r: r._replace(hits=r.hits ^ [0, 1, 0]), "cannot be a prime factor|wrong residue"),
+        (lambda r: r._replace(hits=r.hits ^ [0, 1, 0]), "wrong residue"),
         (lambda r: r._replace(hits=r.hits | [1 << 20, 0, 0]), "was not given"),
         (lambda r: r._replace(cell_sums=r.cell_sums + 1), "disagrees with the oracle"),
     ],
@@ -230,6 +230,17 @@ def test_each_check_can_fail_and_the_search_then_goes_on(on_cpu, spoil, message)
     with _with_report(on_cpu, spoil), pytest.raises(MismatchError, match=message):
         on_cpu.advance(level, 0, end=40)
     assert on_cpu.advance(level, 0, end=2) == (2, ())
+
+
+def test_a_sieve_that_strikes_the_wrong_cells_is_noticed():
+    level = Level(SpecialModulus(136279841), 70, "linear")
+    sieve, corners = sieve_for(level.classes, 0.25), level.classes.corners(0, 1)
+    batch = Batch(sieve, level.classes.mask, corners, near=4)
+    cell = next(c for c in range(257) if sieve.grid.candidate(corners[0].tolist(), c) % 257 == 0)
+    low_limb = pow(2, 136279841, sieve.grid.candidate(corners[0].tolist(), cell)) & LIMB_MASK
+    report = Report(np.ones(1, int), np.ones(1, int), np.array([[0, cell, low_limb]]), 1)
+    with pytest.raises(MismatchError, match="multiple of a small prime"):
+        Audit(1, trialoracle.survivors).add(batch, report)
 
 
 def test_the_self_test_notices_a_missed_factor(on_cpu):

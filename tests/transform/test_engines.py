@@ -198,21 +198,22 @@ def test_narrower_vectors(features):
     assert int(lanes) == (4 if features else 2)
 
 
-def shape(columns, rows, middle=(1, 0), pieces=(8, 8), spare=False, **settings):
+def shape(columns, rows, middle=(1, 0), pieces=(8, 8), spare=False, teams=False, **settings):
     lines = Lines(columns, pieces[0], spare_threads=spare), Lines(rows, pieces[1], paired=True)
-    return Variant(*lines, *middle, **settings)
+    variant = Variant(*lines, *middle, **settings)
+    return variant.with_teams() if teams else variant
 
 
 # Between them, these hold every part that a variant can be made of.
 GPU_VARIANTS = [
     shape((8, 16, 16), (4, 2), pieces=(4, 8), spans=2, carry="relay"),
     shape((9, 2), (16, 8, 8, 4), pieces=(8, 4), spans=64),
-    shape((10, 4), (16, 16, 8), spans=100, carry="relay"),
+    shape((10, 4), (16, 16, 8), teams=True, spans=100, carry="relay"),
     shape((11, 8), (16, 8, 8), spans=7),
     shape((12, 16), (8, 8, 8), spans=256, carry="relay"),
     shape((13, 4, 8), (8, 8, 4), spans=1, carry="relay"),
     shape((14, 8, 8), (16, 8), spans=5, carry="split"),
-    shape((15, 8, 16), (8, 8), spans=8),
+    shape((15, 8, 16), (8, 8), teams=True, spans=8),
     shape((12, 12, 8), (8, 4), middle=(2, 1), spans=3),
     shape((12, 12, 16), (4, 4), middle=(4, 1), spans=4),
     shape((4, 8, 8), (4, 2), middle=(16, 1), spans=16),
@@ -224,7 +225,7 @@ GPU_VARIANTS = [
 
 # These add the parts that only finite fields use, and every first radix with their row order.
 EXACT_VARIANTS = [
-    (M31, shape((4, 4, 4), (8, 8, 8, 4), spans=9)),
+    (M31, shape((4, 4, 4), (8, 8, 8, 4), teams=True, spans=9)),
     (M61, shape((5, 4, 4, 8), (4, 2), spans=2)),
     (M31, shape((6, 4, 8, 8), (4, 2), middle=(2, 2), spans=3)),
     (M31, shape((6, 4, 4), (8, 8, 4, 4), spans=64)),
@@ -232,12 +233,13 @@ EXACT_VARIANTS = [
     (M31, shape((9, 4, 4), (8, 4, 4), middle=(16, 1), spare=True, spans=5)),
     (FP32M61, shape((10, 2), (4, 2), pieces=(8, 16), spans=1)),
     (M31, shape((9, 16), (4, 4), spans=8)),
+    (M31M61, shape((12, 4, 4, 8), (4, 2), teams=True, spans=4)),
     # Without SCRATCH_POINTS, NVIDIA miscompiles this one.
     (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
     (M31M61, shape((4, 4, 4), (4, 2), middle=(2, 1), spans=2, carry="relay")),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
-# Every run tries these: the relay, middle stages and an exact ring's row order.
+# Every run tries these: the relay, teams, middle stages and an exact ring's row order.
 ALWAYS_TESTED = (GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[-1][1])
 
 
@@ -249,6 +251,8 @@ def parts(variant):
         ("row radices", rows.radices),
         ("column pieces", columns.piece_bytes),
         ("spare threads", columns.spare_threads),
+        ("column teams", columns.in_teams),
+        ("row teams", rows.in_teams),
         ("row pieces", rows.piece_bytes),
         ("middle radix", variant.middle_radix),
         ("middle stages", variant.middle_stages),

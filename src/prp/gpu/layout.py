@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from prp.engine import Tally
-from prp.gpu.variant import LANES, Variant
+from prp.gpu.variant import LANES, Lines, Variant
 from prp.transform import tables
 from prp.transform.checksum import Checksum
 from prp.transform.fields import M31, M61, Field, Points
@@ -100,15 +100,15 @@ def _twiddles(field: Field, points: Points) -> Member:
 
 
 def _stage_twiddles(
-    field: Field, order: int, radices: tuple[int, ...], frequencies: NDArray[np.int64]
+    field: Field, order: int, lines: Lines, frequencies: NDArray[np.int64]
 ) -> Points:
     """Give a table for `apply_twiddles` in fft.cl, for each row of `frequencies`.
 
     Such a row has the frequency of each block. `order` is that of the roots before these stages.
     """
     stages, blocks = [field.roots(1, np.zeros_like(frequencies[..., :1]))], 1
-    for radix in radices:
-        exponents = np.arange(1, radix)[:, None] * frequencies[..., None, :blocks]
+    for radix in lines.radices[:-1] if lines.paired else lines.radices:  # see `last_twiddle`
+        exponents = np.arange(1, radix)[:, None] * frequencies[..., None, lines.block_order(blocks)]
         roots = field.roots(order * blocks * radix, exponents)
         stages.append(roots.reshape(*frequencies.shape[:-1], -1, 2))
         blocks *= radix
@@ -144,13 +144,15 @@ def row_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:
     order, signs = points // variant.rows.length, _signs(field, variant)[:, None, None]
     k = _line_frequencies(plan, field, variant, variant.middle_stages)[:, None]
     frequencies = signs * (k + order * np.arange(items // radices[-1]))
-    twiddles = _stage_twiddles(field, order, tuple(radices), frequencies)
+    twiddles = _stage_twiddles(field, order, variant.rows, frequencies)
     if has_own_inverses(field, variant):
         first_stage = -k * np.arange(radices[0])
         twiddles[1, :, : radices[0]] = field.roots(
             order * radices[0], first_stage, odd_part(points)
         )
-    item_roots = field.roots(variant.rows.length, np.outer(np.arange(last_radix), np.arange(items)))
+    item_roots = field.roots(
+        variant.rows.length, np.outer(np.arange(last_radix), variant.rows.block_order(items))
+    )
     return {
         "row_twiddles": _twiddles(field, twiddles),
         "item_roots": Member(as_elems(field, item_roots), is_vector=True),
@@ -166,6 +168,7 @@ def half_roots(plan: Plan, variant: Variant) -> NDArray[np.uint8]:
     for field in plan.ring.fields:
         k = _line_frequencies(plan, field, variant, variant.middle_stages)[:, None, None]
         in_line = points // length * np.arange(length).reshape(radix, -1)
+        in_line = in_line[:, variant.rows.block_order(length // radix)]
         roots = np.moveaxis(tables.half_roots(field, points, k + in_line), 0, 2)
         data = np.ascontiguousarray(as_elems(field, roots)).view(np.uint8).ravel()
         room[first_byte(plan, field, variant) :][: len(data)] = data
@@ -223,7 +226,9 @@ def column_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Membe
     frequencies, divisor = tables.twisted_frequencies(plan, order.frequencies)
     both_ways = _signs(field, variant)[:, None] * frequencies
     return {
-        "column_twiddles": _twiddles(field, _stage_twiddles(field, divisor, radices, both_ways)),
+        "column_twiddles": _twiddles(
+            field, _stage_twiddles(field, divisor, variant.columns, both_ways)
+        ),
         "twists": _twiddles(field, _twists(plan, field, variant)),
         "row_weights": Member(np.array(tables.row_weights(plan, field, rows, variant.radices))),
         "place_weights": Member(np.array(tables.weights(plan, field, places))),

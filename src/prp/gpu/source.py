@@ -130,6 +130,8 @@ def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
         "FIRST_RADIX": lines.radices[0],
         "STAGES": len(lines.radices),
         "THREADS": lines.threads,
+        "TEAMS": lines.teams,
+        "TEAM_THREADS": lines.team_threads,
         "THREAD_POINTS": lines.thread_points,
         "PIECE_BYTES": lines.piece_bytes,
         "PLANE_BYTES": lines.plane_bytes,

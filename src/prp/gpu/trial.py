@@ -21,7 +21,7 @@ from prp.gpu.variant import Dialect
 
 _THREADS = 32 * tiles.LINES
 _REGISTERS = 48  # with fewer, the patterns spill
-_LAUNCHES = 8  # in a batch; each then takes about one frame, so that the desktop stays smooth
+_LAUNCHES = 16  # in a batch; each then takes about one frame, so that the desktop stays smooth
 _FIRST_TALLY = 1 + 3 * MOST_HITS  # see Report in search.cl
 _ARGUMENT_TYPES: list[Any] = (
     [None] * 3 + [np.uint32] + [None] * 3 + [np.uint32] * 4 + [np.uint64] * 2 + [np.uint32] * 7
@@ -78,7 +78,7 @@ class _Lane:
 
 
 class GpuTrialEngine:
-    parallel_batches, batch_seconds, power_sign = 1, 0.12, -1
+    parallel_batches, batch_seconds, power_sign = 1, 0.25, -1
 
     def __init__(self, device: Device, safe: bool = False) -> None:
         """A `safe` engine gives up all that is special to one vendor."""

@@ -52,6 +52,7 @@ class Lines:
     paired: bool = False
     registers: int = 128  # the most for a thread, where the compiler can be told
     spare_threads: bool = False  # whether some sit out the first stage, to share the others evenly
+    in_teams: bool = False
 
     @property
     def length(self) -> int:
@@ -66,12 +67,36 @@ class Lines:
         return self.points // (_FEW_POINTS if self.spare_threads else self.radices[0])
 
     @property
+    def teams(self) -> int:
+        return self.radices[0] if self.in_teams else 1
+
+    @property
+    def team_threads(self) -> int:
+        """A power of two, so that no team lies across two warps unless it fills them."""
+        return 1 << (self.threads // self.teams).bit_length() - 1 if self.in_teams else self.threads
+
+    def block_order(self, blocks: int) -> list[int]:
+        """Give the frequency of each block of a stage. Team t has those that are t mod `teams`."""
+        return sorted(range(blocks), key=lambda frequency: frequency % self.teams)
+
+    @property
     def item_sizes(self) -> tuple[int, ...]:
         return (*self.radices[:-1], self.radices[-1] * (2 if self.paired else 1))
 
     @property
     def thread_points(self) -> int:
-        return max(size * -(-self.points // (size * self.threads)) for size in self.item_sizes)
+        busy, (first, *later) = self.teams * self.team_threads, self.item_sizes
+        return max(first, *(size * -(-self.points // (size * busy)) for size in later))
+
+    def with_teams(self) -> "Lines":
+        """Form teams if that spares any barriers, and costs no registers and no bank conflicts."""
+        teamed = replace(self, in_teams=True)
+        is_even = (
+            all(radix.bit_count() == 1 for radix in self.radices[1:]) and self.threads % 32 == 0
+        )
+        is_free = is_even and self.threads >= 16 * teamed.teams
+        pays = is_free and len(self.radices) > 2 and teamed.thread_points == self.thread_points
+        return teamed if pays else self
 
     @property
     def plane_bytes(self) -> int:
@@ -123,6 +148,13 @@ class Variant:
     @property
     def strips(self) -> int:
         return self.width // LANES
+
+    def with_teams(self) -> "Variant":
+        columns = self.columns.with_teams()
+        # Neighbouring rows share a tile, and go to neighbouring teams. If those are in different
+        # warps, the scattered loads and stores cost more than the barriers did.
+        columns = columns if columns.team_threads < 32 else self.columns
+        return replace(self, columns=columns, rows=self.rows.with_teams())
 
     def matrix_points(self, pairs: int) -> int:
         return -(-pairs // TILE_PAIRS) * 2 * TILE_PAIRS * self.width
@@ -226,9 +258,12 @@ def fitting_variants(
 ) -> list[Variant]:
     """List a variant for each shape that fits the device, the likely fastest first."""
     carry = _default_carry(ring, limits, right_angle)
+    shapes = sorted(_shapes(length, ring, limits), key=partial(_cost, ring, limits))
+    if limits.dialect == "nvidia":  # OpenCL 1.2 has no barrier for a part of a work-group
+        shapes = [shape.with_teams() for shape in shapes]
     return [
         replace(shape, spans=_even_spans(shape, limits), carry=carry, dialect=limits.dialect)
-        for shape in sorted(_shapes(length, ring, limits), key=partial(_cost, ring, limits))
+        for shape in shapes
     ]
 
 

@@ -52,7 +52,7 @@ class Audit:
             self._sample = batch, report
 
     def _recompute_hits(self, batch: Batch, report: Report) -> None:
-        grid, tiles = batch.sieve.grid, report.hits[:, 0]
+        grid, tiles, product = batch.sieve.grid, report.hits[:, 0], gmpy2.mpz(1)
         p = grid.modulus.exponent
         if len(tiles) >= MOST_HITS:  # a factor may not have fitted
             raise MismatchError("Trial factoring reported far too many near misses")
@@ -61,9 +61,9 @@ class Audit:
         hits = zip(batch.corners[tiles].tolist(), report.hits.tolist(), strict=True)
         for corner, (_, cell, low_limb) in hits:
             f = grid.candidate(corner, cell)
-            # A sieve that strikes the wrong cells also leaves some that it should have struck.
-            if f % (2 * p) != 1 or gmpy2.gcd(batch.sieve.product, f) != 1:
-                raise MismatchError(f"Trial factoring tested {f}, which cannot be a prime factor")
+            product *= f
+            if f % (2 * p) != 1:
+                raise MismatchError(f"Trial factoring tested {f}, which cannot be a factor")
             residue = int(gmpy2.powmod(2, self._power_sign * p, f))
             if all((residue + m * f) & LIMB_MASK != low_limb for m in range(-1, 3)):
                 raise MismatchError(f"Trial factoring got a wrong residue modulo {f}")
@@ -71,6 +71,9 @@ class Audit:
                 self.divisors.add(f)
             else:
                 self._near_misses += 1
+        # A sieve that strikes the wrong cells also leaves some that it should have struck.
+        if gmpy2.gcd(batch.sieve.product % product, product) != 1:
+            raise MismatchError("Trial factoring's sieve left a multiple of a small prime")
 
     def finish(self) -> None:
         allowed = _SIEVE_TOLERANCE * self._expected + _DEVIATIONS * (math.sqrt(self._variance) + 2)

@@ -94,16 +94,15 @@ conic_of = lru_cache(maxsize=16)(Conic)
 
 
 @kernel
-def _next_in_sequence(first: int, second: int, trace: int, p: int) -> int:
-    """Give trace second - first modulo p, with no division that depends on the terms."""
-    # The quotient may be 1 off. The products may wrap, but their difference is small.
-    third = trace * second - int(trace / p * second) * p - first
-    third += p * (third < 0)
-    return third + p * (third < 0) - p * (third >= p)
+def _next_in_sequence(first: int, second: int, trace: int, ratio: int, p: int) -> int:
+    """Give trace second - first modulo p. `ratio` is trace / p, in units of 2^-32."""
+    # The quotient may be 1 too small. The products may wrap, but their difference is small.
+    third = trace * second - (ratio * second >> 32 & 0xFFFF_FFFF) * p - first
+    return third + p if third < 0 else third - p if third >= p else third
 
 
 @entry
-def _fill_corners(corners: Ints, trace: int, p: int, axes: Ints) -> None:
+def _fill_corners(corners: Ints, trace: int, ratio: int, p: int, axes: Ints) -> None:
     """Give start + period ((c - offset) mod p) on each axis, for each term c of its sequence.
 
     Each coordinate of the powers of a point obeys c[n + 1] = trace c[n] - c[n - 1] modulo p.
@@ -114,8 +113,8 @@ def _fill_corners(corners: Ints, trace: int, p: int, axes: Ints) -> None:
     for corner in corners:
         corner[0] = u_start + u_period * (u - u_offset + p * (u < u_offset))
         corner[1] = v_start + v_period * (v - v_offset + p * (v < v_offset))
-        u, next_u = next_u, _next_in_sequence(u, next_u, trace, p)
-        v, next_v = next_v, _next_in_sequence(v, next_v, trace, p)
+        u, next_u = next_u, _next_in_sequence(u, next_u, trace, ratio, p)
+        v, next_v = next_v, _next_in_sequence(v, next_v, trace, ratio, p)
 
 
 @dataclass(frozen=True)
@@ -223,5 +222,6 @@ class Box:
             inverse, coordinate = pow(axis.period, -1, p), 0 if axis.coefficient == 1 else 1
             terms = [point[coordinate] * inverse % p for point in points]
             axes.append([*terms, start * inverse % p, start, axis.period])
-        _fill_corners(corners, 2 * conic.generator[0] % p, p, np.array(axes))
+        trace = 2 * conic.generator[0] % p
+        _fill_corners(corners, trace, (trace << 32) // p, p, np.array(axes))
         return corners

@@ -14,7 +14,7 @@ Counts: TypeAlias = NDArray[np.integer[Any]]
 
 LIMB_BITS = 29
 LIMB_MASK = 2**LIMB_BITS - 1
-MOST_TILES, MOST_HITS = 2**17, 2**14  # in a batch
+MOST_TILES, MOST_HITS = 2**18, 2**14  # in a batch
 LEAST_NEAR = 4  # a factor's distance is below this
 
 

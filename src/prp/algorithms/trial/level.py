@@ -17,7 +17,7 @@ METHODS = ("linear", "lattice")
 
 _TINY_K = 2**16  # a level that ends below this k is left to Python's integers
 _LEAST_SPAN = 9  # in cells; a narrower ring would be mostly edge
-_COSETS_PER_ROUND = 2**17
+_COSETS_PER_ROUND = 2**18
 
 _box = lru_cache(maxsize=1024)(Box)  # since each keeps its mask
 

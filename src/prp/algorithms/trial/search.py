@@ -23,7 +23,7 @@ from prp.errors import MismatchError, PrpError
 from prp.modulus import SpecialModulus
 
 STRETCH_SECONDS = 4.0
-_NEAR_MISSES = 3000  # about this many in a stretch or in a level that is shorter
+_NEAR_MISSES = 2000  # about this many in a stretch or in a level that is shorter
 _FIRST_WORK = 1e5  # for a batch, in candidates; the engine's speed then decides
 _TILE_WORK = 500  # what a tile costs even if nothing in it survives
 
@@ -42,8 +42,8 @@ class KnownFactor(NamedTuple):
 
 KNOWN_FACTORS = (
     KnownFactor(5541959, 111407123098035171890423, "linear", 2967984813),
-    KnownFactor(53477797, 48317656392820556118319, "lattice", 482645353),  # x^2 + 27 y^2
-    KnownFactor(332200697, 182004542948095069329641, "lattice", 61367474),  # x^2 + 64 y^2
+    KnownFactor(53477797, 48317656392820556118319, "lattice", 484877839),  # x^2 + 27 y^2
+    KnownFactor(332200697, 182004542948095069329641, "lattice", 61058091),  # x^2 + 64 y^2
 )
 
 

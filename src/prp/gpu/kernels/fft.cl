@@ -27,9 +27,14 @@ INLINE void move_piece(Plane plane, Elem *u, Stage stage, Stage next, bool outpu
     const uint block = next.stride * next.size;
     const uint pad = next.stride % (128 / piece_bytes()) ? next.stride : 0;
     const uint run = outputs ? block : next.stride;
-    const int step = outputs ? stage.items / block * (block + pad) : next.stride;
+    const uint team_room = PLANE_BYTES / TEAMS / piece_bytes();
+    const bool is_shared_out = stage.teams < TEAMS;  // so output i is for team i
+    const int step = !outputs ? next.stride
+                     : is_shared_out ? team_room
+                                     : team_items(stage) / block * (block + pad);
     EACH_ROUND(stage, round) {
-        const int first = item_of(round) / run * (block + pad) + item_of(round) % run;
+        const uint item = item_in_team(stage, round);
+        const int first = own_team(stage) * team_room + item / run * (block + pad) + item % run;
         UNROLL for (int i = 0; i < (int)stage.size; i++) {
             Elem *own = u + round * stage.size + i;
             if (write) write_piece(plane, first + i * step, *own, piece);
@@ -38,13 +43,20 @@ INLINE void move_piece(Plane plane, Elem *u, Stage stage, Stage next, bool outpu
     }
 }
 
-// Hand the outputs of stage s - 1 to stage s, or back.
+INLINE void sync_if_shared(bool is_shared) {
+    if (TEAMS == 1 || is_shared) sync_group();
+    else sync_team(TEAM_THREADS);
+}
+
+// Hand the outputs of stage s - 1 to stage s, or back. A team has its part of the plane to itself,
+// but in the first exchange. Before a column goes back, too, any thread may have been using it.
 INLINE void exchange(Plane plane, Elem *u, uint s, bool inverse) {
     const Stage before = stage_of(s - 1), stage = stage_of(s);
     UNROLL for (uint piece = 0; piece < sizeof(Elem) / piece_bytes(); piece++) {
-        sync_group();
+        const bool is_first_write = inverse && piece == 0;
+        sync_if_shared(is_first_write ? !PAIRED && s == STAGES - 1 : s == 1);
         move_piece(plane, u, inverse ? stage : before, stage, !inverse, true, piece);
-        sync_group();
+        sync_if_shared(s == 1);
         move_piece(plane, u, inverse ? before : stage, stage, inverse, false, piece);
     }
 }
@@ -86,7 +98,7 @@ INLINE void run_stage(Plane plane, Elem *u, uint s, global const Twiddle *twiddl
     EACH_ROUND(stage, round) {
         if (stage.size > stage.radix) continue;
         Elem *points = u + round * stage.size;
-        global const Twiddle *own = twiddles + (s > 0 ? item_of(round) / stage.stride : 0);
+        global const Twiddle *own = twiddles + (s > 0 ? item_of(stage, round) / stage.stride : 0);
         if (has_twiddles && !inverse) apply_twiddles(points, stage, own, false);
         dft(points, stage.radix, 1, inverse);
         if (has_twiddles && inverse) apply_twiddles(points, stage, own, true);
@@ -95,7 +107,7 @@ INLINE void run_stage(Plane plane, Elem *u, uint s, global const Twiddle *twiddl
     if (s > 0 && inverse) exchange(plane, u, s, true);
 }
 
-// Takes u[i] = point thread + i * THREADS. Leaves an item's u[i] at point item + i * items.
+// Takes u[i] = point thread + i * THREADS. Leaves an item's u[i] at its frequency + i * blocks.
 INLINE void transform(Plane plane, Elem *u, global const Twiddle *twiddles) {
     run_stage(plane, u, 0, twiddles, false);
     run_stage(plane, u, 1, twiddles, false);

@@ -5,6 +5,7 @@
 // stage's own twiddles, so every line has a table to itself.
 
 INLINE uint own_line(void) { return get_group_id(0); }
+INLINE uint last_item(uint round) { return item_of(last_stage(), round); }
 
 INLINE global Elem *first_own_point(global void *matrix) {
     const uint line = own_line(), lines_per_pair = WIDTH / LINE_WIDTH;
@@ -41,7 +42,7 @@ INLINE Twiddle last_twiddle(global const Tables *tables, uint item, uint i, bool
 
 // An item's root is its first twiddle in the last stage.
 INLINE void find_roots(Twiddle *roots, global const Tables *tables) {
-    EACH_ROUND(last_stage(), round) roots[round] = last_twiddle(tables, item_of(round), 1, false);
+    EACH_ROUND(last_stage(), round) roots[round] = last_twiddle(tables, last_item(round), 1, false);
 }
 
 INLINE void run_last_item(Elem *u, global const Tables *tables, uint item, Twiddle root,
@@ -67,7 +68,7 @@ INLINE void run_last_item(Elem *u, global const Tables *tables, uint item, Twidd
 // Run the last stage on both sides of each item, or undo it.
 INLINE void run_last_stage(Elem *u, const Twiddle *roots, global const Tables *tables, bool inverse) {
     EACH_ROUND(last_stage(), round) {
-        run_last_item(u + round * last_stage().size, tables, item_of(round), roots[round], inverse);
+        run_last_item(u + round * last_stage().size, tables, last_item(round), roots[round], inverse);
     }
 }
 
@@ -81,7 +82,7 @@ INLINE void set_sides(Elem *sides, Elem a, Elem b) {
 }
 
 INLINE uint spectrum_place(uint round, uint i, uint side) {
-    return own_line() * 2 * LINE_LENGTH + (2 * i + side) * last_stage().items + item_of(round);
+    return own_line() * 2 * LINE_LENGTH + (2 * i + side) * last_stage().items + last_item(round);
 }
 
 INLINE void save_sides(global void *spectrum, Elem *u, uint round, uint i) {

@@ -4,6 +4,10 @@
 //
 // There is a thread for each butterfly of the first stage. If PAIRED, the last stage gives each
 // thread the same butterfly of both lines.
+//
+// The first stage leaves FIRST_RADIX independent transforms. If TEAMS is that number, and not 1,
+// each goes to a *team* of neighbouring threads, with its own part of the plane. In the later
+// stages a thread then waits only for its team.
 
 #define LANES 2       // the columns in a strip
 #define TILE_PAIRS 2  // see matrix.cl
@@ -16,6 +20,8 @@ typedef struct {
     uint radix;
     uint size;    // points in an item
     uint items;
+    uint teams;
+    uint team_threads;
     uint rounds;
     uint blocks;  // frequencies told apart by the stages before
     uint stride;  // between an item's inputs
@@ -27,17 +33,35 @@ INLINE Stage stage_of(uint s) {
     stage.radix = s == 0 ? r.x : s == 1 ? r.y : s == 2 ? r.z : r.w;
     stage.size = PAIRED && s == STAGES - 1 ? 2 * stage.radix : stage.radix;
     stage.items = 2 * LINE_LENGTH / stage.size;
-    stage.rounds = (stage.items + THREADS - 1) / THREADS;
+    stage.teams = s > 0 ? TEAMS : 1;
+    stage.team_threads = s > 0 ? TEAM_THREADS : THREADS;
+    stage.rounds = (stage.items / stage.teams + stage.team_threads - 1) / stage.team_threads;
     stage.blocks = (s > 0 ? r.x : 1) * (s > 1 ? r.y : 1) * (s > 2 ? r.z : 1);
     stage.stride = stage.items / stage.blocks;
     return stage;
 }
 
 INLINE Stage last_stage(void) { return stage_of(STAGES - 1); }
-INLINE uint item_of(uint round) { return round * THREADS + thread_id(); }
+INLINE uint own_team(Stage stage) { return stage.teams > 1 ? thread_id() / stage.team_threads : 0; }
+INLINE uint team_items(Stage stage) { return stage.items / stage.teams; }
+
+INLINE uint item_in_team(Stage stage, uint round) {
+    return round * stage.team_threads + (stage.teams > 1 ? thread_id() % TEAM_THREADS : thread_id());
+}
+
+// Items are numbered team by team, and tables are in that order. See `block_order` in variant.py.
+INLINE uint item_of(Stage stage, uint round) {
+    return own_team(stage) * team_items(stage) + item_in_team(stage, round);
+}
+
+INLINE uint frequency_of(Stage stage, uint round) {
+    return item_in_team(stage, round) / stage.stride * stage.teams + own_team(stage);
+}
 
 INLINE bool has_item(Stage stage, uint round) {
-    return (round + 1) * THREADS <= stage.items || item_of(round) < stage.items;
+    const bool has_team = stage.teams * stage.team_threads == THREADS || own_team(stage) < stage.teams;
+    const bool is_full_round = (round + 1) * stage.team_threads <= team_items(stage);
+    return has_team && (is_full_round || item_in_team(stage, round) < team_items(stage));
 }
 
 #define EACH_ROUND(stage, round) \

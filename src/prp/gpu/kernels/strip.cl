@@ -38,9 +38,9 @@ INLINE void move_strip(global void *matrix, Elem *u, global const Tables *tables
     const uint radix = last.radix, blocks = last.blocks;
     global Elem *column = points_in(matrix) + column_offset(strip * LANES + own_lane());
     uint last_pairs[MAX_RADIX / 2];  // read before any store, which it would have to wait for
-    EACH_ROUND(last, round) last_pairs[round] = last_pair_of(item_of(round) / LANES, tables);
+    EACH_ROUND(last, round) last_pairs[round] = last_pair_of(frequency_of(last, round), tables);
     EACH_ROUND(last, round) {
-        const uint k = item_of(round) / LANES;
+        const uint k = frequency_of(last, round);
         Elem *points = u + round * radix;
         UNROLL for (uint i = 0; i < radix / 2; i++) {
             const size_t rising = pair_at(k, i * blocks, 0);

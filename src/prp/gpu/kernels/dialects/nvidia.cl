@@ -26,6 +26,26 @@ INLINE ulong plus_signed_product(ulong sum, int a, int b) {
     return sum;
 }
 
+// In this form, the negation is free.
+INLINE ulong signed_product_minus(ulong sum, int a, int b) {
+    __asm__("{ .reg .b64 product; mul.wide.s32 product, %1, %2; sub.s64 %0, product, %0; }"
+            : "+l"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+
+// The compiler would take a wide product for this, which costs as much as four other instructions.
+INLINE ulong plus_times_2_30(ulong sum, uint a) {
+    __asm__("{ .reg .b64 wide; mov.b64 wide, {%1, 0}; shl.b64 wide, wide, 30; add.s64 %0, %0, wide; }"
+            : "+l"(sum) : "r"(a));
+    return sum;
+}
+
+// Like `sync_group`, but wait only for the own team of this many neighbouring threads.
+INLINE void sync_team(uint threads) {
+    if (threads <= 32) __asm__ volatile("bar.warp.sync -1;" : : : "memory");
+    else __asm__ volatile("bar.sync %0, %1;" : : "r"(1 + thread_id() / threads), "r"(threads) : "memory");
+}
+
 // Trade a number between threads 2k and 2k + 1, without local memory. All threads must call this.
 #define CAN_SHUFFLE 1
 INLINE uint from_other_lane(uint x) {
@@ -40,6 +60,12 @@ INLINE uint2 halves(ulong x) {
     uint low, high;
     __asm__("mov.b64 {%0, %1}, %2;" : "=r"(low), "=r"(high) : "l"(x));
     return (uint2)(low, high);
+}
+
+INLINE ulong joined(uint low, uint high) {
+    ulong x;
+    __asm__("mov.b64 %0, {%1, %2};" : "=l"(x) : "r"(low), "r"(high));
+    return x;
 }
 
 // Give the same pointer. What was read through it earlier is then read again, rather than kept in

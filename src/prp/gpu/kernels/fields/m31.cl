@@ -26,6 +26,11 @@ typedef ulong Products;
 INLINE Products starting_from(Part addend) { return 2 * addend; }
 INLINE Products plus_times(Products sum, Part x, Factor w) { return plus_product(sum, x, w); }
 INLINE Products plus_times_part(Products sum, Part x, Part w) { return plus_product(sum, x, 2 * w); }
+
+INLINE Products difference_of_products(Part x, Factor w, Part y, Factor v) {
+    return plus_times(plus_times(0, x, w), negative(y), v);
+}
+
 INLINE Part total(Products sum) { return plus((uint)sum >> 1, folded(sum >> 32)); }
 
 // The high word counts twice, since 2^32 is 2. It must not be the lowest int.

@@ -38,7 +38,7 @@ INLINE Part rotated(Part x, uint by) {
 // This is `rotated` by 30, in fewer steps.
 INLINE Part times_root_of_half(Part x) {
     const long raised = x + (1 << 30);
-    return plus_product((raised >> 31) - U, halves(raised).x & 0x7fffffff, 1 << 30);
+    return plus_times_2_30((raised >> 31) - U, halves(raised).x & 0x7fffffff);
 }
 
 // A digit is below 2^56, so this is tight.
@@ -59,11 +59,12 @@ INLINE Factor as_factor(Part w) {
                     signed_low_bits(4u * s.x, 31) + overflow.y);
 }
 
-// A sum of products, which stands for low + high 2^30.
+// A sum of products, which stands for low + high 2^30. Both start from a bias that keeps them
+// positive. That of the high sum is 2^63, which adds 2^93 = 2^32 to the total.
 typedef struct { ulong low, high; } Products;
 
 INLINE Products starting_from(Part addend) {
-    const Products sums = {addend + BIAS, 0};
+    const Products sums = {addend + BIAS - (1UL << 32), 1UL << 63};
     return sums;
 }
 
@@ -73,8 +74,19 @@ INLINE Products plus_limbs_times(Products sums, int x0, int x1, Factor w) {
     return sums;
 }
 
+INLINE int upper_int(Part x) { return as_int2(x).y + ((uint)x >> 31); }
+
 INLINE Products plus_times(Products sums, Part x, Factor w) {
-    return plus_limbs_times(sums, x, as_int2(x).y + ((uint)x >> 31), w);
+    return plus_limbs_times(sums, x, upper_int(x), w);
+}
+
+// Give x w - y v. The second product is added up first, from the opposite bias, and then negated.
+INLINE Products difference_of_products(Part x, Factor w, Part y, Factor v) {
+    const Products bias = starting_from(0), opposite = {-bias.low, -bias.high};
+    Products sums = plus_times(opposite, y, v);
+    sums.low = plus_signed_product(signed_product_minus(sums.low, x, w.s0), upper_int(x), w.s2);
+    sums.high = plus_signed_product(signed_product_minus(sums.high, x, w.s1), upper_int(x), w.s3);
+    return sums;
 }
 
 // For a tight w and an x of at most 2.2, which is cut at bit 31: w 2^31 is s1 + 2 s0 2^30.
@@ -88,5 +100,7 @@ INLINE Products plus_times_part(Products sums, Part x, Part w) {
 // with BIAS, which is 7, the addend and the low sum together may be of any size under 5.
 INLINE Part total(Products sums) {
     const uint2 high = halves(sums.high);
-    return folded(sums.low + ((ulong)high.x << 30) + 2L * (int)high.y);
+    const ulong most = plus_times_2_30(sums.low, high.x);
+    // This is `folded` plus twice the upper word, in three terms, which a card can add at once.
+    return (most & M61) + joined(high.y, -U >> 32) + (high.y + (halves(most).y >> 29));
 }

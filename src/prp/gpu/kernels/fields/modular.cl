@@ -35,8 +35,12 @@ INLINE Elem shifted_down(Elem a, uint bits) {
 }
 
 INLINE Elem twiddled(Elem a, Twiddle w, bool conjugated) {
-    const Part x = conjugated ? negative(a.x) : a.x, y = conjugated ? a.y : negative(a.y);
-    return (Elem)(two_products(a.x, w.lo, y, w.hi), two_products(a.y, w.lo, x, w.hi));
+    if (conjugated) {
+        return (Elem)(two_products(a.x, w.lo, a.y, w.hi),
+                      total(difference_of_products(a.y, w.lo, a.x, w.hi)));
+    }
+    return (Elem)(total(difference_of_products(a.x, w.lo, a.y, w.hi)),
+                  two_products(a.y, w.lo, a.x, w.hi));
 }
 
 INLINE Twiddle nudged(Elem root, Twiddle nudge) {
@@ -51,7 +55,7 @@ INLINE Elem mul_add(Elem a, Elem b, Elem c) {
 }
 
 INLINE Elem square_add(Elem a, Elem c) {
-    return (Elem)(two_products_of_parts(a.x, a.x, negative(a.y), a.y, c.x),
+    return (Elem)(total(plus_times_part(starting_from(c.x), plus(a.x, a.y), tight(minus(a.x, a.y)))),
                   total(plus_times_part(starting_from(c.y), plus(a.x, a.x), a.y)));
 }
 

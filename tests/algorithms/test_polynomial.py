@@ -170,7 +170,7 @@ def test_the_opencl_engine(monkeypatch, device, ring, columns, middle):
     length = 2 * variant.height * variant.width
     plan = Plan(SpecialModulus(max_exponent(length, ring) - 2 * length), length, ring)
     engine = GpuEngine(plan, device, variant)
-    monkeypatch.setattr(bank, "_PRODUCTS_PER_LAUNCH", 2**16)
+    monkeypatch.setattr(bank, "_FIRST_PRODUCTS", 2**14)
     # The third's terms go right round local memory. The last takes several parts and launches.
     for degree, outputs in (1, 1), (17, 3), (37, 19), (5, 300):
         assert_polynomial_arithmetic(engine, degree, outputs, plain=True)

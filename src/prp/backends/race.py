@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from prp.backends.backend import Backend
@@ -30,27 +31,43 @@ def _sample_seconds(engine: Engine) -> list[float]:
     return samples[1:]
 
 
-def _seconds(backend: Backend) -> float:
+def _record_name(backend: Backend) -> str:
+    return with_transform(f"{backend.family().hardware}, untuned", backend.plan)
+
+
+def _known_seconds(backend: Backend) -> float | None:
+    known = read_winners(_record_name(backend)).get(backend.plan.length)
+    return known.seconds if known and known.kernels == backend.family().kernels else None
+
+
+def _time(backend: Backend, opening: Future[Engine]) -> float:
     """A ring that the device cannot run loses."""
-    family, plan = backend.family(), backend.plan
-    hardware = with_transform(f"{family.hardware}, untuned", plan)
-    known = read_winners(hardware).get(plan.length)
-    if known and known.seconds and known.kernels == family.kernels:
-        return known.seconds
+    plan = backend.plan
     log.info("Timing %s at length %s.", plan.ring.name, format_length(plan.length))
     try:
-        engine = backend.open()
+        engine = opening.result()
         samples = _sample_seconds(engine)
     except DeviceError as error:
         log.debug("%s", error)
         return math.inf
     seconds = min(samples)
     if max(samples) < _STEADY_SPREAD * seconds:
-        winner = Winner(plan.length, engine.info.variant, family.kernels, seconds)
+        winner = Winner(plan.length, engine.info.variant, backend.family().kernels, seconds)
         with suppress(StorageError):
-            write_winner(hardware, plan.length, winner)
+            write_winner(_record_name(backend), plan.length, winner)
     return seconds
 
 
+def _race(backends: list[Backend]) -> Backend:
+    seconds = [_known_seconds(backend) or math.inf for backend in backends]
+    untimed = [i for i, known in enumerate(seconds) if known == math.inf]
+    # Nearly all of a race is compiling, so the rings are built side by side and timed in turn.
+    with ThreadPoolExecutor(len(backends)) as builders:
+        openings = {i: builders.submit(backends[i].open) for i in untimed}
+    for i in untimed:
+        seconds[i] = _time(backends[i], openings.pop(i))
+    return backends[seconds.index(min(seconds))]
+
+
 def fastest(backends: list[Backend]) -> Backend:
-    return Stop().watch(lambda: min(backends, key=_seconds), f"timing rings on {backends[0]}")
+    return Stop().watch(lambda: _race(backends), f"timing rings on {backends[0]}")

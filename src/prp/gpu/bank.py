@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -25,8 +26,10 @@ _ALIGNMENT = 4096  # of a slot, which is more than any driver asks of a sub-buff
 _MOST_THREADS = 256
 _PATCH_WIDTHS = (32, 16, 8)  # in points
 _POINT_BYTES = 16  # in the largest field
-# Windows resets a card on which one launch takes two seconds.
-_PRODUCTS_PER_LAUNCH = 2**33
+# Windows resets a card on which one launch takes two seconds. So launches start small enough for
+# any card, and grow by a factor of four while they take less than this.
+_FIRST_PRODUCTS, _SHORT_LAUNCH_SECONDS = 2**24, 0.01
+_SLOW_LAUNCHES = 3  # end the growth; a single one may have been slow by chance
 _ENTRY_POINTS = 4  # of a frequency in the room: both sides, of both polynomials
 _FREQUENCY_MULTIPLE = 16  # so that neighbouring threads read whole cache lines
 _ONCE = np.empty((1, 0), np.int64)
@@ -95,6 +98,7 @@ class PlainSums:
         allowed = device.most_threads(self._kernel)
         self._most_threads = min(allowed, _MOST_THREADS, device.limits.threads)
         self._most_local_bytes = device.limits.local_bytes
+        self._products_per_launch, self._slow_launches = _FIRST_PRODUCTS, 0
 
     def _local_bytes(self, runs: int, width: int) -> int:
         return (2 * runs + 1) * width * self._run * _POINT_BYTES
@@ -118,14 +122,29 @@ class PlainSums:
         runs, width = self._group_shape(len(outputs))
         threads, room = runs * width, cl.LocalMemory(self._local_bytes(runs, width))
         places = self._upload.places([*coefficients, *terms, *outputs])
-        patches = -(-self._points // width)
-        at_once = -(-_PRODUCTS_PER_LAUNCH // (len(coefficients) * len(outputs) * width))
-        for first in range(0, patches, at_once):
+        patches, first = -(-self._points // width), 0
+        while first < patches:
+            at_once = -(-self._products_per_launch // (len(coefficients) * len(outputs) * width))
             sizes = np.array([len(coefficients) - 1, len(outputs), width, first], np.uint32)
             args: tuple[Any, ...] = (*places, self._roots, room, *sizes)
             self._kernel.set_args(*args)
             size = min(at_once, patches - first) * threads, 1
-            self._queue.launch_long(Launch("convolve", self._kernel, args, size, (threads, 1)))
+            launch = Launch("convolve", self._kernel, args, size, (threads, 1))
+            first += at_once
+            if self._slow_launches < _SLOW_LAUNCHES and first < patches:
+                self._launch_and_grow(launch)
+            else:
+                self._queue.launch_long(launch)
+
+    def _launch_and_grow(self, launch: Launch) -> None:
+        self._queue.drain()
+        began = time.perf_counter()
+        self._queue.launch_long(launch)
+        self._queue.drain()
+        if time.perf_counter() - began < _SHORT_LAUNCH_SECONDS:
+            self._products_per_launch *= 4
+        else:
+            self._slow_launches += 1
 
 
 class AcrossTransform:

@@ -190,6 +190,7 @@ def card(device, private_cache, monkeypatch):
         lambda engine: [card.times[engine.ring] * slowdown for slowdown in card.slowdowns],
     )
     monkeypatch.setattr(GpuFamily, "open_default", opening)
+    monkeypatch.setattr(GpuFamily, "compile_ahead", lambda family, plan: None)
     with pretending(replace(device, is_gpu=True)):
         yield card
 
@@ -212,7 +213,13 @@ def test_a_clear_winner_or_a_short_test_needs_no_race(card):
 def test_close_rings_race_once_and_one_that_fails_loses(card):
     card.costs["fp64"], card.times = 64, {FP32M61: 0.3, M31M61: 0.2}
     assert chosen() == chosen(ring="no-fp64") == chosen(136279879) == M31M61
-    assert card.timed == [FP32M61, M31M61]
+    assert sorted(card.timed, key=lambda ring: ring.name) == [FP32M61, M31M61]
+
+
+def test_helper_processes_compile_ahead_and_report_a_failure(device):
+    broken = editing_kernels("settle.cl", "kernel void settle(", "kernel no_such_type settle(")
+    with broken, pytest.raises(DeviceError, match="no_such_type"):
+        GpuFamily(device, None).compile_ahead(choose_plan(SpecialModulus(4441)))
 
 
 def test_times_from_a_busy_card_are_not_kept(card):

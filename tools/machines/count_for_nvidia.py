@@ -1,6 +1,7 @@
 """Count the instructions of the default kernels on an H100, by pipe. nvidia.sh runs this.
 
 Clang stands in for the driver's own front end, so the counts are close to a real card's, not equal.
+In particular, it splits each load of a twiddle into several.
 """
 
 import argparse
@@ -23,7 +24,7 @@ LIBRARY = "/usr/lib/clc/nvptx64--nvidiacl.bc"
 
 # The first pattern that matches an instruction names its pipe.
 PIPES = {
-    "wide": r"IMAD\.(WIDE|HI)",  # in the multiplier, at half the rate of the next
+    "wide": r"IMAD\.(WIDE|HI)",  # during its four cycles, hardly anything else can start
     "multiplier": r"IMAD|IMUL",  # which the compiler also uses for sums, shifts and moves
     "either": r"VIADD(\.|$)",
     "fp32": r"F(FMA|MUL|ADD)|HFMA2",
@@ -47,7 +48,7 @@ def disassembled(program, tools):
         subprocess.run(command, input=program.text, text=True, check=True)
         ptxas, nvdisasm = (next(tools.rglob(name)) for name in ("ptxas", "nvdisasm"))
         registers = f"-maxrregcount={program.registers}"
-        subprocess.run([ptxas, "-arch=sm_90", registers, ptx, "-o", binary], check=True)
+        subprocess.run([ptxas, "-arch=sm_90", "-w", registers, ptx, "-o", binary], check=True)
         listing = subprocess.run([nvdisasm, binary], capture_output=True, text=True, check=True)
     _, *parts = re.split(r"(?m)^\.text\.(\w+):", listing.stdout)
     instruction = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(?:@\S+ )?([A-Z][\w.]*)")
@@ -67,7 +68,9 @@ def report(plan, tools, by_name):
         counts = Counter(instructions if by_name else pipes).most_common(30)
         share = lines.threads / lines.points
         cells = "  ".join(f"{kind} {count * share:.0f}" for kind, count in counts)
-        print(f"    {name}: all {len(instructions) * share:.0f}  {cells}", flush=True)
+        wide = sum(bool(re.match(PIPES["wide"], one)) for one in instructions)
+        cycles = (len(instructions) + 3 * wide) * share
+        print(f"    {name}: at least {cycles:.0f} cycles;  {cells}", flush=True)
 
 
 if __name__ == "__main__":

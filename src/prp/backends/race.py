@@ -40,6 +40,16 @@ def _known_seconds(backend: Backend) -> float | None:
     return known.seconds if known and known.kernels == backend.family().kernels else None
 
 
+def _open(backend: Backend) -> Engine:
+    # NVIDIA's driver compiles only one program at a time in each process, but keeps what it built.
+    if backend.device and backend.device.limits.dialect == "nvidia":
+        from prp.gpu.family import GpuFamily
+
+        with suppress(DeviceError):  # opening the engine will meet it again
+            GpuFamily(backend.device, None).compile_ahead(backend.plan)
+    return backend.open()
+
+
 def _time(backend: Backend, opening: Future[Engine]) -> float:
     """A ring that the device cannot run loses."""
     plan = backend.plan
@@ -63,7 +73,7 @@ def _race(backends: list[Backend]) -> Backend:
     untimed = [i for i, known in enumerate(seconds) if known == math.inf]
     # Nearly all of a race is compiling, so the rings are built side by side and timed in turn.
     with ThreadPoolExecutor(len(backends)) as builders:
-        openings = {i: builders.submit(backends[i].open) for i in untimed}
+        openings = {i: builders.submit(_open, backends[i]) for i in untimed}
     for i in untimed:
         seconds[i] = _time(backends[i], openings.pop(i))
     return backends[seconds.index(min(seconds))]

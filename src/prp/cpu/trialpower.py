@@ -16,7 +16,7 @@ from prp.cpu.codelets import Call, Program, codelet
 from prp.cpu.simd import Array, Index, Variable, Vec, widest_lanes
 
 # A squaring is a long chain of dependent steps, so several vectors go through it side by side.
-_VECTORS = 4
+_VECTORS = 8
 _ROUNDER = 1.5 * 2**52  # adding this to a double rounds it to a whole number
 
 

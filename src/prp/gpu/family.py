@@ -4,19 +4,24 @@ import hashlib
 import logging
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import pyopencl as cl
+
 from prp.errors import DeviceError
-from prp.gpu.device import Device
+from prp.gpu import program
+from prp.gpu.device import Device, explaining_errors, find_device, list_devices
 from prp.gpu.engine import GpuEngine
 from prp.gpu.launches import GroupLimitError
 from prp.gpu.probe import seconds_per_point
 from prp.gpu.profile import profile
 from prp.gpu.program import BuildError
-from prp.gpu.source import Source
+from prp.gpu.source import Source, carry_source, product_source
 from prp.gpu.variant import Dialect, Variant, fitting_variants, other_settings
 from prp.system.cache import cache_folder, source_digest
 from prp.system.disk import make_folder, replace_file
+from prp.system.helper import Helper
 from prp.transform.checksum import Checksum
 from prp.transform.plan import Plan, odd_part
 from prp.units import format_length
@@ -25,6 +30,16 @@ from prp.units import format_length
 _ODD_FACTOR_COSTS = {1: 1.0, 3: 1.1, 5: 1.2, 9: 1.2}
 
 log = logging.getLogger(__name__)
+
+
+def _compile(selector: str, text: Source, dialect: Dialect) -> None:
+    """Runs in a helper process."""
+    device = find_device(list_devices(), selector)
+    try:
+        with explaining_errors(device):
+            program.build(cl.Context([device.handle]), device, text, dialect)
+    except BuildError as error:
+        raise DeviceError(str(error)) from None  # which can be sent to the parent
 
 
 class GpuFamily:
@@ -61,6 +76,15 @@ class GpuFamily:
 
     def settings(self, plan: Plan, shape: Variant) -> list[Variant]:
         return other_settings(shape)
+
+    def compile_ahead(self, plan: Plan) -> None:
+        """Fill the driver's own cache with a plan's default programs, each from its own process."""
+        for variant in self.shapes(plan)[:1]:
+            texts = (assemble(plan, variant)[0] for assemble in (carry_source, product_source))
+            selector = self._device.selector
+            helpers = [Helper(partial(_compile, selector, text, variant.dialect)) for text in texts]
+            for helper in helpers:
+                helper.result()
 
     def open_variant(
         self, plan: Plan, variant: Variant, checksum: Checksum | None = None

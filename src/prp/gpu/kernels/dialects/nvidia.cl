@@ -33,13 +33,6 @@ INLINE ulong signed_product_minus(ulong sum, int a, int b) {
     return sum;
 }
 
-// The compiler would take a wide product for this, which costs as much as four other instructions.
-INLINE ulong plus_times_2_30(ulong sum, uint a) {
-    __asm__("{ .reg .b64 wide; mov.b64 wide, {%1, 0}; shl.b64 wide, wide, 30; add.s64 %0, %0, wide; }"
-            : "+l"(sum) : "r"(a));
-    return sum;
-}
-
 // Like `sync_group`, but wait only for the own team of this many neighbouring threads.
 INLINE void sync_team(uint threads) {
     if (threads <= 32) __asm__ volatile("bar.warp.sync -1;" : : : "memory");

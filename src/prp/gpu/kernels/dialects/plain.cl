@@ -8,7 +8,6 @@ INLINE void prefetch_line(global const void *at) {}
 INLINE ulong plus_product(ulong sum, uint a, uint b) { return sum + (ulong)a * b; }
 INLINE ulong plus_signed_product(ulong sum, int a, int b) { return sum + (long)a * b; }
 INLINE ulong signed_product_minus(ulong sum, int a, int b) { return (long)a * b - sum; }
-INLINE ulong plus_times_2_30(ulong sum, uint a) { return sum + ((ulong)a << 30); }
 
 // OpenCL 1.2 does not promise that other work-groups see this order, so no portable variant
 // relies on it.

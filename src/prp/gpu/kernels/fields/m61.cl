@@ -38,7 +38,7 @@ INLINE Part rotated(Part x, uint by) {
 // This is `rotated` by 30, in fewer steps.
 INLINE Part times_root_of_half(Part x) {
     const long raised = x + (1 << 30);
-    return plus_times_2_30((raised >> 31) - U, halves(raised).x & 0x7fffffff);
+    return plus_product((raised >> 31) - U, halves(raised).x & 0x7fffffff, 1 << 30);
 }
 
 // A digit is below 2^56, so this is tight.
@@ -100,7 +100,8 @@ INLINE Products plus_times_part(Products sums, Part x, Part w) {
 // with BIAS, which is 7, the addend and the low sum together may be of any size under 5.
 INLINE Part total(Products sums) {
     const uint2 high = halves(sums.high);
-    const ulong most = plus_times_2_30(sums.low, high.x);
+    const ulong most = plus_product(sums.low, high.x, 1 << 30);
     // This is `folded` plus twice the upper word, in three terms, which a card can add at once.
+    // A wide product by 2 would cost as much as four other instructions.
     return (most & M61) + joined(high.y, -U >> 32) + (high.y + (halves(most).y >> 29));
 }

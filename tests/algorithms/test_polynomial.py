@@ -124,7 +124,11 @@ def test_a_sample_of_primes_is_covered_at_large_degrees(seed):
 
 @pytest.mark.parametrize(
     ("backend", "row"),
-    [*(("cpu", row) for row in SMALLEST_BOUNDS[:7]), ("gpu", SMALLEST_BOUNDS[0])],
+    [
+        *(("cpu", row) for row in SMALLEST_BOUNDS[:2]),
+        *(in_the_sweep("cpu", row) for row in SMALLEST_BOUNDS[2:]),
+        ("gpu", SMALLEST_BOUNDS[0]),
+    ],
     ids=str,
 )
 def test_factors_at_exactly_their_bounds(backend, row):
@@ -329,7 +333,7 @@ def test_it_makes_do_when_an_allocation_fails(monkeypatch):
 
 @pytest.mark.parametrize(("memory", "expected"), [("200K", False), ("2G", True)])
 def test_the_method_depends_on_the_memory(memory, expected):
-    flags = ("--b1", 241, "--b2", "1G", "--stop-after", 400, "--backend", "cpu")
+    flags = ("--b1", 241, "--b2", "10M", "--stop-after", 400, "--backend", "cpu")
     ran = run_cli("factor", 21701, *flags, "--memory", memory)
     assert ("a polynomial" in ran.err) == expected
 

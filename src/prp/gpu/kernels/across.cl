@@ -6,8 +6,8 @@
 // Copy both sides of a frequency into the room, from a slot or as zeros.
 INLINE void gather(global Elem *room, const Lists *lists, const Lines *lines, uint first_count,
                    uint second_count) {
-    const uint own = get_global_id(0) % lines->frequencies, frequency = lines->first_frequency + own;
-    const uint row = get_global_id(0) / lines->frequencies, entry = row / 2, polynomial = row % 2;
+    const uint own = own_number() % lines->frequencies, frequency = lines->first_frequency + own;
+    const uint row = own_number() / lines->frequencies, entry = row / 2, polynomial = row % 2;
     Elem a = 0, b = 0;
     if (entry < (polynomial ? second_count : first_count)) {
         const Slot slot = slot_at(lists, polynomial * first_count + entry);
@@ -25,9 +25,9 @@ INLINE void gather(global Elem *room, const Lists *lists, const Lines *lines, ui
 INLINE void across_stage(global Elem *room, global const Elem *twiddles, const Lines *lines,
                          uint radix, uint blocks, bool back) {
     const uint side_points = lines->frequencies, entry_points = 4 * side_points;
-    const uint width = back ? 2 * side_points : entry_points, butterfly = get_global_id(0) / width;
+    const uint width = back ? 2 * side_points : entry_points, butterfly = own_number() / width;
     const uint stride = lines->length / (blocks * radix), block = butterfly / stride;
-    room += (block * radix * stride + butterfly % stride) * entry_points + get_global_id(0) % width;
+    room += (block * radix * stride + butterfly % stride) * entry_points + own_number() % width;
     twiddles += back * lines->length + blocks - 1 + block * (radix - 1);
     Elem u[MAX_RADIX];
     UNROLL for (uint i = 0; i < radix; i++) {
@@ -56,8 +56,8 @@ INLINE void any_across_stage(global Elem *room, global const Elem *twiddles, con
 // Copy both sides of a frequency of the product into an output. The last twiddle is 1 / length.
 INLINE void scatter(global const Elem *room, global const Elem *twiddles, const Lists *lists,
                     const Lines *lines, uint inputs, uint start) {
-    const uint own = get_global_id(0) % lines->frequencies, frequency = lines->first_frequency + own;
-    const uint output = get_global_id(0) / lines->frequencies;
+    const uint own = own_number() % lines->frequencies, frequency = lines->first_frequency + own;
+    const uint output = own_number() / lines->frequencies;
     const Elem factor = twiddles[2 * lines->length - 1];
     room += 4 * (start + output) * lines->frequencies + own;
     Elem a = mul(room[0], factor), b = mul(room[lines->frequencies], factor);

@@ -20,6 +20,9 @@ typedef struct {
     global const void *roots;
 } Lines;
 
+// A thread's number in its launch. A card divides 32 bits far more quickly than 64.
+INLINE uint own_number(void) { return get_global_id(0); }
+
 // A place is an offset in bytes, with the number of the buffer in its lowest bits.
 INLINE Slot slot_at(const Lists *lists, uint entry) {
     const ulong place = lists->places[entry];

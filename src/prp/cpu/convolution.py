@@ -28,6 +28,7 @@ from prp.transform.fields import Field
 _SIDES = 2
 _ENTRY = 2 * _SIDES  # vectors of points in an entry of the line
 _AHEAD = 24  # how many tiles are on their way from memory at a time
+_ENTRIES_AHEAD = 3
 _POINTS_PER_PIECE = 2**23  # of all lines together, for each thread, between two looks for a stop
 _ROOM, _INPUTS, _OUTPUTS = range(3)  # a program's operands; the last two are from `_list_visits`
 
@@ -48,6 +49,13 @@ def _tiles(call: Call, field: Field, which: int, first: Index, count: int) -> li
     return tiles[::2]
 
 
+def _fetch_entries(points: PointArray, radix: int, stride: Index) -> None:
+    """A long line outgrows the cache, so start to fetch the points of a later butterfly."""
+    for i in range(radix):
+        later = points.after((stride * i + _ENTRIES_AHEAD) * _ENTRY)
+        later.array.prefetch(2 * points.array.code.lanes)
+
+
 @codelet
 def _gather(call: Call, field: Field, radix: int, *, stride: Index) -> None:
     """Run the first stage, which has no twiddles, from the spectra into the room."""
@@ -56,6 +64,7 @@ def _gather(call: Call, field: Field, radix: int, *, stride: Index) -> None:
             tiles = _tiles(call, field, _INPUTS, (j * 2 + polynomial) * radix, radix)
             for side in call.loop(_SIDES):
                 points = _room(call, field).after(j * _ENTRY + polynomial * _SIDES + side)
+                _fetch_entries(points, radix, stride)
                 points.store(dft([tile[side] for tile in tiles]), stride * _ENTRY)
 
 
@@ -97,8 +106,10 @@ def _scatter(call: Call, field: Field, radix: int, *, stride: Index, scale: Arra
     for j in call.loop(stride):
         tiles = _tiles(call, field, _OUTPUTS, j * radix, radix)
         for side in call.loop(_SIDES):
-            points = _room(call, field).after(j * _ENTRY + side).load(radix, stride * _ENTRY)
-            for tile, point in zip(tiles, dft_back(points), strict=True):
+            points = _room(call, field).after(j * _ENTRY + side)
+            _fetch_entries(points, radix, stride)
+            u = dft_back(points.load(radix, stride * _ENTRY))
+            for tile, point in zip(tiles, u, strict=True):
                 tile[side] = point.scaled(factor)
 
 

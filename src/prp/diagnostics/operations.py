@@ -74,8 +74,8 @@ def _polynomial(engine: Engine, x: Reg) -> Reg:
     first = [coefficients[1], *coefficients]
     engine.convolve(outputs, first, terms, 2, lambda: None, plain=True)
     engine.mul_each(x, outputs)
-    # Lines of 6, 16 and 4 points have stages of every radix.
-    for second, start in (terms, 0), (terms * 4, 11), (terms, 2):
+    # Lines of 18, 16 and 4 points have stages of every radix in OpenCL.
+    for second, start in (terms * 4, 0), (terms * 4, 11), (terms, 2):
         engine.convolve(outputs, first, second, start, lambda: None)
         engine.mul_each(x, outputs)
     return x

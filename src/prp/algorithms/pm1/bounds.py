@@ -14,8 +14,9 @@ LARGEST_B1, LARGEST_B2 = 10**12, 10**18
 BITS_PER_B1 = 1.4427  # stage 1's exponent has about B1 / ln 2 bits
 _SMALLEST_CHOSEN_B1 = 1000
 _USUAL_RATIO = 20  # B2 / B1, where the search begins
-# Whoever fixes B1 can gain only by B2, so a hunt goes a little past the best split of its time.
-_CLEARLY_MORE = 1.1
+# While twice the B2 takes less than this many times as long, the memory is not yet put to full use.
+# A hunt then goes on until another split of its time would find so many times as much.
+_STILL_CHEAP, _CLEARLY_MORE = 1.88, 1.1
 _LONGEST_HUNT = 16  # times stage 1; near certainty, no other split can find clearly more
 # A factor also saves a proof, its check and the risk of an error. This is their cost, in tests.
 _PROOF_SHARE = 0.036
@@ -118,19 +119,22 @@ def best_bounds(
     pays = gain(best) > 0
     low, high = best if pays else usual
     if is_hunt and b1 and not b2:
-        high = max(high if pays else b1, _deepest_fair_b2(p, bits, cost, b1))
+        high = max(high, _deepest_fair_b2(p, bits, cost, b1))
     return low, high, pays
 
 
 def _deepest_fair_b2(p: int, bits: float, cost: Callable[[int, int], float], b1: int) -> int:
-    """Raise B2 until the same time would find clearly more with half of it and a larger B1."""
+    """Raise B2 until the same time would find more with half of it and a larger B1."""
 
     def is_fair(b2: int) -> bool:
-        if cost(b1, b2) > _LONGEST_HUNT * b1 * BITS_PER_B1:
-            return False
         half = max(b1, b2 // 2)
-        larger_b1 = b1 + max(0, int((cost(b1, b2) - cost(b1, half)) / BITS_PER_B1))
-        return chance(p, bits, larger_b1, half) < _CLEARLY_MORE * chance(p, bits, b1, b2)
+        stage_1, with_half, whole = (cost(b1, bound) for bound in (b1, half, b2))
+        if whole > _LONGEST_HUNT * stage_1:
+            return False
+        is_cheap = whole - stage_1 < _STILL_CHEAP * (with_half - stage_1)
+        larger_b1 = b1 + max(0, int((whole - with_half) / BITS_PER_B1))
+        own = chance(p, bits, b1, b2) * (_CLEARLY_MORE if is_cheap else 1)
+        return chance(p, bits, larger_b1, half) < own
 
     b2 = b1
     for stride in (4, 2, 1.4, 1.1):

@@ -244,8 +244,9 @@ def test_faults_in_its_state_are_caught(fault):
     assert FACTOR in result.factors and result.errors == 1
 
 
-def flip_a_point(engine, outputs, terms):
-    outputs[-1].spectrum.array.view(float)[5] *= 1.001
+def spoil_some_points(engine, outputs, terms):
+    """Take several, since the way back ignores one side of a row that is its own partner."""
+    outputs[0].spectrum.array.view(float)[:16] *= 1.001
 
 
 def swap_two_outputs(engine, outputs, terms):
@@ -255,8 +256,8 @@ def swap_two_outputs(engine, outputs, terms):
 @pytest.mark.parametrize(
     ("fault", "in_set_up", "kind"),
     [
-        (flip_a_point, False, "roundoff"),
-        (flip_a_point, True, "roundoff"),
+        (spoil_some_points, False, "roundoff"),
+        (spoil_some_points, True, "roundoff"),
         (swap_two_outputs, False, "checksum"),
         (swap_two_outputs, True, "checksum"),
     ],

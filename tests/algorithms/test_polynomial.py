@@ -22,7 +22,7 @@ from prp.backends import choose_backend
 from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
 from prp.errors import RoundoffError
-from prp.gpu import bank
+from prp.gpu import bank, layout
 from prp.gpu.engine import GpuEngine
 from prp.gpu.variant import Lines, Variant
 from prp.modulus import SpecialModulus
@@ -345,7 +345,7 @@ def test_the_working_set_is_within_what_is_set_aside_for_it(monkeypatch):
     release, peaks = Stage2Run.release, []
 
     def measuring(stage):
-        engine = stage._driver.engine()
+        engine = stage._driver.engine().inner
         peaks.append((stage._driver.backend, engine._pool.managed_bytes, engine.prepared_bytes))
         release(stage)
 
@@ -353,6 +353,7 @@ def test_the_working_set_is_within_what_is_set_aside_for_it(monkeypatch):
     with stage_2_by("polynomial"):
         prp.factor(216091, prp.Options(backend="gpu"), b1=100, b2=3000)
     backend, peak, spectrum_bytes = peaks[0]
+    peak -= 4 * math.prod(layout.LOG_SHAPE)  # the checksums' log is as large at any length
     assert peak > 5 * spectrum_bytes and memory.buffers_in(backend, peak, spectrum_bytes) < 0
 
 

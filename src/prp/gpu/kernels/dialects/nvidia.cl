@@ -26,7 +26,7 @@ INLINE ulong plus_signed_product(ulong sum, int a, int b) {
     return sum;
 }
 
-// In this form, the negation is free.
+#define NEGATES_FOR_FREE 1  // in this form
 INLINE ulong signed_product_minus(ulong sum, int a, int b) {
     __asm__("{ .reg .b64 product; mul.wide.s32 product, %1, %2; sub.s64 %0, product, %0; }"
             : "+l"(sum) : "r"(a), "r"(b));

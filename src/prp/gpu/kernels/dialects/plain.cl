@@ -1,6 +1,7 @@
 // The plain C for what nvidia.cl does in assembly.
 
 #define CAN_SHUFFLE 0
+#define NEGATES_FOR_FREE 0
 
 INLINE void sync_team(uint threads) { sync_group(); }
 INLINE void prefetch_line(global const void *at) {}

@@ -80,9 +80,11 @@ INLINE Products plus_times(Products sums, Part x, Factor w) {
     return plus_limbs_times(sums, x, upper_int(x), w);
 }
 
-// Give x w - y v. The second product is added up first, from the opposite bias, and then negated.
+// Give x w - y v. Where a sum can be negated for free, y v is added up first, from the opposite
+// bias. Elsewhere that would take more registers than to negate y.
 INLINE Products difference_of_products(Part x, Factor w, Part y, Factor v) {
     const Products bias = starting_from(0), opposite = {-bias.low, -bias.high};
+    if (!NEGATES_FOR_FREE) return plus_times(plus_times(bias, x, w), negative(y), v);
     Products sums = plus_times(opposite, y, v);
     sums.low = plus_signed_product(signed_product_minus(sums.low, x, w.s0), upper_int(x), w.s2);
     sums.high = plus_signed_product(signed_product_minus(sums.high, x, w.s1), upper_int(x), w.s3);

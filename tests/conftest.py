@@ -10,6 +10,8 @@ def pytest_configure(config):
     # Tests import pyopencl before prp can turn its cache off. Without this variable, that cache
     # turns some drivers' build errors into a KeyError.
     os.environ["PYOPENCL_CACHE_FAILURE_FATAL"] = "1"
+    # Without stored bytecode, each of the many child processes would compile all of prp again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # A fresh cache: stale compiled code or the user's own tuning must not decide a test.
     if not hasattr(config, "workerinput"):
         folder = os.environ["PRP_CACHE_DIR"] = tempfile.mkdtemp(prefix="prp-tests-")
@@ -19,10 +21,9 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if (mark := item.get_closest_marker("posix_only")) and os.name != "posix":
         pytest.skip(f"POSIX only: {mark.kwargs['reason']}")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # P-1 collects garbage, and need not search all that the tests have imported
+    # P-1 collects garbage often, and need not search all that earlier tests imported and compiled.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

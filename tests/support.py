@@ -14,7 +14,7 @@ import shutil
 import sys
 import time
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from unittest import mock
 
@@ -26,7 +26,7 @@ from prp.algorithms.lucas import Lucas
 from prp.algorithms.squarings import PrpSquarings
 from prp.modulus import SpecialModulus
 from prp.transform.plan import MIN_BITS, Plan, max_exponent
-from prp.transform.rings import FP64
+from prp.transform.rings import FP32M31M61, FP64, M31M61, RINGS
 
 PRIME, COMPOSITE = 4423, 4441  # exponents that most tests share, to spare kernel builds
 AID = "0123456789ABCDEF0123456789ABCDEF"  # an assignment ID
@@ -51,6 +51,18 @@ SMALLEST_BOUNDS = [
 def in_the_sweep(*arguments):
     """A case that only `pytest -m sweep` runs, since it takes long."""
     return pytest.param(*arguments, marks=pytest.mark.sweep)
+
+
+# By itself the CPU engine takes only fp64 and m31m61. One hybrid stands for the other rings.
+_ALWAYS_ON_THE_CPU = [*itertools.product((FP64, M31M61), (-1, 1)), (FP32M31M61, -1)]
+each_ring_and_sign_on_the_cpu = pytest.mark.parametrize(
+    ("ring", "c"),
+    [
+        case if case in _ALWAYS_ON_THE_CPU else in_the_sweep(*case)
+        for case in itertools.product(RINGS.values(), (-1, 1))
+    ],
+    ids=lambda it: getattr(it, "name", None),
+)
 
 
 def hex64(value):
@@ -97,31 +109,49 @@ def proof_holds(path):
     return b != 0 and gmpy2.powmod(a, 2**span, modulus) == b
 
 
+@lru_cache(maxsize=1)  # the next engine often has the same number
+def _arithmetic_case(p, c, seed):
+    """Give two operands and a shift, and what `assert_arithmetic` must make of them."""
+    rng, modulus = random.Random(seed), gmpy2.mpz(2) ** p + c
+    a, b, shift = gmpy2.mpz(rng.getrandbits(p)), gmpy2.mpz(rng.getrandbits(p)), rng.randrange(p)
+
+    def times(x, y):
+        """2^p is -c. Using that first spares a long division, which costs several products."""
+        high, low = gmpy2.f_divmod_2exp(x * y, p)
+        return (low - c * high) % modulus
+
+    def squared(x):
+        return times(x, x)
+
+    value = eighth_power = squared(squared(squared(a)))
+    for step in (1, 2, 3):
+        value = (squared(value) - (gmpy2.mpz(2) << (shift << step) % (2 * p))) % modulus
+    value = squared(3 * squared(times(value, b)))
+    value = 3 * squared(times(value, b - a))
+    expected = eighth_power, value, a, b, b + squared(a - b)
+    return int(a), int(b), shift, [one % modulus for one in expected]
+
+
 def assert_arithmetic(engine, seed=0):
     """Try every operation on dense values, fused and not, against GMP."""
-    p, rng = engine.modulus.exponent, random.Random(seed)
-    modulus = gmpy2.mpz(2) ** p + engine.modulus.c
-    a, b, shift = gmpy2.mpz(rng.getrandbits(p)), gmpy2.mpz(rng.getrandbits(p)), rng.randrange(p)
-    x, y = engine.load(int(a)), engine.load(int(b))
+    a, b, shift, expected = _arithmetic_case(engine.modulus.exponent, engine.modulus.c, seed)
+    eighth_power, after_products, first, second, after_sums = expected
+    x, y = engine.load(a), engine.load(b)
     kept, factor, other = engine.copy(x), engine.prepare(y), engine.prepare(x)
     engine.square(x, 2)
     engine.square(x, covered=True)
-    value = gmpy2.powmod(a, 8, modulus)
-    assert engine.read(x) == value
+    assert engine.read(x) == eighth_power
     engine.square(x, 3, plus=-2, shift=shift)
-    for _ in range(3):
-        shift = 2 * shift % (2 * p)
-        value = (value * value - (gmpy2.mpz(2) << shift)) % modulus
     engine.mul(x, factor)
     engine.square_and_triple(x, [1, 0])
     engine.mul(x, factor, minus=other)
     engine.square_and_triple(x, [1])
-    assert engine.read(x) == 3 * ((3 * (value * b) ** 2) ** 2 * (b - a)) ** 2 % modulus
-    assert (engine.read(kept), engine.read(y)) == (a % modulus, b % modulus)
+    assert engine.read(x) == after_products
+    assert (engine.read(kept), engine.read(y)) == (first, second)
     engine.add(kept, y, -1)
     engine.square(kept)
     engine.add(y, kept)
-    assert engine.read(y) == (b + (a - b) ** 2) % modulus
+    assert engine.read(y) == after_sums
 
 
 def assert_polynomial_arithmetic(engine, degree=5, outputs=11, plain=False, seed=0):

@@ -12,8 +12,8 @@ from prp.algorithms.blinding import Blinding
 from prp.modulus import SpecialModulus
 from prp.reference import BigintEngine
 from prp.transform.plan import Plan, max_exponent
-from prp.transform.rings import FP32, FP32M31M61, FP32M61, FP64, M31, M31M61, M61, RINGS
-from tests.support import in_the_sweep, result_lines
+from prp.transform.rings import FP64, RINGS
+from tests.support import each_ring_and_sign_on_the_cpu, in_the_sweep, result_lines
 
 CPU = prp.Options(backend="cpu")
 
@@ -49,12 +49,7 @@ def assert_patterned_products(backend, ring, length, c, count, twos=0):
     assert [int(residue) for residue, _ in cases] == [value % int(m) for _, value in cases]
 
 
-@pytest.mark.parametrize("c", [-1, 1])
-@pytest.mark.parametrize(
-    "ring",
-    [FP64, M31M61, FP32M31M61, *map(in_the_sweep, (FP32, M31, M61, FP32M61))],
-    ids=lambda ring: ring.name,
-)
+@each_ring_and_sign_on_the_cpu
 def test_patterned_products_on_the_cpu(ring, c):
     for twos in (0, 1, 8):
         assert_patterned_products("cpu", ring, 256, c, count=60, twos=twos)
@@ -69,8 +64,8 @@ def test_patterned_products_in_doubles(backend, length, c):
 @pytest.mark.parametrize(
     ("ring", "c"),
     [
-        *((ring, -1) for ring in (FP64, M31M61, FP32M31M61)),
-        *(in_the_sweep(ring, -1) for ring in (FP32, M31, M61, FP32M61)),
+        (FP64, -1),
+        *(in_the_sweep(ring, -1) for ring in RINGS.values() if ring != FP64),
         *(in_the_sweep(ring, 1) for ring in RINGS.values()),
     ],
     ids=lambda it: getattr(it, "name", None),

@@ -9,6 +9,7 @@ from tests.support import (
     PRIME,
     final_res64,
     hex64,
+    in_the_sweep,
     ll_residue,
     prp_residue,
     result_lines,
@@ -52,7 +53,7 @@ def test_known_primes_on_the_cpu(ll):
 
 
 @both_tests
-@pytest.mark.parametrize("p", [61, PRIME, COMPOSITE, 9941])
+@pytest.mark.parametrize("p", [61, PRIME, COMPOSITE, in_the_sweep(9941)])
 def test_on_opencl(p, ll):
     assert_verdict(p, "gpu", ll)
 

@@ -1,12 +1,15 @@
 """`prp check` against kernels with planted faults."""
 
+import contextlib
 import re
 import shlex
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
 import prp
@@ -127,17 +130,30 @@ def test_the_start_up_test_catches_a_fault_in_any_operation():
             startup.check_known_answer(choose_backend(SpecialModulus(P), GPU).open())
 
 
+@contextlib.contextmanager
 def emptying(kernel):
-    """Make a kernel return at once, in every program that is built."""
-    build = program.build
+    """Make a kernel return at once, in every program that is built.
 
-    def build_edited(context, device, source, dialect):
+    It comes from a twin program in which all kernels do, so the sound ones are compiled only once.
+    """
+    build, make_kernel, twins = program.build, cl.Kernel, {}
+
+    def build_with_twin(context, device, source, dialect):
         text = re.sub(
-            rf"(?m)^((?:kernel void|KERNEL\(\w+\)) {kernel}\([^{{]*{{)", r"\1 return;", source.text
+            r"(?m)^(kernel void|KERNEL\(\w+\)) \w+\([^{]*{", r"\g<0> return;", source.text
         )
-        return build(context, device, replace(source, text=text), dialect)
+        sound = build(context, device, source, dialect)
+        twins[sound.program] = partial(build, context, device, replace(source, text=text), dialect)
+        return sound
 
-    return mock.patch.object(program, "build", build_edited)
+    def make_sound_or_empty(sound, name):
+        return make_kernel(twins[sound]().program if name == kernel else sound, name)
+
+    with (
+        mock.patch.object(program, "build", build_with_twin),
+        mock.patch.object(cl, "Kernel", make_sound_or_empty),
+    ):
+        yield
 
 
 def test_no_kernel_can_be_emptied_unnoticed(monkeypatch):

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -32,6 +33,7 @@ from tests.support import (
     checkpoints,
     editing_kernels,
     final_res64,
+    in_the_sweep,
     pretending,
     run_cli,
 )
@@ -187,12 +189,17 @@ def test_no_platform_at_all():
 def test_no_opencl_library_and_no_writable_cache():
     Path("file").touch()
     script = "import sys; sys.modules['pyopencl'] = None; import prp; print(prp.test(1279).status)"
-    settings = os.environ | {"PRP_CACHE_DIR": "file/cache"}
+    settings = os.environ | {"PRP_CACHE_DIR": "file/cache", "NUMBA_OPT": "0"}  # compile quickly
     assert subprocess.check_output([sys.executable, "-c", script], env=settings).strip() == b"P"
 
 
-@pytest.mark.parametrize("threads", [64, 256, 1024])
-@pytest.mark.parametrize("kibibytes", [16, 32, 48])
+@pytest.mark.parametrize(
+    ("threads", "kibibytes"),
+    [
+        *[(64, 16), (256, 32), (1024, 16), (1024, 48)],
+        *starmap(in_the_sweep, [(64, 32), (64, 48), (256, 16), (256, 48), (1024, 32)]),
+    ],
+)
 def test_every_length_fits_small_limits(threads, kibibytes):
     for ring, length in ((one, n) for one in RINGS.values() for n in lengths(one)):
         variant = fitting_variants(length, ring, Limits(threads, 1024 * kibibytes, 8))[0]

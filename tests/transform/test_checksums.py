@@ -27,7 +27,7 @@ from prp.transform import checked
 from prp.transform.checked import CheckedEngine
 from prp.transform.checksum import Checksum
 from prp.transform.plan import Plan, choose_plan, largest_exponent, max_exponent
-from prp.transform.rings import FP32, FP32M31M61, FP32M61, FP64, M31, M31M61, M61
+from prp.transform.rings import FP32, FP32M61, FP64, M31, M31M61, M61
 from prp.worktypes.pm1.stage2 import Stage2Run
 from tests.faults import PLACES, Fault, editing_stored, stitching_carries
 from tests.laptop import on_a_laptop
@@ -39,6 +39,7 @@ from tests.support import (
     assert_polynomial_arithmetic,
     at_iteration,
     checkpoints,
+    each_ring_and_sign_on_the_cpu,
     edge_exponents,
     final_res64,
     in_the_sweep,
@@ -111,10 +112,7 @@ def test_the_tallies_are_those_of_big_integers(backend, c):
     assert (tally[Tally.CARRY_OF_SUMS] + tally[-1]) % prime == tally[Tally.CARRY_OF_DIGITS]
 
 
-@pytest.mark.parametrize("c", [-1, 1])
-@pytest.mark.parametrize(
-    "ring", [FP64, M31M61, FP32M31M61, *map(in_the_sweep, (FP32, M31, M61, FP32M61))], ids=name_of
-)
+@each_ring_and_sign_on_the_cpu
 def test_the_cpu_engine_raises_no_false_alarm(ring, c):
     for p in edge_exponents(256, ring):
         family = CpuFamily(1 + p % 3)
@@ -144,6 +142,7 @@ def test_threads_that_trade_spans_tally_each_word_once():
         in_the_sweep(FP32, -1, Lines((11, 2)), "stitch", None),
         in_the_sweep(M31, 1, Lines((9, 4, 4), spare_threads=True), "stitch", None),
         in_the_sweep(M61, -1, Lines((5, 4, 4)), "relay", None),
+        (FP32M61, 1, Lines((8, 2)), "stitch", None),
         in_the_sweep(FP32M61, 1, Lines((10, 2)), "stitch", None),
         in_the_sweep(M31M61, -1, Lines((12, 2)), "relay", None),
     ],

@@ -39,10 +39,11 @@ from tests.support import (
 )
 
 P = COMPOSITE
+# A device without doubles takes this ring for PRIME, so the checks can share that test's kernels.
+IN_M61 = prp.Options(ring="m61")
 EXACT = [M31, M61, M31M61]
 HYBRID = [FP32M61, FP32M31M61]
 others = pytest.mark.parametrize("ring", [FP32, *EXACT, *HYBRID], ids=lambda ring: ring.name)
-exact = pytest.mark.parametrize("ring", EXACT, ids=lambda ring: ring.name)
 
 
 @others
@@ -59,8 +60,8 @@ def test_cpu_at_the_edges_of_small_lengths(ring, sizes):
 @pytest.mark.parametrize(
     ("ring", "highest"),
     [
-        *((ring, True) for ring in (M31M61, FP32M31M61)),
-        *(in_the_sweep(ring, True) for ring in (FP32, M31, M61)),
+        (FP32M31M61, True),  # it has the arithmetic of every field but fp64
+        *(in_the_sweep(ring, True) for ring in (FP32, M31, M61, M31M61)),
         *(in_the_sweep(ring, False) for ring in (FP32, M31, M61, M31M61, FP32M61, FP32M31M61)),
     ],
     ids=lambda it: getattr(it, "name", None),
@@ -70,10 +71,12 @@ def test_opencl_at_the_edges_of_a_length(device, ring, highest):
     plan = Plan(
         SpecialModulus(max_exponent(length, ring) if highest else 3 * length + 1), length, ring
     )
-    assert_arithmetic(GpuFamily(device, None).open_default(plan, False))
+    engine = GpuFamily(device, None).open_default(plan, False)
+    assert_arithmetic(engine)
+    assert first_bad_pass(engine, partial(square, 2), plan.modulus.dense_residue(seed=1)) is None
 
 
-@exact
+@pytest.mark.parametrize("ring", [M31M61, *map(in_the_sweep, (M31, M61))], ids=lambda it: it.name)
 def test_extreme_digits_are_right_in_the_worst_case_and_else_right_or_refused(ring):
     outcomes = []
     for bits in (ring.worst_case_bits(3072), ring.max_bits(3072)):
@@ -130,7 +133,11 @@ def test_a_test_moves_through_every_ring(ll):
     assert result.res64 == final_res64(P, ll) and (ll or proof_holds(result.proof))
 
 
-@others
+@pytest.mark.parametrize(
+    "ring",
+    [M31M61, FP32M61, *map(in_the_sweep, (FP32, M31, M61, FP32M31M61))],
+    ids=lambda ring: ring.name,
+)
 def test_the_other_commands_work_on_every_ring(private_cache, ring):
     flags = ("--backend", "cpu", "--ring", ring.name, "--json")
     assert run_cli("factor", 9239, "--b1", 100, "--b2", 5000, *flags).outcome["status"] == "F"
@@ -249,11 +256,17 @@ def test_no_fp64_works_on_the_cpu_too():
 
 @pytest.mark.parametrize(
     ("ring", "against", "bitwise"),
-    [("m31m61", "m61", True), ("m31m61", "fp64", False), in_the_sweep("m31", "m31m61", True)],
+    [
+        ("m61", "m31m61", True),
+        ("m61", "fp64", False),
+        in_the_sweep("m31m61", "m61", True),
+        in_the_sweep("m31m61", "fp64", False),
+        in_the_sweep("m31", "m31m61", True),
+    ],
 )
 def test_check_sets_one_ring_against_another(ring, against, bitwise):
     outcome = run_cli(
-        "check", P, "--iters", 5, "--ring", ring, "--against", against, "--json"
+        "check", PRIME, "--iters", 5, "--ring", ring, "--against", against, "--json"
     ).outcome
     assert (outcome["match"], outcome["cpu_ring"], outcome["bitwise"]) == (True, against, bitwise)
 
@@ -269,7 +282,7 @@ def test_the_trace_reads_every_rings_matrix(ring):
 
 def test_check_locates_a_fault_in_an_exact_kernel():
     with editing_kernels("product.cl", "eighths)), 2)", "eighths)), 1)"):
-        result = prp.check(P, prp.Options(ring="m31m61"), iters=3)
+        result = prp.check(PRIME, IN_M61, iters=3)
     assert (result.match, result.stage, result.wrong_side) == (False, "product", "gpu")
 
 
@@ -283,7 +296,7 @@ def test_buffers_are_compared_even_where_the_residues_agree(monkeypatch):
         return np.roll(points, 1, axis=2), order
 
     monkeypatch.setattr(GpuEngine, "matrix", rolled)
-    result = prp.check(P, prp.Options(ring="m31m61"), iters=3, against="m31m61")
+    result = prp.check(PRIME, IN_M61, iters=3, against="m61")
     assert (result.match, result.stage, result.wrong_side) == (False, "columns", "gpu")
 
 
@@ -305,5 +318,5 @@ def test_the_ladder_ends_on_an_exact_ring_and_remembers_it(monkeypatch):
 
 def test_neither_side_is_blamed_if_big_integers_fault_neither(monkeypatch):
     monkeypatch.setattr("prp.diagnostics.comparison.first_differing_pass", lambda *_: "product")
-    result = prp.check(P, prp.Options(ring="m31m61"), iters=3, against="m31m61")
+    result = prp.check(PRIME, IN_M61, iters=3, against="m61")
     assert (result.match, result.stage, result.wrong_side) == (False, "transient", "neither")

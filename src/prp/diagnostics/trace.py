@@ -55,9 +55,13 @@ class _Judge:
     def __init__(self, engine: TransformEngine[Any, Any], steps: deque[_Step]) -> None:
         self._engine, self._steps = engine, steps
         self._products, self._after_carry = 0, 0
+        self._is_making_a_sum = False
 
     def __call__(self, done: Pass, x: Reg) -> None:
         engine = self._engine
+        if done == Pass.RESTORE or self._is_making_a_sum:  # `convolve` makes only spectra
+            self._is_making_a_sum = done != Pass.PREPARE
+            return
         if done == Pass.PREPARE:
             self._steps.popleft()
             return

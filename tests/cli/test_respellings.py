@@ -1,5 +1,6 @@
 """A work file and config.txt, saved and typed in other ways, mean the same or say what is wrong."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,11 @@ SAME = {
         for codec in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
     },
 }
+# prp says that it has rewritten an assigned line, or its file, which is spelled like this.
+BEYOND_AUTOPRIMENET = {
+    *("small letters", "blanks", "tabs", "no-break spaces"),
+    *(respelling for respelling in SAME if respelling.endswith("with a mark")),
+}
 
 
 def run_with(name, content):
@@ -50,7 +56,9 @@ def run_with(name, content):
 @pytest.mark.parametrize("respelling", SAME)
 def test_the_result_is_the_clean_files(name, respelling):
     ran = run_with(name, SAME[respelling](CLEAN[name]))
-    assert ran.status == 0 and "WARNING" not in ran.err and "ignored" not in ran.err
+    assert ran.status == 0 and "ignored" not in ran.err
+    is_rewritten = name == "worktodo.txt" and respelling in BEYOND_AUTOPRIMENET
+    assert re.findall(r"WARNING: (\w+)", ran.err) == ["AutoPrimeNet"] * is_rewritten
     lines = result_lines()
     expected = [final_res64(101), final_res64(29), final_res64(103, ll=True)]
     assert [line["res64"].lower() for line in lines] == expected

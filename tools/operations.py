@@ -32,11 +32,12 @@ PROCESSORS = {
     "haswell": (X86, "+avx,+avx2,+fma"),
     "znver3": (X86, "+avx,+avx2,+fma"),
     "icelake-server": (X86, "+avx,+avx2,+fma,+avx512f,+avx512dq"),
+    "alderlake": (X86, "+avx,+avx2,+fma"),
     "apple-m1": (ARM, "+neon"),
 }
 # The first pattern that matches gives an instruction's kind.
 KINDS = {
-    "shuffle": r"v(perm|shuf|unpck|insert|extract|blend)|zip|uzp|trn|dup|ext\b",
+    "shuffle": r"v(perm|p?shuf|p?unpck|insert|extract|blend)|zip|uzp|trn|dup|ext\b",
     "copy": r"vmov\w+\s+%.mm\d+, %.mm|mov\s+v",
     "move": r"vmov|vbroadcast|vpbroadcast|(ld|st)\w+\s+(q|d|\{)",
     "arithmetic": r"v|f|\w+\s+v\d",

@@ -54,7 +54,7 @@ def _first_stages(
     line, twiddles, inverses = places.of_pair(field, call.item)
     lanes, fetch = call.lanes, fetcher(call, ahead)
     table = inverses if back else twiddles
-    for j in call.loop(stride):
+    for j in call.loop(stride, reordered=not field.exact):
         fetch()
         u = line.after(j).load(lanes, stride)
         for i in range(lanes) if lanes < 8 else ():  # eight would crowd one set of the cache

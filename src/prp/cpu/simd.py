@@ -15,6 +15,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from prp.cpu.ordering import start_long_chains_early
+
 CACHE_LINE = 64  # bytes
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _ANY_ZERO = ("nsz",)  # the sign of a zero does not matter, so a negation can merge with a sum
@@ -254,11 +256,13 @@ class Code:
     builder: Any
     lanes: int
 
-    def loop(self, rounds: Index | int) -> Iterator[Index]:
-        """Make the body of a `for` statement a loop in the compiled code."""
+    def loop(self, rounds: Index | int, reordered: bool = False) -> Iterator[Index]:
+        """Make the body of a `for` statement a loop in the compiled code. See also ordering.py."""
         with cgutils.for_range(self.builder, _raw(rounds)) as loop:
             yield Index(self.builder, loop.index)
             last_block = self.builder.block
+            if reordered:
+                last_block.instructions[:] = start_long_chains_early(last_block.instructions)
         # Unrolling would only fill the instruction cache. LLVM wants a note that names itself.
         module = self.builder.module
         note = ir.MDValue(module, [], str(len(module.metadata)))

@@ -15,6 +15,7 @@ _STAGE_COSTS = {
 }
 _FIXED_COST = 4.0  # the carry, the product and the transposition, in the same unit
 _PAIR_TO_STRIP = 8  # the best ratio of their sizes: strips are fetched several at a time
+_CACHED_PAIR_TO_STRIP = 2  # where nothing is fetched
 _LONGEST_FETCH = 2048  # bytes; memory is no quicker with longer pieces
 
 
@@ -94,6 +95,11 @@ def _run_stages(length: int, cramped: bool) -> tuple[float, tuple[int, ...]]:
     )
 
 
+def _stays_cached(plan: Plan, processor: Processor, threads: int) -> bool:
+    """Threads trade their points in each pass, so only a lone one can keep them in its cache."""
+    return threads == 1 and plan.length * plan.ring.point_bytes <= processor.cache_bytes
+
+
 def _shape_and_cost(
     plan: Plan, processor: Processor, threads: int, lanes: int, run_length: int
 ) -> tuple[float, Shape]:
@@ -108,7 +114,10 @@ def _shape_and_cost(
     rows = runs + 2 * _stage_cost(lanes, cramped) + _FIXED_COST / 2
     # Pairs outnumber half the rows by one, spans have seams, and threads wait at a duty's end.
     waste = rows * (1 + threads) / height + (1 + threads / 2) / run_length
-    lopsided = 0.1 * abs(math.log2(2 * shape.width / (height * lanes * _PAIR_TO_STRIP)))
+    best_ratio = (
+        _CACHED_PAIR_TO_STRIP if _stays_cached(plan, processor, threads) else _PAIR_TO_STRIP
+    )
+    lopsided = 0.1 * abs(math.log2(2 * shape.width / (height * lanes * best_ratio)))
     pair_bytes = 2 * shape.width * plan.ring.point_bytes
     overflow = 0.3 * max(0, math.log2(4 * pair_bytes / processor.cache_bytes))
     return (columns + rows + _FIXED_COST / 2 + waste + lopsided + overflow) / lanes, shape
@@ -141,10 +150,8 @@ def with_threads(plan: Plan, processor: Processor, shape: Shape, threads: int) -
         processor.cache_bytes // (4 * shape.height * tile_bytes),
         shape.strips // (16 * threads) if threads > 1 else shape.strips,
     )
-    # Threads trade their points in each pass, so only a lone one can keep them in its cache.
-    cached = threads == 1 and plan.length * plan.ring.point_bytes <= processor.cache_bytes
     group = 1 << max(carries_per_point(plan), most).bit_length() - 1
-    return Variant(shape, threads, group, prefetch=not cached)
+    return Variant(shape, threads, group, prefetch=not _stays_cached(plan, processor, threads))
 
 
 def fitting_variants(plan: Plan, processor: Processor, threads: int) -> list[Variant]:

@@ -362,6 +362,7 @@ def run_trial(seed, nth):
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
         mock.patch.object(os, "fsync", lambda descriptor: None),  # no fault here is a power cut
+        mock.patch("prp.cpu.engine._SHORTEST_SAMPLED", 0),  # as for exponents of a real size
         stitching_carries(),
         reusing_engines(),
     ):

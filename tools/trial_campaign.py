@@ -1,6 +1,6 @@
 """Inject faults into trial factoring's kernel, and count those that its running checks miss.
 
-    python -m tools.trial_campaign --faults 1000 --jobs 8
+    python -m tools.trial_campaign --faults 1000
 
 Each fault spoils about 1% of the candidates of a stretch, at a random place in a real level. The
 stretches are far shorter than real ones, which makes a fault harder to see.
@@ -24,13 +24,13 @@ from prp.errors import ComputeError
 from prp.modulus import SpecialModulus
 from tests.support import editing_kernels
 
-LEVELS = [
-    Level(SpecialModulus(136279841), 77, "lattice"),
-    Level(SpecialModulus(332220523), 72, "linear"),
-    Level(SpecialModulus(900000011, 1), 86, "lattice"),
-]
-_SOME_TILES = "own_tile() % 100 == 0"
-_ONE_IN_50 = "(long)(own_tile() % 50 == 0)"  # the walks strike only half of the cells
+# Each level comes with the tiles of a stretch: just enough for the counts to show a loss of 1%.
+LINEAR = Level(SpecialModulus(332220523), 72, "linear"), 100
+LATTICE = Level(SpecialModulus(136279841), 77, "lattice"), 1500
+LONG_WAGSTAFF = Level(SpecialModulus(900000011, 1), 86, "linear"), 100
+MIX = 7 * [LINEAR] + 2 * [LATTICE] + [LONG_WAGSTAFF]
+_SOME_TILES = "get_global_id(0) / 256 % 100 == 0"
+_ONE_IN_50 = "(long)(get_global_id(0) / 256 % 50 == 0)"  # the walks strike only half of the cells
 _PRODUCT = "        if (k >= LIMBS) result"
 _WALK = "    for (uint i = id; i < walk_count; i += THREADS) {"
 
@@ -44,13 +44,13 @@ def _instead(file, old, new):
 
 
 def _dropping_launches():
-    """Drop a launch, or the last hundredth of its tiles."""
+    """Drop the first launch of a batch, or cut it short."""
 
     def launch(queue, kernel, size, group, offset, real=cl.enqueue_nd_range_kernel):
-        kept = size[0] // group[0] * 99 // 100
-        if kept and random.random() < 0.5:
-            return real(queue, kernel, (kept * group[0],), group, offset)
-        return cl.enqueue_marker(queue)
+        kept = size[0] // group[0] * 99 // 100 * group[0] if random.random() < 0.5 else 0
+        if offset[0]:
+            kept = size[0]
+        return real(queue, kernel, (kept,), group, offset) if kept else cl.enqueue_marker(queue)
 
     return mock.patch.object(cl, "enqueue_nd_range_kernel", launch)
 
@@ -90,14 +90,23 @@ FAULTS = {
 CONTROL = "no fault"
 
 
-def count_alarms(name, stretches, tiles, levels=LEVELS):
+def _random_start(level, tiles, seed):
+    """Give a place from which that many tiles make one batch, and are not nearly empty."""
+    rng = random.Random(seed)
+    while True:
+        position = rng.randrange(level.tiles)
+        part, own = level.locate(position)
+        if min(own.stop, part.tiles) - own.start >= tiles and part.mask.cells > 10_000:
+            return position
+
+
+def count_alarms(name, stretches):
     alarms, backend = 0, choose_trial_backend(prp.Options(backend="gpu"))
-    with FAULTS.get(name, nullcontext)(), closing(backend.open(levels[0].modulus)) as search:
+    with FAULTS.get(name, nullcontext)(), closing(backend.open(SpecialModulus(11))) as search:
         for number in range(stretches):
-            level = levels[number * len(levels) // stretches]
-            position = random.Random(f"{name} {number}").randrange(level.tiles - tiles)
-            while not _has_work(level, position):
-                position = random.Random(position).randrange(level.tiles - tiles)
+            level, tiles = MIX[number * len(MIX) // stretches]
+            position = _random_start(level, tiles, seed=f"{name} {number}")
+            search._batch_work = 1e15  # so that one tile in a hundred of a batch is just 1%
             try:
                 search.advance(level, position, end=position + tiles)
             except ComputeError:
@@ -105,21 +114,16 @@ def count_alarms(name, stretches, tiles, levels=LEVELS):
     return alarms
 
 
-def _has_work(level, position):
-    part, own = level.locate(position)
-    return own.stop <= part.tiles and own.stop - own.start > 1000 and part.mask.cells > 10_000
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
-    parser.add_argument("--tiles", type=int, default=20_000, help="in a stretch")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     each, names = arguments.faults // len(FAULTS), [*FAULTS, CONTROL]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        counts = pool.map(partial(count_alarms, stretches=each, tiles=arguments.tiles), names)
-        alarms = dict(zip(names, counts, strict=True))
-    for name in names:
-        print(f"{name}: {alarms[name]} alarms in {each} stretches")
+        counts = pool.map(partial(count_alarms, stretches=each), names)
+        alarms = {}
+        for name, count in zip(names, counts, strict=True):
+            alarms[name] = count
+            print(f"{name}: {count} alarms in {each} stretches", flush=True)
     sys.exit(alarms[CONTROL] > 0 or any(alarms[name] < each for name in FAULTS))

@@ -252,7 +252,7 @@ def test_the_self_test_notices_a_missed_factor(on_cpu):
 @pytest.mark.sweep
 @pytest.mark.parametrize("fault", [*trial_campaign.FAULTS, trial_campaign.CONTROL])
 def test_a_fault_in_the_kernel_is_caught(fault):
-    alarms = trial_campaign.count_alarms(fault, 1, tiles=100, levels=trial_campaign.LEVELS[1:2])
+    alarms = trial_campaign.count_alarms(fault, 1)
     assert alarms == (fault != trial_campaign.CONTROL)
 
 

@@ -24,8 +24,11 @@ def _running_pid(folder: Path) -> int | None:
     noted = prime95ini.read_sections(folder)["internals"].get("pid")
     files = (folder / name for name in prime95ini.NAMES)
     noted_at = max((path.stat().st_mtime for path in files if path.exists()), default=0)
-    for process in psutil.process_iter(["name", "cwd", "create_time", "status"]):
-        facts = process.info
+    for process in psutil.process_iter():
+        try:
+            facts = process.as_dict(["name", "cwd", "create_time", "status"])
+        except (psutil.Error, OSError):  # it has just ended, or Windows will not describe it
+            continue
         # After a crash, a later process may get the same ID.
         is_noted = (
             str(process.pid) == noted and (facts["create_time"] or 0) <= noted_at + _CLOCK_SLACK

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from prp.backends.devices import give_up_device
 from prp.backends.options import Options
 from prp.engine import Engine, Reg
 from prp.errors import DeviceError, InputError
@@ -139,8 +140,6 @@ class Backend:
 
     def fall_back(self, error: DeviceError) -> "Backend":
         """Move to the CPU if the user left the choice open, or else raise the error."""
-        if not self.device or self.options.backend != "auto" or self.options.device is not None:
-            raise error
-        log.warning("%s\nThe CPU does the work instead.", error)
+        give_up_device(self.device, self.options, error)
         keeps_ring = self.options.ring in RINGS or self.plan.ring == FP64
         return self.on_cpu(self.plan if keeps_ring else None)

@@ -53,3 +53,10 @@ def choose_device(options: Options) -> "Device | None":
     if not device.is_gpu:
         log.info("The OpenCL device %s is not a GPU. Expect it to be slow.", device.name)
     return device
+
+
+def give_up_device(device: "Device | None", options: Options, error: DeviceError) -> None:
+    """Say that the CPU takes over. Raise the error instead if the user did not leave that open."""
+    if not device or options.backend != "auto" or options.device is not None:
+        raise error
+    log.warning("%s\nThe CPU does the work instead.", error)

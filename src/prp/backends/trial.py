@@ -1,12 +1,11 @@
 """Choose the hardware for trial factoring, which needs no transform, and open a search on it."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from prp.algorithms.trial.engine import TrialEngine
 from prp.algorithms.trial.search import Search
-from prp.backends.devices import choose_device
+from prp.backends.devices import choose_device, give_up_device
 from prp.backends.options import Options
 from prp.errors import DeviceError
 from prp.modulus import SpecialModulus
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 DEPTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 _CPU_DEPTH, _GPU_DEPTH = 1.0, 4.0
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class TrialBackend:
@@ -34,10 +31,6 @@ class TrialBackend:
 
     def __str__(self) -> str:
         return str(self.device or "the CPU")
-
-    @property
-    def device_name(self) -> str:
-        return self.device.name if self.device else "the CPU"
 
     @property
     def identity(self) -> str:
@@ -63,9 +56,7 @@ class TrialBackend:
 
     def fall_back(self, error: DeviceError) -> "TrialBackend":
         """Move to the CPU if the user left the choice open, or else raise the error."""
-        if not self.device or self.options.backend != "auto" or self.options.device is not None:
-            raise error
-        log.warning("%s\nThe CPU does the work instead.", error)
+        give_up_device(self.device, self.options, error)
         return TrialBackend("cpu", self.options)
 
 

@@ -36,9 +36,8 @@ from prp.transform.tables import RowOrder, row_order
 _USEFUL_CORES, _TELLING_SECONDS, _ALONE_RUNS = 1.45, 0.08, 10
 _MOST_SECONDS_ALONE = 20  # a run may also be long because the process was suspended
 _COLUMN_PASSES = CARRYING_PASSES | {Pass.COLUMNS}
-_SHORTEST_SAMPLED = (
-    32 * 1024
-)  # a shorter length saves too little to pay for compiling a second carry
+# A shorter length saves too little to pay for compiling a second carry.
+_SHORTEST_SAMPLED = 32 * 1024
 
 
 def _is_worth_sampling(plan: Plan) -> bool:

@@ -14,10 +14,10 @@ from prp.algorithms.trial.engine import LIMB_MASK
 from prp.algorithms.trial.tiles import COLUMNS, Grid
 from prp.cpu.codelets import Call, Program, codelet
 from prp.cpu.simd import Array, Index, Variable, Vec, widest_lanes
+from prp.cpu.sums import ROUNDER
 
 # A squaring is a long chain of dependent steps, so several vectors go through it side by side.
 _VECTORS = 8
-_ROUNDER = 1.5 * 2**52  # adding this to a double rounds it to a whole number
 
 
 class Number(NamedTuple):
@@ -149,9 +149,9 @@ class Powering:
         squarings = max(1, (p // (longest + 1)).bit_length())
         first = 2 ** (p >> squarings)
         constants = [
-            _ROUNDER,
-            _ROUNDER * base,
-            _ROUNDER * base**2,
+            ROUNDER,
+            ROUNDER * base,
+            ROUNDER * base**2,
             first - first % base,
             first % base,
         ]

@@ -4,18 +4,17 @@ Both split the k of a candidate 2kp + 1 into classes by its remainder, and do th
 """
 
 import logging
-import math
 import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from prp.algorithms.trial.classes import CLASSES, possible_classes
 from prp.errors import InputError
 from prp.files.gimps.results import Fields
 from prp.modulus import SpecialModulus
 from prp.system.disk import read_if_present, rename, replace_file
 
-CLASSES = 4620
 _PRP_MARK = "prp"  # the version in a checkpoint that prp wrote for AutoPrimeNet
 _CHECKPOINT = re.compile(
     rb"""
@@ -104,10 +103,7 @@ class ProgressFile:
             self.path = folder / f"M{p}_{bitlo}-{bithi}_{CLASSES}.ckp"
             self._head = f"M{p} {bitlo} {bithi} {CLASSES} {_PRP_MARK}:"
         # AutoPrimeNet counts only the classes that can hold a factor.
-        candidates = (2 * k * p + 1 for k in range(CLASSES))
-        self._useful_classes = [
-            k for k, f in enumerate(candidates) if f % 8 in (1, 7) and math.gcd(f, CLASSES) == 1
-        ]
+        self._useful_classes = possible_classes(SpecialModulus(p, -1))
 
     def write(self, share_done: float, ms_for_all: float) -> None:
         """The program's own checkpoint is kept under another name."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from prp.files.gimps import prime95ini
+from prp.files.gimps import prime95ini, primeini
 from prp.files.gimps.results import KNOWN_PROGRAM
 from prp.files.gimps.workpaths import WorkPaths
 from prp.files.records import read_record, write_record
@@ -139,7 +139,7 @@ class Outbox:
     def __init__(self, all_paths: list[WorkPaths]) -> None:
         folder = all_paths[0].results_file.parent
         self.sent = _sent_lines(folder)
-        self.is_in_use = bool(self.sent) or (folder / "prime.ini").exists()
+        self.is_in_use = bool(self.sent) or primeini.ini_path(folder).exists()
         self.receipts = _read_receipts(folder)
         self.unsent: set[str] = set()
         self.proofs: list[Path] = []  # AutoPrimeNet removes each once it is uploaded

@@ -60,6 +60,7 @@ def check_transforms(folder, library=DEBIAN_LIBRARY):
     log = start_oclgrind(folder, library, 64, 16 * 1024)
     from prp.backends import list_devices
     from prp.gpu.family import GpuFamily
+    from prp.gpu.variant import Lines, Variant
     from prp.modulus import SpecialModulus
     from prp.transform.checked import CheckedEngine
     from prp.transform.checksum import Checksum
@@ -81,6 +82,9 @@ def check_transforms(folder, library=DEBIAN_LIBRARY):
         print(f"{variant}: {report[:2000] or 'clean'}", flush=True)
         assert not report
 
+    def with_lines(columns, rows, _):
+        return Variant(columns, rows, spans=2)
+
     def quartered(shapes):
         columns, rows = (
             replace(lines, piece_bytes=4) for lines in (shapes[0].columns, shapes[0].rows)
@@ -96,9 +100,19 @@ def check_transforms(folder, library=DEBIAN_LIBRARY):
         run(first_radix << 7, lambda shapes: shapes[0])
     for ring in list(RINGS.values())[1:]:
         run(12 << 7, lambda shapes: shapes[0], ring=ring)
-    run(
-        9 << 8, lambda shapes: next(s for s in shapes if s.columns.spare_threads), ring=RINGS["m61"]
+    # Halved columns and rows with an odd factor, both shorter than any that prp offers.
+    halved, nines = (
+        Lines((16, 8, 2), halved=True),
+        Lines((9, 4, 4), paired=True, spare_threads=True),
     )
+    for c in (-1, 1):
+        run(
+            8 << 9,
+            partial(with_lines, halved, Lines((4, 2), paired=True)),
+            ring=RINGS["fp32m61"],
+            c=c,
+        )
+        run(9 << 9, partial(with_lines, Lines((8, 2)), nines), ring=RINGS["m31m61"], c=c)
     run(
         10 << 8,
         lambda shapes: max(shapes, key=lambda shape: shape.middle_stages),

@@ -30,7 +30,7 @@ from prp.gpu.variant import Limits, Lines, Variant, fitting_variants, other_sett
 from prp.modulus import SpecialModulus
 from prp.transform.passes import Pass
 from prp.transform.plan import Plan, choose_plan, lengths, max_exponent
-from prp.transform.rings import FP32M61, FP64, M31, M31M61, M61, RINGS
+from prp.transform.rings import FP32M31M61, FP32M61, FP64, M31, M31M61, M61, RINGS
 from tests.faults import editing_matrix
 from tests.support import (
     PRIME,
@@ -198,9 +198,13 @@ def test_narrower_vectors(features):
     assert int(lanes) == (4 if features else 2)
 
 
-def shape(columns, rows, middle=(1, 0), pieces=(8, 8), spare=False, teams=False, **settings):
-    lines = Lines(columns, pieces[0], spare_threads=spare), Lines(rows, pieces[1], paired=True)
-    variant = Variant(*lines, *middle, **settings)
+def shape(columns, rows, middle=(1, 0), pieces=(8, 8), teams=False, **settings):
+    variant = Variant(
+        Lines(columns, pieces[0], halved=columns[0] == 16),
+        Lines(rows, pieces[1], paired=True, spare_threads=rows[0] == 9),
+        *middle,
+        **settings,
+    )
     return variant.with_teams() if teams else variant
 
 
@@ -230,17 +234,31 @@ EXACT_VARIANTS = [
     (M31, shape((6, 4, 8, 8), (4, 2), middle=(2, 2), spans=3)),
     (M31, shape((6, 4, 4), (8, 8, 4, 4), spans=64)),
     (M31, shape((8, 4, 4), (4, 2), pieces=(4, 4), spans=4)),
-    (M31, shape((9, 4, 4), (8, 4, 4), middle=(16, 1), spare=True, spans=5)),
+    (M31, shape((9, 4, 4), (8, 4, 4), middle=(16, 1), spans=5)),
+    (M61, shape((16, 8, 8), (4, 2), pieces=(4, 8), spans=2)),
+    (FP32M31M61, shape((16, 8, 8), (4, 4), teams=True, spans=3, carry="relay")),
+    (M61, shape((8, 2), (5, 8, 4, 4), spans=7)),
+    # Without `after_barrier`, PoCL miscompiles this one.
+    (FP32M61, shape((8, 2), (5, 8, 8, 4), teams=True, spans=8)),
+    (M31, shape((8, 2), (6, 8, 4, 4), middle=(2, 1), pieces=(8, 16), spans=3)),
+    (M31M61, shape((8, 2), (6, 8, 8, 4), spans=5)),
+    (M31, shape((8, 2), (9, 8, 4, 4), teams=True, spans=4)),
+    (M61, shape((8, 2), (9, 8, 8, 4), spans=6)),
     (FP32M61, shape((10, 2), (4, 2), pieces=(8, 16), spans=1)),
     (M31, shape((9, 16), (4, 4), spans=8)),
     (M31M61, shape((12, 4, 4, 8), (4, 2), teams=True, spans=4)),
     # Without SCRATCH_POINTS, NVIDIA miscompiles this one.
     (M31M61, shape((12, 8, 8), (4, 2), middle=(2, 1), spans=2, carry="relay")),
     (M31M61, shape((4, 4, 4), (4, 2), middle=(2, 1), spans=2, carry="relay")),
+    (FP32M61, shape((16, 8), (6, 4), spans=2)),
 ]
 TESTED = [*((FP64, variant) for variant in GPU_VARIANTS), *EXACT_VARIANTS]
-# Every run tries these: the relay, teams, middle stages and an exact ring's row order.
-ALWAYS_TESTED = (GPU_VARIANTS[12], GPU_VARIANTS[2], EXACT_VARIANTS[-1][1])
+# Every run tries these: the relay, teams, middle stages, and what gaming cards use by default.
+ALWAYS_TESTED = (
+    GPU_VARIANTS[12],
+    GPU_VARIANTS[2],
+    *(variant for _, variant in EXACT_VARIANTS[-2:]),
+)
 
 
 def parts(variant):
@@ -250,7 +268,8 @@ def parts(variant):
         ("later radices", columns.radices[1:]),
         ("row radices", rows.radices),
         ("column pieces", columns.piece_bytes),
-        ("spare threads", columns.spare_threads),
+        ("halved", columns.halved),
+        ("spare threads", rows.spare_threads),
         ("column teams", columns.in_teams),
         ("row teams", rows.in_teams),
         ("row pieces", rows.piece_bytes),

@@ -55,10 +55,11 @@ def test_every_pass_on_the_cpu(ring):
     ("ring", "columns", "settings", "n"),
     [
         in_the_sweep(FP64, Lines((13, 4), piece_bytes=4), {"spans": 3, "carry": "relay"}, None),
-        in_the_sweep(M31, Lines((9, 4, 4), spare_threads=True), {"spans": 2}, 3 * 2304 + 2),
+        in_the_sweep(M31, Lines((9, 4, 4)), {"spans": 2}, 3 * 2304 + 2),
+        in_the_sweep(FP32M31M61, Lines((16, 8), halved=True), {"spans": 2}, None),
         in_the_sweep(FP32M61, Lines((8, 2)), {"spans": 2}, None),
     ],
-    ids=["relay", "long carries", "hybrid"],
+    ids=["relay", "long carries", "halved", "hybrid"],
 )
 def test_gpu_variants(device, ring, columns, settings, n):
     variant = Variant(

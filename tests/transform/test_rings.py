@@ -165,7 +165,7 @@ def test_no_other_ring_has_a_double_in_its_kernels(device, ring, dialect):
     variant = replace(GpuFamily(device, None).shapes(plan)[0], dialect=dialect)
     sources = [
         source.carry_source(plan, variant)[0],
-        source.product_source(plan, variant)[0],
+        *source.product_sources(plan, variant)[:2],
         source.bank_source(plan, variant),
         *(source.probe_source(field, variant.dialect) for field in ring.fields),
     ]

@@ -56,11 +56,12 @@ def disassembled(program, tools):
 
 
 def report(plan, tools, by_name):
-    # With the stitch, each instruction of `carry` runs about once for a strip.
+    # With the stitch, each instruction of `carry` runs about once for a strip. Both arms of the
+    # branches in halves.cl are counted, though a thread runs only one.
     variant = replace(fitting_variants(plan.length, plan.ring, H100)[0], carry="stitch")
     print(f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}")
     for name, assemble, lines in (
-        ("square", source.product_source, variant.rows),
+        ("square", source.product_sources, variant.rows),
         ("carry", source.carry_source, variant.columns),
     ):
         instructions = disassembled(assemble(plan, variant)[0], tools)[name]

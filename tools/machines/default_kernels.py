@@ -26,9 +26,9 @@ def default_programs(plan, limits):
     variant = fitting_variants(plan.length, plan.ring, limits, plan.right_angle)[0]
     checksums = [None] if plan.right_angle else [None, Checksum.near(plan)]
     carries = [source.carry_source(plan, variant, checksum)[0].text for checksum in checksums]
-    rows, _ = source.product_source(plan, variant)
+    square, multiply, _ = source.product_sources(plan, variant)
     title = f"{plan.modulus} {plan.ring.name} {format_length(plan.length)}: {variant}"
-    return title, [*carries, rows.text, source.bank_source(plan, variant).text]
+    return title, [*carries, square.text, multiply.text, source.bank_source(plan, variant).text]
 
 
 def all_programs(limits, has_fp64):

@@ -51,24 +51,21 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
             self._build_programs()
 
     def _build_programs(self) -> None:
-        def build(
-            assemble: Callable[..., tuple[source.Source, bytes]],
-        ) -> tuple[program.Build, bytes]:
-            text, tables = assemble(self.plan, self.variant)
-            return program.build(self._context, self.device, text, self.variant.dialect), tables
-
-        assemblers = partial(source.carry_source, checksum=self._checksum), source.product_source
-        # OpenCL allows two builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
-        with ThreadPoolExecutor(2 if self.device.limits.dialect == "nvidia" else 1) as compilers:
-            self.builds, tables = map(list, zip(*compilers.map(build, assemblers), strict=True))
+        carry_source, carry_tables = source.carry_source(self.plan, self.variant, self._checksum)
+        *row_sources, row_tables = source.product_sources(self.plan, self.variant)
+        build = partial(program.build, self._context, self.device, dialect=self.variant.dialect)
+        # OpenCL allows several builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
+        with ThreadPoolExecutor(3 if self.device.limits.dialect == "nvidia" else 1) as compilers:
+            self.builds = list(compilers.map(build, [carry_source, *row_sources]))
         self._carry_tables, self._row_tables = (
-            self._store(np.frombuffer(data, np.uint8)) for data in tables
+            self._store(np.frombuffer(data, np.uint8)) for data in (carry_tables, row_tables)
         )
-        self._log_start = len(tables[0]) - 4 * math.prod(layout.LOG_SHAPE)
+        self._log_start = len(carry_tables) - 4 * math.prod(layout.LOG_SHAPE)
         self.launches = Launches(self.plan, self.variant, self.device, self._matrix)
-        carry, product = (one.program for one in self.builds)
+        carry, square, multiply = (one.program for one in self.builds)
         self.launches.add_carry_program(Program(carry, self._carry_tables), bool(self._checksum))
-        self.launches.add_product_program(Program(product, self._row_tables))
+        self.launches.add_square_program(Program(square, self._row_tables))
+        self.launches.add_multiply_program(Program(multiply, self._row_tables))
 
     @cached_property
     def _convolvers(self) -> tuple[PlainSums, AcrossTransform]:

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,17 +19,20 @@ from prp.gpu.launches import GroupLimitError
 from prp.gpu.probe import seconds_per_point
 from prp.gpu.profile import profile
 from prp.gpu.program import BuildError
-from prp.gpu.source import Source, carry_source, product_source
+from prp.gpu.source import Source, carry_source, product_sources
 from prp.gpu.variant import Dialect, Variant, fitting_variants, other_settings
 from prp.system.cache import cache_folder, source_digest
 from prp.system.disk import make_folder, replace_file
 from prp.system.helper import Helper
+from prp.system.processors import usable_cpus
 from prp.transform.checksum import Checksum
 from prp.transform.plan import Plan, odd_part
 from prp.units import format_length
 
 # In a finite field, an odd radix needs full products where a power of two needs none.
 _ODD_FACTOR_COSTS = {1: 1.0, 3: 1.1, 5: 1.2, 9: 1.2}
+# Each process that compiles takes memory on the host and on the card, so a core gets only one.
+_FREE_CORES = threading.BoundedSemaphore(usable_cpus())
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +45,11 @@ def _compile(selector: str, text: Source, dialect: Dialect) -> None:
             program.build(cl.Context([device.handle]), device, text, dialect)
     except BuildError as error:
         raise DeviceError(str(error)) from None  # which can be sent to the parent
+
+
+def _compile_in_helper(selector: str, dialect: Dialect, text: Source) -> None:
+    with _FREE_CORES:
+        Helper(partial(_compile, selector, text, dialect)).result()
 
 
 class GpuFamily:
@@ -80,11 +90,10 @@ class GpuFamily:
     def compile_ahead(self, plan: Plan) -> None:
         """Fill the driver's own cache with a plan's default programs, each from its own process."""
         for variant in self.shapes(plan)[:1]:
-            texts = (assemble(plan, variant)[0] for assemble in (carry_source, product_source))
-            selector = self._device.selector
-            helpers = [Helper(partial(_compile, selector, text, variant.dialect)) for text in texts]
-            for helper in helpers:
-                helper.result()
+            texts = [carry_source(plan, variant)[0], *product_sources(plan, variant)[:2]]
+            compile_one = partial(_compile_in_helper, self._device.selector, variant.dialect)
+            with ThreadPoolExecutor(len(texts)) as waiters:
+                list(waiters.map(compile_one, texts))
 
     def open_variant(
         self, plan: Plan, variant: Variant, checksum: Checksum | None = None

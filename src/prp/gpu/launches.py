@@ -148,13 +148,15 @@ class Launches:
         args = *operands, self._matrix, program.tables, *flags
         return self._launch(program, name, groups, rows.threads, *args)
 
-    def add_product_program(self, program: Program) -> None:
+    def add_square_program(self, program: Program) -> None:
         stages = range(self._variant.middle_stages)
         self._down = [self._middle_stage(program, stage, inverse=False) for stage in stages]
         self._up = [self._middle_stage(program, stage, inverse=True) for stage in reversed(stages)]
         square = self._on_lines(program, "square", [])
-        prepare = self._on_lines(program, "prepare", [_X, _FIRST])
         self.of_pass[Pass.SQUARE] = [*self._down, square, *self._up]
+
+    def add_multiply_program(self, program: Program) -> None:
+        prepare = self._on_lines(program, "prepare", [_X, _FIRST])
         self.of_pass[Pass.PREPARE] = [*self._down, prepare]
         for step in (Pass.MULTIPLY, Pass.DIFFERENCE):
             is_difference = step == Pass.DIFFERENCE

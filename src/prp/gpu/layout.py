@@ -70,7 +70,7 @@ def as_factors(field: Field, parts: Points) -> NDArray[Any]:
 
 
 def has_own_inverses(field: Field, variant: Variant) -> bool:
-    return not field.inverts_by_conjugating(variant.height)
+    return not field.inverts_by_conjugating(variant.height * variant.width)
 
 
 def row_order(field: Field, variant: Variant) -> RowOrder:
@@ -150,9 +150,8 @@ def row_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:
         twiddles[1, :, : radices[0]] = field.roots(
             order * radices[0], first_stage, odd_part(points)
         )
-    item_roots = field.roots(
-        variant.rows.length, np.outer(np.arange(last_radix), variant.rows.block_order(items))
-    )
+    in_items = np.outer(np.arange(last_radix), variant.rows.block_order(items))
+    item_roots = field.roots(variant.rows.length, signs * in_items)
     return {
         "row_twiddles": _twiddles(field, twiddles),
         "item_roots": Member(as_elems(field, item_roots), is_vector=True),
@@ -209,15 +208,16 @@ def _rows_and_places(plan: Plan, variant: Variant) -> tuple[NDArray[np.int64], N
 
 def step_points(plan: Plan, variant: Variant) -> NDArray[np.int64]:
     """Give the points of the first thread of the carry pass."""
-    radix = variant.columns.radices[0]
+    radix = variant.columns.first_points
     return np.arange(radix) * (plan.length // 2 // radix)
 
 
 def _twists(plan: Plan, field: Field, variant: Variant) -> Points:
-    """Give [way, column, point of a thread]. C has no empty arrays, so there is always a column."""
-    columns = np.arange(variant.width if plan.right_angle else 1)
-    points = np.add.outer(columns, step_points(plan, variant))
-    return tables.twists(plan, field, _signs(field, variant)[:, None, None] * points)
+    """Give [way, column, half, point]. C has no empty arrays, so there is always a column."""
+    lines, columns = variant.columns, np.arange(variant.width if plan.right_angle else 1)
+    in_butterfly = np.arange(lines.radices[0]).reshape(lines.first_points, -1).T
+    points = np.add.outer(columns, in_butterfly * (plan.length // 2 // lines.radices[0]))
+    return tables.twists(plan, field, np.multiply.outer(_signs(field, variant), points))
 
 
 def column_tables(plan: Plan, field: Field, variant: Variant) -> dict[str, Member]:

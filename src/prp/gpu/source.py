@@ -1,4 +1,4 @@
-"""Assemble the kernels' source: a program for each of the two passes, and one for stage 2."""
+"""Assemble the kernels' source: the programs of the two passes, and one for stage 2."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -84,8 +84,7 @@ def _factors_by_order(field: Field, table: Callable[[int], Points], orders: Iter
 
 
 def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -> Constants:
-    first_radix = lines.radices[0]
-    odd_primes = [q for q in (3, 5, 7, 11, 13) if 3 * first_radix % q == 0]  # across.cl needs 3
+    odd_primes = [q for q in (3, 5, 7, 11, 13) if 3 * lines.length % q == 0]  # across.cl needs 3
     many_long_points = field == M61 and (lines.paired or lines.thread_points > 8)
     return {
         "EXACT": int(field.exact),
@@ -94,7 +93,7 @@ def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -
         "OWN_INVERSES": int(layout.has_own_inverses(field, variant)),
         "FIRST_BYTE": layout.first_byte(plan, field, variant),
         "UNIT_ROOT_VALUES": _factors_by_order(
-            field, lambda n: field.roots(n, np.arange(n)), {9, 16} & {16, first_radix}
+            field, lambda n: field.roots(n, np.arange(n)), {3, 16} | {9} & {*lines.radices}
         ),
         "ROOT_HALF_VALUES": _factors_by_order(field, field.half_sums_and_gaps, odd_primes),
     }
@@ -126,8 +125,9 @@ def _shape(plan: Plan, variant: Variant, lines: Lines) -> str:
         "LINE_WIDTH": variant.rows.length,
         "INTERLEAVE": variant.interleave,
         "LINE_LENGTH": lines.length,
-        "RADICES": ", ".join(map(str, (*lines.radices, 1, 1)[:4])),
-        "FIRST_RADIX": lines.radices[0],
+        "RADICES": ", ".join(map(str, (lines.first_points, *lines.radices[1:], 1, 1)[:4])),
+        "FIRST_RADIX": lines.first_points,
+        "HALVED": int(lines.halved),
         "STAGES": len(lines.radices),
         "THREADS": lines.threads,
         "TEAMS": lines.teams,
@@ -162,7 +162,8 @@ def _pack(members: dict[str, Member]) -> tuple[str, bytes]:
 
 
 def _transform(field: Field, *last_files: str) -> str:
-    return _arithmetic(field) + kernel_files("butterfly.cl", "fft.cl", "matrix.cl", *last_files)
+    stages = kernel_files("butterfly.cl", "halves.cl", "fft.cl", "matrix.cl")
+    return _arithmetic(field) + stages + kernel_files(*last_files)
 
 
 def _tally_constants(checksum: Checksum, variant: Variant) -> Constants:
@@ -235,11 +236,12 @@ def _rows_source(
     return text, data
 
 
-def product_source(plan: Plan, variant: Variant) -> tuple[Source, bytes]:
-    """Give the program, and the tables that it reads."""
+def product_sources(plan: Plan, variant: Variant) -> tuple[Source, Source, bytes]:
+    """Give the programs that square and that multiply, and the tables that both read."""
     text, data = _rows_source(plan, variant, [], [])
-    text += _part_for_all_fields("product.cl")
-    return Source("product", text, variant.rows.registers), data
+    square = Source("square", text + _part_for_all_fields("product.cl"), variant.rows.registers)
+    multiply = Source("multiply", text + kernel_files("multiply.cl"), variant.rows.registers)
+    return square, multiply, data
 
 
 def run_length(ring: Ring, dialect: Dialect) -> int:
@@ -254,7 +256,7 @@ def largest_across_radix(ring: Ring) -> int:
 
 
 def bank_source(plan: Plan, variant: Variant) -> Source:
-    """This program reads the tables of the product program."""
+    """This program reads the tables of `product_sources`."""
     text, _ = _rows_source(plan, variant, ["slots.cl"], ["convolve.cl", "bank.cl", "across.cl"])
     constants: Constants = {
         "RUN": run_length(plan.ring, variant.dialect),

@@ -23,6 +23,8 @@ _ROW_RADICES = (
 _FEW_POINTS = 8
 _NARROW_TAILS = ((4, 4), (4, 4, 8), (4, 8, 8))
 _NARROW_ROWS = ((8, 4, 4), (8, 8, 4, 4), (8, 8, 8, 4))
+# An odd factor costs less in the rows, whose threads hold one field only, than in the carry.
+_ODD_ROWS = tuple((first, *tail) for first in (5, 6, 9) for tail in ((8, 4, 4), (8, 8, 4)))
 
 # How a span's first strip gets its carry (spans.cl): the plain carry through digits, a second
 # launch, or the later of two neighbouring work-groups.
@@ -53,6 +55,7 @@ class Lines:
     registers: int = 128  # the most for a thread, where the compiler can be told
     spare_threads: bool = False  # whether some sit out the first stage, to share the others evenly
     in_teams: bool = False
+    halved: bool = False  # whether two threads share each butterfly of the first stage
 
     @property
     def length(self) -> int:
@@ -63,8 +66,13 @@ class Lines:
         return 2 * self.length
 
     @property
+    def first_points(self) -> int:
+        """The points that a thread has in the first stage."""
+        return self.radices[0] // 2 if self.halved else self.radices[0]
+
+    @property
     def threads(self) -> int:
-        return self.points // (_FEW_POINTS if self.spare_threads else self.radices[0])
+        return self.points // (_FEW_POINTS if self.spare_threads else self.first_points)
 
     @property
     def teams(self) -> int:
@@ -85,8 +93,8 @@ class Lines:
 
     @property
     def thread_points(self) -> int:
-        busy, (first, *later) = self.teams * self.team_threads, self.item_sizes
-        return max(first, *(size * -(-self.points // (size * busy)) for size in later))
+        busy, later = self.teams * self.team_threads, self.item_sizes[1:]
+        return max(self.first_points, *(size * -(-self.points // (size * busy)) for size in later))
 
     def with_teams(self) -> "Lines":
         """Form teams if that spares any barriers, and costs no registers and no bank conflicts."""
@@ -167,7 +175,8 @@ class Variant:
     def interleave(self) -> int:
         """The strips in a span, if a thread of the product pass can step over them evenly."""
         span, rest = divmod(self.strips, self.spans)
-        return span if not rest and self.rows.threads // 2 % (span * LANES) == 0 else 1
+        step = self.rows.length // self.rows.first_points
+        return span if not rest and step % (span * LANES) == 0 else 1
 
     def __str__(self) -> str:
         shape = " x ".join(".".join(map(str, radices)) for radices in self._levels)
@@ -176,7 +185,7 @@ class Variant:
 
 
 def _column_radices(first: int, ring: Ring) -> list[tuple[int, ...]]:
-    """`first` is the length's leading four bits."""
+    """`first` is the leading four bits of a column's length."""
     ways = [(first, *tail) for tail in _COLUMN_TAILS]
     if ring.finite:
         firsts = (first, first // 2) if first in (10, 12) else (first,)
@@ -188,36 +197,43 @@ def _column_radices(first: int, ring: Ring) -> list[tuple[int, ...]]:
     return ways
 
 
-def _columns(radices: tuple[int, ...], ring: Ring, limits: Limits) -> Lines | None:
-    plain, kept_carries = Lines(radices), math.prod(radices)
-    if radices[0] == 9 and radices[1:] in _NARROW_TAILS:
-        # With 96 registers, a unit has room for 576 such threads.
-        roomy = replace(plain, spare_threads=True, registers=96).fitted(limits, kept_carries)
-        return roomy or plain.fitted(limits, kept_carries)
-    return plain.fitted(limits, kept_carries)
+def _columns(length: int, ring: Ring, limits: Limits) -> list[Lines]:
+    first = length >> (length.bit_length() - 4)
+    firsts = sorted({first, 8}) if ring.finite else [first]  # with 8, the rows take the odd factor
+    ways = [Lines(radices) for one in firsts for radices in _column_radices(one, ring)]
+    if ring.finite:
+        ways.append(Lines((16, 8, 8), halved=True))
+    # Local memory also keeps a carry for each row.
+    return [fitted for lines in ways if (fitted := lines.fitted(limits, extra_words=lines.length))]
 
 
 def _rows(radices: tuple[int, ...], ring: Ring, limits: Limits) -> Lines | None:
-    lines = Lines(radices, paired=True)
-    if ring.finite and lines.thread_points <= _FEW_POINTS:
+    lines = Lines(radices, paired=True, spare_threads=radices[0] == 9)
+    if ring.finite and lines.thread_points <= 9:
         # Leave a unit's 65536 registers room for two large work-groups, or three smaller ones.
-        large = lines.threads > 256
-        lines = replace(lines, registers=64 if large else 80, piece_bytes=8 if large else 16)
+        groups = 2 if lines.threads >= 512 else 3
+        registers = min(80, 65536 // (groups * lines.threads) // 8 * 8)
+        lines = replace(lines, registers=registers, piece_bytes=16 if lines.threads <= 256 else 8)
     return lines.fitted(limits)
 
 
 def _shapes(length: int, ring: Ring, limits: Limits) -> Iterator[Variant]:
-    first = length >> (length.bit_length() - 4)
-    for column_radices in _column_radices(first, ring):
-        for row_radices in _ROW_RADICES + (_NARROW_ROWS if ring.finite else ()):
-            columns, rows = _columns(column_radices, ring, limits), _rows(row_radices, ring, limits)
-            if not columns or not rows:
-                continue
+    row_radices = _ROW_RADICES + (_NARROW_ROWS + _ODD_ROWS if ring.finite else ())
+    fitting_rows = [rows for radices in row_radices if (rows := _rows(radices, ring, limits))]
+    for columns in _columns(length, ring, limits):
+        for rows in fitting_rows:
             pieces, rest = divmod(length // 2, columns.length * rows.length)
             for stages in range(4):
                 for radix in (2, 4, 8, 16) if stages else (1,):
                     if radix**stages == pieces and not rest:
                         yield Variant(columns, rows, radix, stages)
+
+
+def _unevenness(variant: Variant, limits: Limits) -> float:
+    """Give by what share the busiest unit has more strips to carry than the mean."""
+    spans = _even_spans(variant, limits)
+    busiest = -(-spans // limits.units) * -(-variant.strips // spans)
+    return busiest / max(1, variant.strips / limits.units) - 1
 
 
 def _cost(ring: Ring, limits: Limits, variant: Variant) -> float:
@@ -233,9 +249,13 @@ def _cost(ring: Ring, limits: Limits, variant: Variant) -> float:
         cost += max(0, columns.thread_points - _FEW_POINTS) / 3
         cost += max(0, rows.thread_points - _FEW_POINTS) / 5
         # Short columns are slow for their size, unless they are needed to fill the device.
-        cost += (columns.threads < 160 and variant.strips >= 4 * limits.units) * 0.9
+        if variant.strips >= 4 * limits.units and columns.length < 640:
+            cost += 0.9 * math.log2(1024 / columns.length)
+        cost += columns.halved / 2 + 2 * _unevenness(variant, limits)
     else:
         cost += (columns.radices[-1] >= 1.5 * columns.radices[0]) / 4  # many threads sit that out
+        # A short transform is quickest if each work-group of the carry has a unit to itself.
+        cost -= (variant.strips <= limits.units and columns.length < 1024) / 5
     return cost
 
 
@@ -273,7 +293,7 @@ def other_settings(shape: Variant) -> list[Variant]:
     settings = [replace(shape, spans=count) for count in sorted(spans)]
     if shape.dialect == "nvidia":
         settings.append(replace(shape, carry="stitch" if shape.carry == "relay" else "relay"))
-        if shape.rows.registers < 128:
+        if shape.rows.registers < 128 and shape.rows.threads <= 512:
             settings.append(replace(shape, rows=replace(shape.rows, registers=128)))
     if shape.dialect == "amd":  # the hints to save registers may cost time on a card that has more
         settings.append(replace(shape, dialect="portable"))

@@ -26,25 +26,44 @@ INLINE void dft8(Elem *u) {
     dft4(u + 1, 2, gap0, gap1, gap2, gap3, false);
 }
 
+// In a finite field w is real, and w^2 is -1 - w. The results are 3 times as large as the points.
+INLINE void finite_dft3(Elem *u, uint step) {
+    const Elem a = u[0], b = u[step], c = u[2 * step];
+    const Elem turned_gap = scale(sub(b, c), UNIT_ROOTS[3][1][0]);
+    u[0] = add(add(a, b), c);
+    u[step] = add(sub(a, c), turned_gap);
+    u[2 * step] = sub(sub(a, b), turned_gap);
+}
+
+// Add terms 1 to `count`, each times the cosine or the sine of its angle at frequency k.
+INLINE Elem plus_scaled(Elem sum, const Elem *terms, uint count, uint n, uint k, bool sines) {
+    UNROLL for (uint j = 2; j <= count; j += 2) {
+        sum = scale_two_add(terms[j - 1], ROOT_HALVES[n][(j - 1) * k % n][sines],
+                            terms[j], ROOT_HALVES[n][j * k % n][sines], sum);
+    }
+    return count % 2 ? scale_add(terms[count], ROOT_HALVES[n][count * k % n][sines], sum) : sum;
+}
+
 // Points j and n - j meet inverse roots: cosines scale their sum, and sines their gap.
-// A finite field has only n = 3 and n = 5, whose results are at most 4.2 and 5.4.
+// A finite field comes here only with n = 5, whose results are at most 5.4.
 INLINE void odd_prime_dft(Elem *u, uint n, uint step) {
     Elem sums[SCRATCH_POINTS(2)], gaps[SCRATCH_POINTS(2)];
-    const Elem first = u[0];
+    Elem first = u[0];
     UNROLL for (uint j = 1; j <= n / 2; j++) {
         const Elem rising = u[j * step], falling = u[(n - j) * step];
         sums[j] = add(rising, falling);
         gaps[j] = EXACT ? sub(falling, rising) : times_minus_i(sub(rising, falling));
         u[0] = add(u[0], sums[j]);
     }
+    // The cosines add up to -1/2. Where products are dear, that spares those with the last sum.
+    const uint scaled_sums = EXACT || n == 3 ? n / 2 - 1 : n / 2;
+    if (scaled_sums < n / 2) {
+        first = sub(first, shifted_down(sums[n / 2], 1));
+        UNROLL for (uint j = 1; j < n / 2; j++) sums[j] = sub(sums[j], sums[n / 2]);
+    }
     UNROLL for (uint k = 1; k <= n / 2; k++) {
-        Elem cosines = n == 3 ? sub(first, shifted_down(sums[1], 1))
-                              : scale_add(sums[1], ROOT_HALVES[n][k][0], first);
-        Elem sines = scale(gaps[1], ROOT_HALVES[n][k][1]);
-        UNROLL for (uint j = 2; j <= n / 2; j++) {
-            cosines = scale_add(sums[j], ROOT_HALVES[n][j * k % n][0], cosines);
-            sines = scale_add(gaps[j], ROOT_HALVES[n][j * k % n][1], sines);
-        }
+        const Elem cosines = plus_scaled(first, sums, scaled_sums, n, k, false);
+        const Elem sines = plus_scaled(0, gaps, n / 2, n, k, true);
         u[k * step] = sub(cosines, sines);
         u[(n - k) * step] = add(cosines, sines);
     }
@@ -58,6 +77,8 @@ INLINE void small_dft(Elem *u, uint n, uint step) {
         u[step] = sub(a, b);
     } else if (n == 4) {
         dft4(u, step, u[0], u[step], u[2 * step], u[3 * step], false);
+    } else if (n == 3 && EXACT) {
+        finite_dft3(u, step);
     } else if (n > 1) {
         odd_prime_dft(u, n, step);
     }
@@ -94,7 +115,8 @@ INLINE void dft(Elem *u, uint n, uint step, bool inverse) {
     }
     UNROLL for (uint j = 0; j < n; j++) {
         const uint power = coprime ? 0 : j / columns * (j % columns);
-        if (columns > 1) grid[j] = times_unit_root(grid[j], n, power);
+        // Six tight points add up to a loose one, so those need no reducing on the way.
+        if (columns > 1 && n != 6) grid[j] = times_unit_root(grid[j], n, power);
     }
     UNROLL for (uint row = 0; row < rows; row++) small_dft(grid + row * columns, columns, 1);
     UNROLL for (uint k = 0; k < n; k++) {

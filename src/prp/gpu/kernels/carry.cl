@@ -50,10 +50,10 @@ INLINE void scale_sums(Sums *sums, Sum *carries, uint factor, global const Table
 }
 
 INLINE void add_addends(Sums *sums, const Extra *extra, uint strip) {
-    const uint row = extra->addend_point / WIDTH, column = extra->addend_point % WIDTH;
-    if ((extra->even_addend | extra->odd_addend) && column == strip * LANES + own_lane()) {
-        EACH_POINT(i) sums[i].even += row == own_row(i) ? extra->even_addend : 0;
-        EACH_POINT(i) sums[i].odd += row == own_row(i) ? extra->odd_addend : 0;
+    const uint row_start = extra->addend_point - (strip * LANES + own_lane());
+    if ((extra->even_addend | extra->odd_addend) && row_start % WIDTH == 0) {
+        EACH_POINT(i) sums[i].even += row_start == own_row(i) * WIDTH ? extra->even_addend : 0;
+        EACH_POINT(i) sums[i].odd += row_start == own_row(i) * WIDTH ? extra->odd_addend : 0;
     }
 }
 

@@ -19,22 +19,27 @@ INLINE Elem read_piece(Plane plane, int at, Elem whole, uint piece) {
     return with_chunk(whole, piece / 2, as_ulong(halves));
 }
 
+INLINE uint team_room(void) { return PLANE_BYTES / TEAMS / piece_bytes(); }
+
+// Give the pieces from one block of a stage's inputs to the next. Short strides would hit few
+// banks, so each block is padded by one stride.
+INLINE uint block_room(Stage stage) {
+    if (stage.teams > 1 && stage.blocks == stage.teams) return team_room();
+    return stage.stride * (stage.size + (stage.stride % (128 / piece_bytes()) != 0));
+}
+
 // Move a piece of a thread's points to or from local memory, where they are the outputs of
 // `stage` or its inputs. `next` is the later of the two stages that trade them.
 INLINE void move_piece(Plane plane, Elem *u, Stage stage, Stage next, bool outputs, bool write,
                        uint piece) {
-    // Short strides would hit few banks, so each block is padded by one stride.
-    const uint block = next.stride * next.size;
-    const uint pad = next.stride % (128 / piece_bytes()) ? next.stride : 0;
-    const uint run = outputs ? block : next.stride;
-    const uint team_room = PLANE_BYTES / TEAMS / piece_bytes();
-    const bool is_shared_out = stage.teams < TEAMS;  // so output i is for team i
-    const int step = !outputs ? next.stride
-                     : is_shared_out ? team_room
-                                     : team_items(stage) / block * (block + pad);
+    const uint block = next.stride * next.size, run = outputs ? block : next.stride;
+    const bool is_first = stage.blocks == 1;  // so output i is for block i, or i of its half
+    const uint run_room = block_room(next) * (is_first ? stage.size : 1);
+    const uint blocks_apart = is_first ? 1 : team_items(stage) / block;
+    const int step = outputs ? blocks_apart * block_room(next) : next.stride;
     EACH_ROUND(stage, round) {
         const uint item = item_in_team(stage, round);
-        const int first = own_team(stage) * team_room + item / run * (block + pad) + item % run;
+        const int first = own_team(stage) * team_room() + item / run * run_room + item % run;
         UNROLL for (int i = 0; i < (int)stage.size; i++) {
             Elem *own = u + round * stage.size + i;
             if (write) write_piece(plane, first + i * step, *own, piece);
@@ -48,17 +53,33 @@ INLINE void sync_if_shared(bool is_shared) {
     else sync_team(TEAM_THREADS);
 }
 
-// Hand the outputs of stage s - 1 to stage s, or back. A team has its part of the plane to itself,
-// but in the first exchange. Before a column goes back, too, any thread may have been using it.
+// A team has its part of the plane to itself, but in the first exchange. Tell whether other teams
+// may still be reading that part when an exchange begins.
+INLINE bool may_be_in_use(uint s, bool inverse) {
+    return inverse ? !PAIRED && s == STAGES - 1 : s == 1 || (HALVED && s == 2);
+}
+
+// Shift the plane, so that a thread which looks for its own points finds those of the other half.
+INLINE Plane shifted_to_other_half(Plane plane, Stage reader) {
+    const int half_bytes = FIRST_RADIX * block_room(stage_of(1)) * piece_bytes();
+    return (Plane)((local char *)plane + (in_second_half(reader) ? -half_bytes : half_bytes));
+}
+
+// Hand the outputs of stage s - 1 to stage s, or back.
 INLINE void exchange(Plane plane, Elem *u, uint s, bool inverse) {
     const Stage before = stage_of(s - 1), stage = stage_of(s);
+    const Stage writer = inverse ? stage : before, reader = inverse ? before : stage;
+    const bool joins = HALVED && s == 1;
+    const Plane others_plane = joins ? shifted_to_other_half(plane, reader) : plane;
+    Elem others[SCRATCH_POINTS(7)] = {0};
     UNROLL for (uint piece = 0; piece < sizeof(Elem) / piece_bytes(); piece++) {
-        const bool is_first_write = inverse && piece == 0;
-        sync_if_shared(is_first_write ? !PAIRED && s == STAGES - 1 : s == 1);
-        move_piece(plane, u, inverse ? stage : before, stage, !inverse, true, piece);
+        sync_if_shared(piece == 0 ? may_be_in_use(s, inverse) : s == 1);
+        move_piece(plane, u, writer, stage, !inverse, true, piece);
         sync_if_shared(s == 1);
-        move_piece(plane, u, inverse ? before : stage, stage, inverse, false, piece);
+        move_piece(plane, u, reader, stage, inverse, false, piece);
+        if (joins) move_piece(others_plane, others, reader, stage, inverse, false, piece);
     }
+    if (joins) join_halves(u, others, reader);
 }
 
 // A table of twiddles has a second half for the way back if they are not just the conjugates.
@@ -100,7 +121,8 @@ INLINE void run_stage(Plane plane, Elem *u, uint s, global const Twiddle *twiddl
         Elem *points = u + round * stage.size;
         global const Twiddle *own = twiddles + (s > 0 ? item_of(stage, round) / stage.stride : 0);
         if (has_twiddles && !inverse) apply_twiddles(points, stage, own, false);
-        dft(points, stage.radix, 1, inverse);
+        if (HALVED && s == 0) half_dft(points, inverse);
+        else dft(points, stage.radix, 1, inverse);
         if (has_twiddles && inverse) apply_twiddles(points, stage, own, true);
         UNROLL for (uint i = 0; i < stage.radix; i++) FINISH(points[i]);
     }

@@ -18,7 +18,18 @@
 #define MAX_RADIX 16
 #define SCRATCH_POINTS(depth) (MAX_RADIX + (depth))
 
-INLINE void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+// If a branch comes straight after a barrier, PoCL may send all threads the way that the first one
+// takes. So on PoCL something must come between.
+INLINE void after_barrier(void) {
+#ifdef POCL_DEVICE_ADDRESS_BITS
+    volatile char something = 0;
+#endif
+}
+
+INLINE void sync_group(void) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    after_barrier();
+}
 
 // PoCL miscompiles a branch that holds barriers, unless it ends in one.
-INLINE void end_branch(void) { sync_group(); }
+INLINE void end_branch(void) { barrier(CLK_LOCAL_MEM_FENCE); }

@@ -91,28 +91,6 @@ KERNEL(THREADS) square(global uint *matrix, global const Tables *tables) {
     EACH_FIELD(SQUARE)
 }
 
-#define PREPARE(field) \
-    IF_OWN(field, make_spectrum_##field((Plane)plane, matrix, contents_of(spectrum), tables))
-
-KERNEL(THREADS) prepare(global const uint *x, global uint *spectrum, global uint *matrix,
-                        global const Tables *tables) {
-    local ulong2 plane[PLANE_BYTES / 16];
-    inherit_strain(spectrum, x, x);
-    EACH_FIELD(PREPARE)
-}
-
-#define PRODUCT(field) \
-    IF_OWN(field, product_##field((Plane)plane, matrix, contents_of(spectrum), contents_of(minus), \
-                                  difference, tables))
-
-KERNEL(THREADS) multiply(global uint *x, global const uint *spectrum, global const uint *minus,
-                         global uint *matrix, global const Tables *tables, int difference) {
-    local ulong2 plane[PLANE_BYTES / 16];
-    inherit_strain(x, x, spectrum);
-    inherit_strain(x, x, minus);
-    EACH_FIELD(PRODUCT)
-}
-
 #define MIDDLE(field) middle_stage_##field(matrix, tables, pieces, first_twiddle, inverse);
 
 // Rows too long for a work-group first go through stages in global memory.

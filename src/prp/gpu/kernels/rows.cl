@@ -16,12 +16,12 @@ INLINE global Elem *first_own_point(global void *matrix) {
 
 INLINE void load_line(global void *matrix, Elem *u) {
     global const Elem *own = first_own_point(matrix);
-    EACH_POINT(i) u[i] = load_point(own + column_offset(i * THREADS / 2));
+    EACH_POINT(i) u[i] = load_point(own + column_offset(i * FIRST_ITEMS / 2));
 }
 
 INLINE void store_line(global void *matrix, const Elem *u) {
     global Elem *own = first_own_point(matrix);
-    EACH_POINT(i) store_point(own + column_offset(i * THREADS / 2), u[i]);
+    EACH_POINT(i) store_point(own + column_offset(i * FIRST_ITEMS / 2), u[i]);
 }
 
 INLINE void prefetch_twiddles(global const Tables *tables) {
@@ -35,9 +35,8 @@ INLINE void prefetch_twiddles(global const Tables *tables) {
 // The last stage's twiddles would fill a table as large as the matrix. So each is the product of
 // one for its item and one for its line.
 INLINE Twiddle last_twiddle(global const Tables *tables, uint item, uint i, bool inverse) {
-    const Elem root = tables->item_roots[i][item];
-    const Twiddle nudge = tables->line_nudges[way(inverse)][own_line()][i];
-    return nudged(way(inverse) ? conjugate(root) : root, nudge);
+    const uint back = way(inverse);
+    return nudged(tables->item_roots[back][i][item], tables->line_nudges[back][own_line()][i]);
 }
 
 // An item's root is its first twiddle in the last stage.

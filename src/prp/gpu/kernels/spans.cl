@@ -43,6 +43,7 @@ INLINE void load_first_strip(Sums *digits, global const uint *x, global Tables *
 // Announce that one of them is in memory, and learn whether the other one already was.
 INLINE void arrive(global Tables *tables, uint span, local uint *was_second) {
     barrier(CLK_GLOBAL_MEM_FENCE);
+    after_barrier();
     if (thread_id() == 0) {
         device_fence();
         *was_second = atomic_inc(tables->arrivals + span) % 2;

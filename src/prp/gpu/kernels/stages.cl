@@ -2,12 +2,12 @@
 // stages. Each stage multiplies by twiddles and runs butterflies in registers. Between stages the
 // threads trade points through a plane of local memory. This file says who has which points.
 //
-// There is a thread for each butterfly of the first stage. If PAIRED, the last stage gives each
-// thread the same butterfly of both lines.
+// There is a thread for each butterfly of the first stage or, if HALVED, for each half of one (see
+// halves.cl). If PAIRED, the last stage gives each thread the same butterfly of both lines.
 //
-// The first stage leaves FIRST_RADIX independent transforms. If TEAMS is that number, and not 1,
-// each goes to a *team* of neighbouring threads, with its own part of the plane. In the later
-// stages a thread then waits only for its team.
+// The first stage leaves as many independent transforms as a butterfly has points. If TEAMS is that
+// number, and not 1, each goes to a *team* of neighbouring threads, with its own part of the plane.
+// In the later stages a thread then waits only for its team.
 
 #define LANES 2       // the columns in a strip
 #define TILE_PAIRS 2  // see matrix.cl
@@ -36,7 +36,7 @@ INLINE Stage stage_of(uint s) {
     stage.teams = s > 0 ? TEAMS : 1;
     stage.team_threads = s > 0 ? TEAM_THREADS : THREADS;
     stage.rounds = (stage.items / stage.teams + stage.team_threads - 1) / stage.team_threads;
-    stage.blocks = (s > 0 ? r.x : 1) * (s > 1 ? r.y : 1) * (s > 2 ? r.z : 1);
+    stage.blocks = (s > 0 ? r.x << HALVED : 1) * (s > 1 ? r.y : 1) * (s > 2 ? r.z : 1);
     stage.stride = stage.items / stage.blocks;
     return stage;
 }
@@ -53,6 +53,8 @@ INLINE uint item_in_team(Stage stage, uint round) {
 INLINE uint item_of(Stage stage, uint round) {
     return own_team(stage) * team_items(stage) + item_in_team(stage, round);
 }
+
+INLINE bool in_second_half(Stage stage) { return item_of(stage, 0) >= stage.items / 2; }
 
 INLINE uint frequency_of(Stage stage, uint round) {
     return item_in_team(stage, round) / stage.stride * stage.teams + own_team(stage);

@@ -63,9 +63,10 @@ INLINE void move_strip(global void *matrix, Elem *u, global const Tables *tables
 
 // Ask for a strip while the arithmetic units are busy with the one before.
 INLINE void prefetch_strip(global const void *matrix, uint strip) {
-    global const Elem *column = points_in(matrix) + column_offset(strip * LANES);
-    for (uint t = thread_id(); t < HEIGHT / TILE_PAIRS; t += THREADS) {
-        prefetch_line(column + pair_offset(t / 2 * TILE_PAIRS, 0) + t % 2 * tile_points() / 2);
+    global const Elem *own = points_in(matrix) + column_offset(strip * LANES);
+    own += pair_offset(thread_id(), 0);
+    UNROLL for (uint pair = 0; pair < HEIGHT / 2; pair += THREADS) {
+        if (pair + thread_id() < HEIGHT / 2) prefetch_line(own + pair_offset(pair, 0));
     }
 }
 

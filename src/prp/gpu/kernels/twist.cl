@@ -37,7 +37,8 @@ INLINE void trade_parts(Plane plane, Elem *u) {
 // Multiply by the twists, or undo that. `twisted_frequencies` in tables.py has the rest of them.
 INLINE void apply_twists(Elem *u, global const Tables *tables, uint strip, bool inverse) {
     const uint column = strip * LANES + own_lane();
-    global const Twiddle *twists = own_afresh(tables->twists[way(inverse)][column]);
+    const uint own_half = HALVED && in_second_half(stage_of(0));
+    global const Twiddle *twists = own_afresh(tables->twists[way(inverse)][column][own_half]);
     EACH_POINT(i) {
         if (!in_turn()) continue;
         u[i] = inverse ? untwiddled(u[i], twists[i]) : twiddled(u[i], twists[i], false);
@@ -60,6 +61,6 @@ INLINE void points_to_words(Plane plane, Elem *u, global const Tables *tables, u
 INLINE void prefetch_twists(global const Tables *tables, uint strip) {
     if (!RIGHT_ANGLE) return;
     UNROLL for (uint back = 0; back <= way(true); back++) {
-        prefetch_bytes(tables->twists[back][strip * LANES], LANES * FIRST_RADIX * sizeof(Twiddle));
+        prefetch_bytes(tables->twists[back][strip * LANES], LANES * sizeof(tables->twists[0][0]));
     }
 }

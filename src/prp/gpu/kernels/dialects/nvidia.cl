@@ -61,6 +61,17 @@ INLINE ulong joined(uint low, uint high) {
     return x;
 }
 
+// These take only counts below 64. For OpenCL's own shifts, the compiler first masks the count.
+INLINE long shift_left(long x, uint count) {
+    __asm__("shl.b64 %0, %0, %1;" : "+l"(x) : "r"(count));
+    return x;
+}
+
+INLINE long shift_right(long x, uint count) {
+    __asm__("shr.s64 %0, %0, %1;" : "+l"(x) : "r"(count));
+    return x;
+}
+
 // Give the same pointer. What was read through it earlier is then read again, rather than kept in
 // registers that would spill.
 INLINE global const void *afresh(global const void *at) {

@@ -17,6 +17,9 @@ INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
 INLINE uint2 halves(ulong x) { return (uint2)((uint)x, (uint)(x >> 32)); }
 INLINE ulong joined(uint low, uint high) { return upsample(high, low); }
 
+INLINE long shift_left(long x, uint count) { return (ulong)x << count; }
+INLINE long shift_right(long x, uint count) { return x >> count; }
+
 INLINE ulong2 load_once(global const void *at, uint bytes) {
     return bytes == 8 ? (ulong2)(*(global const ulong *)at, 0) : *(global const ulong2 *)at;
 }

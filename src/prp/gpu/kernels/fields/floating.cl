@@ -13,6 +13,10 @@ INLINE Elem shifted_down(Elem a, uint bits) { return a * ((Part)1 / (1 << bits))
 INLINE Elem scale(Elem a, Factor s) { return a * s; }
 INLINE Elem scale_add(Elem a, Factor s, Elem c) { return (Elem)(fma(a.x, s, c.x), fma(a.y, s, c.y)); }
 
+INLINE Elem scale_two_add(Elem a, Factor s, Elem b, Factor t, Elem c) {
+    return scale_add(b, t, scale_add(a, s, c));
+}
+
 INLINE Elem mul(Elem a, Elem b) {
     return (Elem)(fma(a.x, b.x, -a.y * b.y), fma(a.x, b.y, a.y * b.x));
 }

@@ -39,8 +39,10 @@ INLINE Part from_long(long x) {
     return plus(folded(((uint)x >> 31) + ((uint)x & M31)), plus(high, high));
 }
 
+// A digit is below 2^56, so what lies above its lowest 31 bits fits an int.
 INLINE Part weighted(Sum digit, uint weight) {
-    return rotated(SMALL_BITS < 28 ? minus((uint)digit, 0) : from_long(digit), weight);
+    const Part of_long = plus((uint)digit & M31, minus((long)digit >> 31, 0));
+    return rotated(SMALL_BITS < 28 ? minus((uint)digit, 0) : of_long, weight);
 }
 
 INLINE int centred(Part x) { return x > M31 / 2 ? x - M31 : x; }

@@ -29,10 +29,14 @@ INLINE Part negative(Part a) { return -a; }
 INLINE Part folded(ulong biased) { return (biased & M61) - U + (biased >> 61); }
 INLINE Part tight(Part a) { return folded(a + BIAS); }
 
-// Give x 2^by. The result is at most 1 + |x| 2^(by - 61).
+INLINE int signed_low_bits(uint x, uint bits) { return (int)(x << (32 - bits)) >> (32 - bits); }
+
+// Give x 2^by. The result is at most 1 + |x| 2^(by - 61). The low 61 bits are read as a signed
+// number, so if that is negative, 2^61 = 1 makes up for it.
 INLINE Part rotated(Part x, uint by) {
-    const long raised = x + (U >> by);
-    return ((raised << by) & M61) - U + (raised >> (61 - by));
+    const uint2 low = halves(shift_left(x, by));
+    const int upper = signed_low_bits(low.y, 29);
+    return joined(low.x, upper) + shift_right(x, 61 - by) + ((uint)upper >> 31);
 }
 
 // This is `rotated` by 30, in fewer steps.
@@ -45,9 +49,7 @@ INLINE Part times_root_of_half(Part x) {
 INLINE Part weighted(Sum digit, uint weight) { return rotated(digit, weight); }
 
 // For a loose x, this is loose.
-INLINE Part unweighted(Part x, uint by) { return ((x << by) & M61) + (x >> (61 - by)); }
-
-INLINE int signed_low_bits(uint x, uint bits) { return (int)(x << (32 - bits)) >> (32 - bits); }
+INLINE Part unweighted(Part x, uint by) { return (shift_left(x, by) & M61) + shift_right(x, 61 - by); }
 
 // Give s0 and s1 of a tight number.
 INLINE int2 limbs(Part w) { return (int2)(signed_low_bits(w, 30), (w + (1 << 29)) >> 30); }

@@ -25,6 +25,10 @@ INLINE Elem scale_add(Elem a, Factor s, Elem c) {
 
 INLINE Elem scale(Elem a, Factor s) { return scale_add(a, s, 0); }
 
+INLINE Elem scale_two_add(Elem a, Factor s, Elem b, Factor t, Elem c) {
+    return add(c, (Elem)(two_products(a.x, s, b.x, t), two_products(a.y, s, b.y, t)));
+}
+
 // The root is (1 - i) times the root of a half, which is 2^((FIELD_BITS - 1) / 2).
 INLINE Elem times_eighth_root(Elem a) {
     return (Elem)(times_root_of_half(plus(a.x, a.y)), times_root_of_half(minus(a.y, a.x)));

@@ -9,7 +9,8 @@ FIGURES = []
 
 def pytest_addoption(parser):
     path = {"metavar": "PATH", "type": os.path.abspath}  # the benchmarks run in other folders
-    parser.addoption("--prpll", help="time this PRPLL binary too", **path)
+    builds = {"action": "append", "default": []}
+    parser.addoption("--prpll", help="a build of PRPLL; the fastest is the peer", **builds, **path)
     parser.addoption("--gwnum", help="time Prime95's library with this program", **path)
     parser.addoption("--mfaktc", help="time this mfaktc binary too", **path)
     parser.addoption("--release", help="the folder src of release 5187cc9, to compare with", **path)

@@ -18,13 +18,17 @@ PRPLL_FFT = {
     ("no-fp64", 96000011): "4:512:4:512",
     ("no-fp64", 130000001): "2:512:8:512",
     ("no-fp64", 136279841): "1:512:8:512",
+    ("no-fp64", 150000001): "1:512:8:512",
     ("no-fp64", 175000039): "4:512:8:512",
 }
 GWNUM_UNTIMED = 50  # squarings, until the residue is dense
 
 
-def _run(*command):
+def _run(*command, kernel_cache=None):
     with tempfile.TemporaryDirectory() as folder:
+        if kernel_cache:
+            kernel_cache.mkdir(exist_ok=True)
+            Path(folder, "kernel-cache").symlink_to(kernel_cache)
         ran = subprocess.run(
             list(map(str, command)), cwd=folder, capture_output=True, text=True, check=False
         )
@@ -32,13 +36,17 @@ def _run(*command):
 
 
 def prpll(binary, use, ring, p):
-    """Give the median of the times in PRPLL's log, but for the first, which includes its start."""
-    iterations = 100_000 if p < 10**7 else 30_000 if p < 2 * 10**8 else 10_000
+    """Give the median of the times in PRPLL's log, but for the first, which includes its start.
+
+    Its CUDA build compiles for a minute, so the kernels are kept in a folder beside the binary.
+    """
+    iterations = 100_000 if p < 10**7 else 20_000 if p < 2 * 10**8 else 10_000
     # A shorter interval would make PRPLL look slower, since it does extra work for each line.
     interval = min(10_000, iterations // 2)
     flags = ["-prp", p, "-fft", PRPLL_FFT[ring, p], "-iters", iterations, "-log", interval]
     options = [*filter(None, [use]), *(["MULTI_Q=1"] if ring == "no-fp64" else [])]
-    log = _run(binary, *flags, *(["-use", ",".join(options)] if options else []))
+    flags += ["-use", ",".join(options)] if options else []
+    log = _run(binary, "-cache", *flags, kernel_cache=Path(f"{binary}-kernels"))
     times = re.findall(rf"{p} +(?:OK +)?\d+ [0-9a-f]{{16}} +([0-9.]+)", log)
     assert len(times) > 1, log
     return statistics.median(map(float, times[1:])) / 1000

@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,9 +35,14 @@ class Mark(NamedTuple):
     host_seconds: float
 
 
+@cache
+def _rough_seconds_per_iteration(p, options):
+    return prp.bench(p, options, iters=p.bit_length() + 30).ms_per_iter / 1000
+
+
 def real_run(p, options, seconds=6.0, **test_options):
     """The time includes the check's multiplications, and a share of one check and save."""
-    speed = prp.bench(p, options, iters=p.bit_length() + 30).ms_per_iter / 1000
+    speed = _rough_seconds_per_iteration(p, options)
     marks = []
 
     def mark(progress):

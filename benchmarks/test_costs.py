@@ -21,8 +21,8 @@ def end(*_):
     print(open("/proc/self/status").read(), flush=True)
     os._exit(0)
 signal.signal(signal.SIGTERM, end)
-prp.test(int(sys.argv[1]), prp.Options(backend=sys.argv[2]), ll=sys.argv[3] == "ll",
-         on_progress=lambda progress: print(progress.iteration, flush=True))
+prp.test(int(sys.argv[1]), prp.Options(backend=sys.argv[2], ring=sys.argv[4]),
+         ll=sys.argv[3] == "ll", on_progress=lambda progress: print(progress.iteration, flush=True))
 """
 
 
@@ -33,9 +33,9 @@ def backend(request):
     return request.param
 
 
-def start_and_stop(backend, kind, iteration, environment=None):
+def start_and_stop(backend, kind, iteration, environment=None, p=P, ring="auto"):
     """Run a test in a new process, and stop it once it has reached an iteration."""
-    command = [sys.executable, "-c", CHILD, str(P), backend, kind]
+    command = [sys.executable, "-c", CHILD, str(p), backend, kind, ring]
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
         child.stdout.readline()
@@ -49,11 +49,22 @@ def start_and_stop(backend, kind, iteration, environment=None):
     return {"first iteration s": first, "stop s": stop, "peak MiB": int(peak) / 1024}
 
 
-def test_cold_start(measure, backend, tmp_path):
+@pytest.fixture
+def cold(tmp_path):
+    """An environment in which nothing has been compiled or timed yet."""
     caches = ("PRP_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
-    cold = os.environ | {name: str(tmp_path / name) for name in caches}
+    return os.environ | {name: str(tmp_path / name) for name in caches}
+
+
+def test_cold_start(measure, backend, cold):
     measure(lambda: start_and_stop(backend, "prp", 1, cold))
     assert errors_in_saved_tests(prp.Options(backend=backend)) == [0]
+
+
+def test_cold_start_of_a_race(gpu, measure, cold):
+    """Without doubles, three rings are compiled and timed first."""
+    measure(lambda: start_and_stop("gpu", "prp", 1, cold, p=150000001, ring="no-fp64"))
+    assert errors_in_saved_tests(prp.Options(backend="gpu")) == [0]
 
 
 @pytest.mark.parametrize("kind", ["prp", "ll"])

@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import gmpy2
 import peers
@@ -30,10 +31,13 @@ def real_figures(p, options):
 
 @pytest.mark.parametrize(("ring", "p"), peers.PRPLL_FFT)
 def test_gpu(gpu, in_turns, pytestconfig, ring, p):
-    binary, use = pytestconfig.getoption("prpll"), pytestconfig.getoption("prpll_use")
+    """The first turn tries every build of PRPLL, and the later ones keep to the fastest."""
+    builds, use = list(pytestconfig.getoption("prpll")), pytestconfig.getoption("prpll_use")
 
     def pair():
-        peer = {"peer": peers.prpll(binary, use, ring, p)} if binary else {}
+        times = {build: peers.prpll(build, use, ring, p) for build in builds}
+        builds[:] = sorted(times, key=times.get)[:1]
+        peer = {"peer": times[builds[0]], "build": Path(builds[0]).name} if builds else {}
         return real_figures(p, prp.Options(backend="gpu", ring=ring)) | peer
 
     in_turns(pair)

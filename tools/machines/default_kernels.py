@@ -16,6 +16,8 @@ PLANS = [
     for c, ring, p in product((-1, 1), RINGS.values(), (77936863, 136279841))
     if p <= largest_exponent(ring)
 ]
+# The carry needs the most registers with three fields and a length that is a power of two.
+PLANS.append(choose_plan(SpecialModulus(96000011), ring=RINGS["fp32m31m61"]))
 
 
 def default_programs(plan, limits):

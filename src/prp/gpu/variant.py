@@ -201,7 +201,7 @@ def _columns(length: int, ring: Ring, limits: Limits) -> list[Lines]:
     first = length >> (length.bit_length() - 4)
     firsts = sorted({first, 8}) if ring.finite else [first]  # with 8, the rows take the odd factor
     ways = [Lines(radices) for one in firsts for radices in _column_radices(one, ring)]
-    if ring.finite:
+    if ring.finite and limits.dialect == "nvidia":  # it gains by teams, and on a Radeon it spills
         ways.append(Lines((16, 8, 8), halved=True))
     # Local memory also keeps a carry for each row.
     return [fitted for lines in ways if (fitted := lines.fitted(limits, extra_words=lines.length))]

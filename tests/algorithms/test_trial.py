@@ -186,8 +186,6 @@ def test_positions_and_credit_are_those_of_mfaktc():
     level = Level(SpecialModulus(136279841), 77, "linear")
     classes = [c for c in range(CLASSES) if level.after_class(c) > level.after_class(c - 1)]
     assert len(classes) == 960 and level.after_class(CLASSES - 1) == level.tiles
-    assert level.classes_done(level.after_class(classes[5]) + 1) == classes[5]
-    assert level.classes_done(level.after_class(classes[0]) - 1) is None
     assert level.ghz_days == pytest.approx(112.3, abs=0.05)
 
 

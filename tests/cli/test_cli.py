@@ -134,6 +134,12 @@ def test_dump_writes_source_log_and_binary():
     assert files.keys() == {".cl", ".log", ".bin"} and b"#define HEIGHT" in files[".cl"]
 
 
+def test_dump_covers_trial_factoring():
+    run_cli("trial", 136279841, "--from", 50, "--to", 51, "--backend", "gpu", "--dump", "dump")
+    files = {path.suffix: path.read_bytes() for path in Path("dump").iterdir()}
+    assert files.keys() == {".cl", ".log", ".bin"} and b"#define LIMBS" in files[".cl"]
+
+
 def test_selftest_passes_and_can_fail():
     ran = run_cli("selftest", "--backend", "cpu", "--json")
     assert ran.status == 0 and [row["passed"] for row in ran.outcomes] == [True] * 5

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from prp.backends.devices import give_up_device
@@ -110,7 +109,7 @@ class Backend:
         if self.device:
             from prp.gpu.family import GpuFamily
 
-            return GpuFamily(self.device, Path(self.options.dump) if self.options.dump else None)
+            return GpuFamily(self.device, self.options.dump)
         from prp.cpu.family import CpuFamily
 
         return CpuFamily(self.options.threads)

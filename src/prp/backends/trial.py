@@ -41,7 +41,7 @@ class TrialBackend:
         if self.device:
             from prp.gpu.trial import GpuTrialEngine
 
-            return GpuTrialEngine(self.device, safe)
+            return GpuTrialEngine(self.device, safe, self.options.dump)
         if self.name == "cpu":
             from prp.cpu.trial import CpuTrialEngine
 

@@ -22,7 +22,6 @@ from prp.gpu.program import BuildError
 from prp.gpu.source import Source, carry_source, product_sources
 from prp.gpu.variant import Dialect, Variant, fitting_variants, other_settings
 from prp.system.cache import cache_folder, source_digest
-from prp.system.disk import make_folder, replace_file
 from prp.system.helper import Helper
 from prp.system.processors import usable_cpus
 from prp.transform.checksum import Checksum
@@ -55,7 +54,7 @@ def _compile_in_helper(selector: str, dialect: Dialect, text: Source) -> None:
 class GpuFamily:
     profile = staticmethod(profile)
 
-    def __init__(self, device: Device, dump: Path | None) -> None:
+    def __init__(self, device: Device, dump: Path | str | None) -> None:
         self._device, self._dump_folder = device, dump
         self.hardware = str(device)
         self.kernels = source_digest("gpu/kernels/**/*.cl")
@@ -98,15 +97,14 @@ class GpuFamily:
     def open_variant(
         self, plan: Plan, variant: Variant, checksum: Checksum | None = None
     ) -> GpuEngine:
+        prefix = f"{plan.modulus.file_name}-{plan.length}"
         try:
             engine = GpuEngine(plan, self._device, variant, checksum)
         except BuildError as error:
-            self._dump(plan, error.source, log=error.log.encode())
+            program.dump(error, self._dump_folder, prefix)
             raise
-        if self._dump_folder:
-            for build in engine.builds:
-                binary = build.program.binaries[0]
-                self._dump(plan, build.source, log=build.log.encode(), bin=binary)
+        for build in engine.builds:
+            program.dump(build, self._dump_folder, prefix)
         return engine
 
     def open_default(self, plan: Plan, safe: bool, checksum: Checksum | None = None) -> GpuEngine:
@@ -135,12 +133,3 @@ class GpuFamily:
             f"{limits.threads} threads and {limits.local_bytes} bytes of local memory to a "
             "work-group. Use --backend cpu."
         )
-
-    def _dump(self, plan: Plan, source: Source, **contents: bytes) -> None:
-        if folder := self._dump_folder:
-            make_folder(folder)
-            for suffix, content in {"cl": source.text.encode(), **contents}.items():
-                replace_file(
-                    folder / f"{plan.modulus.file_name}-{plan.length}-{source.name}.{suffix}",
-                    [content],
-                )

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyopencl as cl
 
@@ -9,6 +10,7 @@ from prp.errors import DeviceError
 from prp.gpu.device import Device
 from prp.gpu.source import Source
 from prp.gpu.variant import Dialect
+from prp.system.disk import make_folder, replace_file
 
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # the log is kept instead
 
@@ -43,3 +45,15 @@ def build(context: cl.Context, device: Device, source: Source, dialect: Dialect)
         raise BuildError(device, source, str(error).strip()) from error
     log = program.get_build_info(device.handle, cl.program_build_info.LOG)
     return Build(program, source, options, log)
+
+
+def dump(made: Build | BuildError, folder: Path | str | None, prefix: str) -> None:
+    """Write out a program's source, its log and any binary, if `--dump` has named a folder."""
+    if not folder:
+        return
+    contents = {"cl": made.source.text.encode(), "log": made.log.encode()}
+    if isinstance(made, Build):
+        contents["bin"] = made.program.binaries[0]
+    make_folder(Path(folder))
+    for suffix, content in contents.items():
+        replace_file(Path(folder, f"{prefix}-{made.source.name}.{suffix}"), [content])

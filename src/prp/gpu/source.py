@@ -220,7 +220,7 @@ def _rows_source(
 ) -> tuple[str, bytes]:
     by_field = {field: layout.row_tables(plan, field, variant) for field in plan.ring.fields}
     struct, data = _pack(_named_by_field(by_field))
-    text = _opening(plan.ring, 16, variant.dialect)
+    text = defines({"PRODUCT_PASS": 1}) + _opening(plan.ring, 16, variant.dialect)
     text += _shape(plan, variant, variant.rows) + struct
     text += defines(
         {"MIDDLE_RADIX": variant.middle_radix, "MIDDLE_THREADS": variant.middle_threads}

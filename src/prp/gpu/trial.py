@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,14 +81,14 @@ class _Lane:
 class GpuTrialEngine:
     parallel_batches, batch_seconds, power_sign = 1, 0.25, -1
 
-    def __init__(self, device: Device, safe: bool = False) -> None:
+    def __init__(self, device: Device, safe: bool = False, dump: Path | str | None = None) -> None:
         """A `safe` engine gives up all that is special to one vendor."""
         if device.limits.threads < _THREADS:
             raise DeviceError(
                 f"Trial factoring needs work-groups of {_THREADS} threads, and {device} allows "
                 f"only {device.limits.threads}. Use --backend cpu."
             )
-        self._device = device
+        self._device, self._dump_folder = device, dump
         self._dialect: Dialect = "portable" if safe else device.limits.dialect
         with explaining_errors(device):
             self._context = cl.Context([device.handle])
@@ -98,14 +99,17 @@ class GpuTrialEngine:
 
     def _build_kernel(self, limbs: int, is_lattice: bool) -> cl.Kernel:
         source = trial_source(limbs, is_lattice, self._dialect)
+        prefix = f"{'lattice' if is_lattice else 'linear'}-{limbs}"
         try:
             build = program.build(self._context, self._device, source, self._dialect)
-        except program.BuildError:
+        except program.BuildError as error:
+            program.dump(error, self._dump_folder, prefix)
             if self._dialect == "portable":
                 raise
             log.warning("Inline assembly did not build on %s. Using plain C.", self._device)
             self._dialect = "portable"
             return self._build_kernel(limbs, is_lattice)
+        program.dump(build, self._dump_folder, prefix)
         kernel = cl.Kernel(build.program, "search")
         kernel.set_scalar_arg_dtypes(_ARGUMENT_TYPES)
         return kernel

@@ -124,7 +124,7 @@ class RecentResult:
 
 
 def recent_results(
-    all_paths: list[WorkPaths], count: int, only: SpecialModulus | None = None
+    all_paths: list[WorkPaths], outbox: Outbox, count: int, only: SpecialModulus | None
 ) -> list[RecentResult]:
     """List the last `count` results in all the results files, the oldest first."""
     files = dict.fromkeys(paths.results_file for paths in all_paths)
@@ -136,7 +136,6 @@ def recent_results(
             log.warning("%s", error)
     found = [(line, path) for line, path in found if only in (None, line.modulus)]
     found.sort(key=lambda pair: pair[0].moment)
-    outbox = Outbox(all_paths)
     return [
         RecentResult(
             result=line.status,

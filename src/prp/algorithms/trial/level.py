@@ -113,8 +113,3 @@ class Level:
         if self.is_tiny:
             return 0
         return bisect.bisect(self.classes.classes, last) * self.classes.tiles_per_class
-
-    def classes_done(self, position: int) -> int | None:
-        """For the linear method: give the last class that is wholly done at this position."""
-        done = 0 if self.is_tiny else position // self.classes.tiles_per_class
-        return self.classes.classes[done - 1] if done else None

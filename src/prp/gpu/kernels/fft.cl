@@ -96,12 +96,13 @@ INLINE void apply_twiddles(Elem *u, Stage stage, global const Twiddle *twiddles,
     const bool divides = inverse && OWN_INVERSES && stage.blocks == 1;
     u[0] = divides ? scale(u[0], twiddles[0].lo) : reduced(u[0]);
     Twiddle w[SCRATCH_POINTS(3)];
-    UNROLL for (uint four = 0; four < stage.radix; four += 4) {
+    const uint at_once = CRAMPED && EXACT && !PAIRED ? 2 : 4;  // a column holds the other fields too
+    UNROLL for (uint first = 0; first < stage.radix; first += at_once) {
         if (!in_turn()) continue;
-        UNROLL for (uint i = four ? four : 1; i < four + 4 && i < stage.radix; i++) {
+        UNROLL for (uint i = first ? first : 1; i < first + at_once && i < stage.radix; i++) {
             w[i] = twiddles[stage.blocks * i];
 #if MULTIPLIED_TWIDDLES  // in floating point that is quicker than the load, but a little less exact
-            if (four > 0 && i > four) w[i] = mul(w[four], w[i - four]);
+            if (first > 0 && i > first) w[i] = mul(w[first], w[i - first]);
 #endif
             u[i] = inverse ? untwiddled(u[i], w[i]) : twiddled(u[i], w[i], false);
             FINISH(u[i]);

@@ -12,7 +12,11 @@
 // The compiler would work out addresses long before their use, and keep them all in registers.
 INLINE uint thread_id(void) {
     uint id = get_local_id(0);
-    __asm__ volatile("" : "+v"(id));  // volatile, so that no two stages share an address
+#ifdef PRODUCT_PASS  // volatile, so that the way back shares no address with the way there
+    __asm__ volatile("" : "+v"(id));
+#else
+    FINISH(id);
+#endif
     return id % 1024;  // this changes nothing, but shows that short multiplications will do
 }
 

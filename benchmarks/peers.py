@@ -40,10 +40,9 @@ def prpll(binary, use, ring, p):
 
     Its CUDA build compiles for a minute, so the kernels are kept in a folder beside the binary.
     """
-    iterations = 100_000 if p < 10**7 else 20_000 if p < 2 * 10**8 else 10_000
+    iterations = 100_000 if p < 10**7 else 10_000
     # A shorter interval would make PRPLL look slower, since it does extra work for each line.
-    interval = min(10_000, iterations // 2)
-    flags = ["-prp", p, "-fft", PRPLL_FFT[ring, p], "-iters", iterations, "-log", interval]
+    flags = ["-prp", p, "-fft", PRPLL_FFT[ring, p], "-iters", iterations, "-log", 10_000]
     options = [*filter(None, [use]), *(["MULTI_Q=1"] if ring == "no-fp64" else [])]
     flags += ["-use", ",".join(options)] if options else []
     log = _run(binary, "-cache", *flags, kernel_cache=Path(f"{binary}-kernels"))

@@ -199,9 +199,10 @@ def test_narrower_vectors(features):
 
 
 def shape(columns, rows, middle=(1, 0), pieces=(8, 8), teams=False, **settings):
+    nines = {"spare_threads": True, "registers": 56} if rows[0] == 9 else {}
     variant = Variant(
         Lines(columns, pieces[0], halved=columns[0] == 16),
-        Lines(rows, pieces[1], paired=True, spare_threads=rows[0] == 9),
+        Lines(rows, pieces[1], paired=True, **nines),
         *middle,
         **settings,
     )

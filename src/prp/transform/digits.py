@@ -34,6 +34,7 @@ def from_digits(digits: Digits, plan: Plan) -> int:
     """Add up digits of any size."""
     data = bytearray(plan.exponent // 8 + 8)
     carry = _join(digits, _windows(data), plan.small_bits, plan.big_words)
+    del digits  # an engine's copy of them can be freed, which lowers the peak of a run's memory
     return plan.modulus.reduce(int.from_bytes(data, "little") + plan.modulus.wrap * carry)
 
 

@@ -2,9 +2,9 @@
 
     python -m tools.operations 6972593 haswell
 
-Each codelet is compiled for that processor, and the body of its innermost loop is counted. Figures
-are for one vector of points. The cycles are llvm-mca's, if it is installed. They assume that all
-data is in the first-level cache, so compare them with `prp bench --profile`.
+Each codelet is compiled for that processor, and the bodies of its innermost loops are counted.
+Figures are for one vector of points. The cycles are llvm-mca's, if it is installed. They assume
+that all data is in the first-level cache, so compare them with `prp bench --profile`.
 """
 
 import argparse
@@ -50,7 +50,7 @@ COLUMNS = [*KINDS, "spill", "cycles"]
 class Traced(NamedTuple):
     name: str
     module: ir.Module
-    points: int  # that one round of its loop stores
+    points: int  # that one round of each of its loops stores, in all
 
 
 def trace_codelet(name, lanes, trace, dtypes):
@@ -75,7 +75,7 @@ def codelets_of_a_squaring(exponent):
     family = CpuFamily(1)
     with mock.patch.object(codelets, "_compile", trace_only):
         engine = family.open_default(family.plans(choose_plan(SpecialModulus(exponent)))[0], False)
-        strip, pair = engine._benches[0].sampling_tables, engine._product_program(Pass.SQUARE).table
+        strip, pair = engine._sampling_tables[0], engine._product_program(Pass.SQUARE).table
     print(engine.info)
     tables = strip.store_previous_and_load, strip.carry, pair
     used = [traced[i] for i in dict.fromkeys(i for table in tables for i in table[:, 0])]
@@ -92,10 +92,14 @@ def assembly(module, processor):
     return machine.emit_assembly(parsed)
 
 
-def loop_body(text):
-    """Give the longest run of instructions that has no label or jump in it."""
-    runs = re.split(r"^(?:\.LBB\w+:|\t(?:j\w+|b\.\w+|cbn?z)\s).*$", text, flags=re.MULTILINE)
-    return max((re.findall(r"^\t([a-z].*)$", run, re.MULTILINE) for run in runs), key=len)
+def loop_bodies(text):
+    """Give the instructions of each innermost loop. Such a loop has no label or jump in it."""
+    blocks = re.split(r"^(\.LBB\w+):", text, flags=re.MULTILINE)[1:]
+    loops = (
+        re.match(rf"(.*?)^\t\S+\s[^\n]*{label}$", block, re.MULTILINE | re.DOTALL)
+        for label, block in zip(blocks[::2], blocks[1::2], strict=True)
+    )
+    return [re.findall(r"^\t([a-z].*)$", loop[1], re.MULTILINE) for loop in loops if loop]
 
 
 def cycles(body, processor):
@@ -134,10 +138,10 @@ if __name__ == "__main__":
         text = assembly(codelet.module, wanted.processor)
         if wanted.keep:
             (wanted.keep / f"{number}.s").write_text(text)
-        counts = count(loop_body(text), wanted.processor)
-        per_point = {column: counts[column] / codelet.points for column in COLUMNS}
+        bodies = loop_bodies(text)
+        counts = sum((count(body, wanted.processor) for body in bodies), Counter())
+        points = codelet.points // len(bodies)
+        per_point = {column: counts[column] / points for column in COLUMNS}
         total.update(per_point)
-        print_row(
-            f"{number} {codelet.name[:-17]}, {codelet.points} points", per_point.values(), "10.1f"
-        )
+        print_row(f"{number} {codelet.name[:-17]}, {points} points", per_point.values(), "10.1f")
     print_row("a squaring", total.values(), "10.1f")

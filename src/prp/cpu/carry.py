@@ -136,19 +136,6 @@ class _Point:
             self.carry[i] = carry
         return digits
 
-    def carried_unmeasured(self, u: Point) -> list[Vec]:
-        """Do `rounded` and `carried` in half the steps. For fp64, with no factor and no UNIT."""
-        digits = []
-        lifted = [self.carry[i] + sums.ROUNDER for i in range(self.carries_per_point)]
-        for word, (weight,) in enumerate(self._weights(inverse=True)):
-            near = sums.unweighted(u.field, u.imag if word else u.real, *weight)
-            own = word % self.carries_per_point
-            digit, lifted[own] = sums.round_and_carry(near, lifted[own], self.width(word))
-            digits.append(digit)
-        for i, carry in enumerate(lifted):
-            self.carry[i] = carry - sums.ROUNDER
-        return digits
-
     def weighted(self, first: Vec, second: Vec) -> list[Point]:
         if self.tally:
             self.tally.add_digits(self.row, self.tables.picks, [first, second])
@@ -194,9 +181,7 @@ class _Point:
 
 
 @codelet
-def fused_carry(
-    call: Call, ring: Ring, radix: int, measured: bool, *, work: Work, ahead: Share | None
-) -> None:
+def fused_carry(call: Call, ring: Ring, radix: int, *, work: Work, ahead: Share | None) -> None:
     """Undo the first stage, carry, and run that stage again, all in registers. For one field."""
     first, fetch = _Point.first(call, ring, work), fetcher(call, ahead)
     line, (pitch,) = PointArray(ring.fields[0], work.lines[0]), work.pitches
@@ -209,11 +194,8 @@ def fused_carry(
         for start in range(0, radix, _INTERLEAVED_POINTS):
             places = range(start, min(radix, start + _INTERLEAVED_POINTS))
             points = {i: first_of_butterfly.after(i) for i in places}
-            if measured:
-                wholes = {i: points[i].rounded([u[i]]) for i in places}
-                digits = {i: points[i].carried(wholes[i]) for i in places}
-            else:
-                digits = {i: points[i].carried_unmeasured(u[i]) for i in places}
+            wholes = {i: points[i].rounded([u[i]]) for i in places}
+            digits = {i: points[i].carried(wholes[i]) for i in places}
             weighted += [points[i].weighted(*digits[i])[0] for i in places]
         line.after(j).store(first_butterfly(call, weighted, work.twists, back=False), pitch)
         first.end_butterfly()
@@ -222,11 +204,20 @@ def fused_carry(
 
 @codelet
 def convert(
-    call: Call, ring: Ring, source: Source, to_digits: bool, *, work: Work, radix: Index
+    call: Call,
+    ring: Ring,
+    source: Source,
+    to_digits: bool,
+    *,
+    work: Work,
+    radix: Index,
+    ahead: tuple[Share | None, ...],
 ) -> None:
     """Take a strip from a `Source` to digits, or to weighted points in the lines."""
-    first = _Point.first(call, ring, work)
+    first, fetchers = _Point.first(call, ring, work), [fetcher(call, one) for one in ahead]
     for j in call.loop(work.butterflies):
+        for fetch in fetchers:
+            fetch()
         for i in call.loop(radix):
             point = first.after(j * radix + i)
             places = [

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,11 +16,11 @@ from prp.cpu.simd import Array, Index
 from prp.cpu.stages import (
     Visit,
     block_frequencies,
-    butterflies_per_round,
     fits_cache,
     run_block,
     there_and_back,
 )
+from prp.cpu.words import twiddles_hold_weights
 from prp.transform import tables
 from prp.transform.fields import Field, Points
 from prp.transform.plan import Plan
@@ -94,27 +95,20 @@ def _last_stage(
     twiddles: Array,
     matrix: Array,
     places: Array,
-    ahead: Share | None,
 ) -> None:
     """Backwards, load the line from the item's strip. Forwards, store it in the strip before."""
-    strip, fetch = (
-        matrix.after((call.item + (0 if back else -1)) * 4 * call.lanes),
-        fetcher(call, ahead),
-    )
+    strip = matrix.after((call.item + (0 if back else -1)) * 4 * call.lanes)
     for leaf in call.loop(leaves):
-        fetch()
         w = roots_at(field, twiddles, leaf * (radix - 1), radix - 1)
         points = PointArray(field, line).after(leaf * radix)
-
-        own_places = places.after(leaf * radix)
+        rows = [_row(field, strip, places.after(leaf * radix), i) for i in range(radix)]
         if back:
-            for i in range(radix, 2 * radix) if ahead else ():  # scattered rows are slow to come
-                strip.after(own_places.index(i)).prefetch(2 * call.lanes, near=True)
-            rows = [_row(field, strip, own_places, i)[0] for i in range(radix)]
-            points.store(butterfly(_as_sides(rows), w, True))
+            points.store(butterfly(_as_sides([row[0] for row in rows]), w, True))
         else:
-            for i, point in enumerate(_as_sides(butterfly(points.load(radix), w, False))):
-                _row(field, strip, own_places, i)[0] = point
+            for row, u in zip(
+                rows, _as_sides(butterfly(points.load(radix), w, False)), strict=True
+            ):
+                row[0] = u
 
 
 @codelet
@@ -124,6 +118,17 @@ def _mirror(call: Call, field: Field, *, matrix: Array, places: Array, count: In
     for n in call.loop(count):
         source, target = (_row(field, strip, places, n * 2 + i) for i in range(2))
         target[0] = source[0].conjugate()
+
+
+def _weighted_roots(
+    order: int, exponents: NDArray[np.int64], phases: NDArray[np.int64], length: int
+) -> Points:
+    """Give w^exponent 2^(phase / length), with only one rounding."""
+    with gmpy2.context(precision=96):
+        root_of = np.frompyfunc(lambda e: gmpy2.root_of_unity(order, -e % order), 1, 1)
+        weight_of = np.frompyfunc(lambda phase: gmpy2.exp2(gmpy2.mpfr(phase) / length), 1, 1)
+        numbers = (root_of(exponents) * weight_of(phases)).astype(np.complex128)
+    return np.stack([numbers.real, numbers.imag], -1)
 
 
 class Columns:
@@ -146,9 +151,7 @@ class Columns:
                 order.pair_of[row] * self._matrix[0].size + side * self._matrix[0, 0].size
             )
 
-        self._places = np.resize(places(block_frequencies(self._radices)), height + 16).astype(
-            np.uint32
-        )
+        self._places = places(block_frequencies(self._radices)).astype(np.uint32)
         self._mirrors = np.stack([places(order.own_partners, other) for other in (False, True)], 1)
 
     def _twists(self, plan: Plan) -> Points:
@@ -165,8 +168,12 @@ class Columns:
             frequencies = row_frequencies[frequencies]
         frequencies, divisor = tables.twisted_frequencies(plan, frequencies)
         exponents = np.multiply.outer(np.outer([1, -1], frequencies), np.arange(1, radix))
-        roots = self.field.roots(divisor * len(frequencies) * radix, exponents)
-        return roots.astype(self.field.part_type)
+        order = divisor * len(frequencies) * radix
+        if not (stage and twiddles_hold_weights(plan)):
+            return self.field.roots(order, exponents).astype(self.field.part_type)
+        step = math.prod(self._radices[stage + 1 :]) * plan.row_words(self._shape.width)
+        phases = np.outer([1, -1], tables.phases(plan, step * np.arange(1, radix)))
+        return _weighted_roots(order, exponents, phases[:, None], plan.length)
 
     def new_line(self) -> Points:
         shape = self._radices[0] * self.pitch, 2, self._shape.lanes
@@ -185,18 +192,17 @@ class Columns:
         )
 
     def work(self, visit: Visit) -> float:
-        """Estimate a visit's time."""
+        """Estimate the time that a visit has for fetching. The last stage is busy with memory."""
         points = visit.blocks * math.prod(self._radices[visit.stage :])
-        if visit.stage == len(self._radices) - 1:
-            return points * 3
-        return points * math.log2(self._radices[visit.stage])
+        is_last = visit.stage == len(self._radices) - 1
+        return 0 if is_last else points * math.log2(self._radices[visit.stage])
 
     def later_visits(self) -> list[Visit]:
         return [visit for visit in there_and_back(self._radices, self._point_bytes) if visit.stage]
 
     def strips(self, group: int) -> Items:
         pairs, tile_size = self._matrix, 4 * self._shape.lanes
-        return Items(pairs, tile_size, pairs[0].size, len(pairs), Constant(group))
+        return Items(pairs, tile_size, len(pairs) * tile_size, Constant(group), pairs[0].size)
 
     def step(self, visit: Visit, line: Points, schedule: Schedule) -> Step:
         radix, stride = self._radices[visit.stage], math.prod(self._radices[visit.stage + 1 :])
@@ -205,12 +211,10 @@ class Columns:
         shared: dict[str, Any] = {
             "line": line[first // self._block * self.pitch + first % self._block :],
             "twiddles": self._twiddles[visit.stage][int(visit.back), visit.first :],
-            "ahead": schedule.share(
-                visit.blocks * max(1, stride // butterflies_per_round(radix)), self.work(visit)
-            ),
         }
         if visit.stage < len(self._radices) - 1:
-            return _stage(*constants, stride, blocks=visit.blocks, **shared)
+            ahead = schedule.share(visit.blocks * stride, self.work(visit))
+            return _stage(*constants, stride, blocks=visit.blocks, ahead=ahead, **shared)
         places = self._places[first:]
         return _last_stage(
             *constants, leaves=visit.blocks, matrix=self._matrix, places=places, **shared

@@ -89,7 +89,7 @@ def _address(array: NDArray[Any]) -> Any:
 @kernel
 def _carry_strip(
     strip: int,
-    span: int,
+    carries: int,
     to_lines: bool,
     fetch_ahead: bool,
     extra: NDArray[np.int64],
@@ -97,14 +97,12 @@ def _carry_strip(
     own: StripPrograms,
 ) -> None:
     """Carry the strip that is in the lines. It ends there again, or else as digits."""
-    digits, carries = _address(job.digits), _address(job.spans.carries[0, span])
-    has_addend = strip == extra[_ADDEND_STRIP]
+    digits, has_addend = _address(job.digits), strip == extra[_ADDEND_STRIP]
     if to_lines and not has_addend:
         run(own.carry, strip, fetch_ahead, (0, carries, extra[_FACTOR]))
         return
     # The way through digits is slower, but only there can an addend be added.
-    run(own.fetch_part_of_group, strip, fetch_ahead, _NO_OPERANDS)
-    run(own.to_digits, strip, 0, (digits, carries, extra[_FACTOR]))
+    run(own.to_digits, strip, fetch_ahead, (digits, carries, extra[_FACTOR]))
     if has_addend:
         job.digits[strip, extra[_ADDEND_DIGIT]] += extra[_ADDEND]
     if to_lines:
@@ -119,12 +117,16 @@ def _carry(
 
     A strip that ends in the lines is stored while the next one is loaded, which saves time.
     """
-    spans, done, span, last_group, awaits_storing = job.spans, 0, 0, -2, False
+    spans, done, last_group, awaits_storing = job.spans, 0, -2, False
+    span, carries = 0, 0
     while True:
         group, next_follows = team.claim(turn)
-        follows = group == last_group + 1
+        follows, last_strip = group == last_group + 1, (last_group + 1) * spans.group - 1
+        starts_span = not follows or group % spans.segment == 0
+        if done and starts_span:
+            run(own.after_span, last_strip, 0, (0, carries, 0))
         if awaits_storing and not follows:
-            run(own.store_previous, (last_group + 1) * spans.group, 0, _NO_OPERANDS)
+            run(own.store_previous, last_strip + 1, 0, _NO_OPERANDS)
             awaits_storing = False
         if group < 0:
             return done
@@ -133,24 +135,25 @@ def _carry(
         if not follows:  # so nothing has fetched this group yet
             for strip in strips:
                 run(own.fetch_part_of_group, strip, 0, _NO_OPERANDS)
-        spans.starts[group] = not follows or group % spans.segment == 0
-        if spans.starts[group]:
-            span = group
+        spans.starts[group] = starts_span
+        if starts_span:
+            span, carries = group, _address(spans.carries[0, group])
             spans.carries[0, span] = 0
 
         for strip in strips:
             load = own.store_previous_and_load if awaits_storing else own.load
             run(load, strip, next_follows, _NO_OPERANDS)
-            is_set_aside = strip < span * spans.group + spans.seam
-            awaits_storing = fused and not is_set_aside
-            _carry_strip(strip, span, awaits_storing, next_follows, extra, job, own)
+            end_of_seam = span * spans.group + spans.seam - 1
+            awaits_storing = fused and strip > end_of_seam
+            _carry_strip(strip, carries, awaits_storing, next_follows, extra, job, own)
+            if strip == end_of_seam:
+                run(own.after_seam, strip, 0, (0, carries, 0))
         done, last_group = done + 1, group
 
 
 @kernel
 def _columns(strip: int, to_lines: Any, carries: int, job: Job, own: StripPrograms) -> None:
     """Take a strip from digits to the matrix. `to_lines` is the program that weights it."""
-    run(own.fetch, strip, 0, _NO_OPERANDS)
     run(to_lines, strip, 0, (_address(job.digits), carries, 1))
     run(own.store_previous, strip + 1, 0, _NO_OPERANDS)
 

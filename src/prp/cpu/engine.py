@@ -17,8 +17,9 @@ from prp.cpu.columns import Columns
 from prp.cpu.convolution import Convolver
 from prp.cpu.points import aligned_zeros
 from prp.cpu.product import ProductPass
-from prp.cpu.programs import Workbench
+from prp.cpu.programs import StripPrograms, Workbench
 from prp.cpu.rows import Rows
+from prp.cpu.sampled import sampled_words
 from prp.cpu.simd import CACHE_LINE
 from prp.cpu.variant import Variant
 from prp.cpu.words import word_tables
@@ -186,8 +187,13 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         for output in outputs:
             output.spectrum.strain = strain
 
+    @cached_property
+    def _sampling_tables(self) -> list[StripPrograms]:
+        words = sampled_words(self.plan, self.variant.shape)
+        return [bench.sampling_tables(words) for bench in self._benches]
+
     def _share_out(self, job: dispatch.Job, sampled: bool) -> None:
-        tables = [bench.sampling_tables if sampled else bench.tables for bench in self._benches]
+        tables = self._sampling_tables if sampled else [bench.tables for bench in self._benches]
         began, used = time.monotonic(), time.process_time()
         helpers = self._benches[1:] if began >= self._alone_until else []
         board = team.new_board(1 + len(helpers))

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 # An operation moves up so many places for each one in the chain that waits for it. More would keep
 # too many numbers in registers.
-_PLACES_PER_LINK = 32
+_PLACES_PER_LINK = 16
 _FREE = ("load", "fneg", "bitcast", "insertelement")
 
 

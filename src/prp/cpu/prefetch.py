@@ -2,6 +2,8 @@
 
 A pair is one long piece of memory, but a strip has only one tile in each pair, and memory is slow
 to give such short pieces. So neighbouring strips are fetched together, as a group.
+
+Each round of a loop fetches the same amount, since a branch costs more than fetching a line twice.
 """
 
 import math
@@ -9,75 +11,83 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from prp.cpu.codelets import Call, Constant, Step, codelet
-from prp.cpu.simd import Variable
-
-_FRACTION_BITS = 3  # few, so that the pattern of rounds that fetch is short enough to predict
+from prp.cpu.simd import CACHE_LINE, Index, Variable
 
 
 class Items(NamedTuple):
-    """Where the tiles of the strips, or of the pairs, are. Distances count the matrix's numbers."""
+    """Where the strips, or the pairs, are. Sizes and distances count the matrix's numbers."""
 
     matrix: Any
-    item_distance: Any
-    tile_distance: Any
-    tiles: Any  # in an item
+    distance: Any  # from one item to the next
+    size: Any  # of an item
     group: Constant  # items that are fetched together: a power of two
+    piece_distance: Any  # from a group's tiles in one pair to those in the next. A pair has None
 
 
 class Share(NamedTuple):
-    """The tiles that one step is to fetch."""
+    """The numbers that one step is to fetch."""
 
     items: Items
     first: Any
-    rate: Any  # tiles for each round of the step's loop, as a fixed-point number
+    rate: Any  # how far each round of the step's loop moves on
+    burst: Constant  # how many it fetches
 
 
 class Schedule:
-    """Hands out an item's worth of tiles to the steps of a program, in proportion to their work."""
+    """Hands out an item's numbers to the steps of a program, in proportion to their work."""
 
     def __init__(self, items: Items | None, work: float) -> None:
-        self._items, self._work_left, self._done = items, work, 0
+        self._items, self._work, self._done = items, work, 0.0
 
     def share(self, rounds: int, work: float) -> Share | None:
-        if self._items is None:
+        if self._items is None or not work:
             return None
-        tiles = (self._items.tiles - self._done) * min(1, work / self._work_left)
-        share = Share(
-            self._items, self._done, max(0, math.ceil(tiles * 2**_FRACTION_BITS / rounds))
+        first, size = self._done, self._items.size * work / self._work
+        self._done += size
+        line = CACHE_LINE // self._items.matrix.itemsize
+        if self._items.piece_distance is None:
+            rate = math.ceil(size / rounds)
+            return Share(self._items, int(first), rate, Constant(-(-rate // line) * line))
+        # So that it lies in one piece, a burst starts at a multiple of its size. The last round
+        # must then start at the very end.
+        rate = math.ceil(size / max(1, rounds - 1))
+        return Share(
+            self._items, int(first), rate, Constant(max(line, 1 << (rate - 1).bit_length()))
         )
-        self._done += share.rate * rounds >> _FRACTION_BITS
-        self._work_left = max(self._work_left - work, 1)
-        return share
-
-
-def all_at_once(lanes: int, items: Items) -> Step:
-    """For items that come without notice, or that no other work goes with."""
-    return _fetch(lanes, share=Schedule(items, 1).share(1, 1))
 
 
 def fetcher(call: Call, share: Share | None) -> Callable[[], None]:
     """Give a function for a codelet to call once in each round of its loop."""
     if share is None:
         return lambda: None
-    items, group, tile_size = share.items, share.items.group.value, 4 * call.lanes
-    first_item = (call.item & -group) + call.groups_ahead * group
-    start = items.matrix.after(first_item * items.item_distance)
-    count, owed = (
-        Variable((call.item & group - 1) * items.tiles + share.first),
-        Variable(share.rate * 0),
-    )
+    items, group, burst = share.items, share.items.group.value, share.burst.value
+    start = items.matrix.after(((call.item & -group) + call.groups_ahead * group) * items.distance)
+    position = Variable((call.item & group - 1) * items.size + share.first)
+    piece = group * 4 * call.lanes
 
     def tick() -> None:
-        due = owed.get() + share.rate
-        for _ in call.loop(due >> _FRACTION_BITS):
-            tile, item = count.get() >> group.bit_length() - 1, count.get() & group - 1
-            start.after(tile * items.tile_distance + item * tile_size).prefetch(tile_size)
-            count.set(count.get() + 1)
-        owed.set(due & 2**_FRACTION_BITS - 1)
+        now = position.get()
+        position.set(now + share.rate)
+        if items.piece_distance is None:
+            start.after(now).prefetch(burst)
+            return
+        first = start.after((now >> piece.bit_length() - 1) * items.piece_distance)
+        for i in range(max(1, burst // piece)):
+            first.after(items.piece_distance * i + (now & piece - 1 & -burst)).prefetch(
+                min(burst, piece)
+            )
 
     return tick
 
 
 @codelet
-def _fetch(call: Call, *, share: Share) -> None:
-    fetcher(call, share)()
+def _fetch(call: Call, *, share: Share, rounds: Index) -> None:
+    tick = fetcher(call, share)
+    for _ in call.loop(rounds):
+        tick()
+
+
+def all_at_once(lanes: int, strips: Items) -> Step:
+    """For strips that come without notice."""
+    tile = 4 * lanes
+    return _fetch(lanes, share=Share(strips, 0, tile, Constant(tile)), rounds=strips.size // tile)

@@ -15,7 +15,6 @@ from prp.cpu.rows import Rows
 from prp.cpu.simd import Array, Index
 from prp.cpu.stages import (
     Visit,
-    butterflies_per_round,
     run_block,
     there_and_back,
 )
@@ -24,7 +23,7 @@ from prp.transform.passes import Pass
 
 _SPECTRA = {Pass.SQUARE: 0, Pass.DIFFERENCE: 2, Pass.EXCHANGE: 2}  # the other passes have one
 _POINTS_AHEAD = 128  # a spectrum comes from main memory, so it is fetched this far ahead
-_ROUNDS_AHEAD = 4  # likewise for a pair, which comes from the second-level cache
+_BATCH = 8  # butterflies in the first stages, whose points come from the second-level cache
 
 
 class Places(NamedTuple):
@@ -53,19 +52,32 @@ def _first_stages(
     """Run the stage across the segments, transpose, and run the stage across the runs."""
     line, twiddles, inverses = places.of_pair(field, call.item)
     lanes, fetch = call.lanes, fetcher(call, ahead)
-    table = inverses if back else twiddles
-    for j in call.loop(stride, reordered=not field.exact):
-        fetch()
-        u = line.after(j).load(lanes, stride)
-        for i in range(lanes) if lanes < 8 else ():  # eight would crowd one set of the cache
-            line.after(j + i * stride + _ROUNDS_AHEAD).array.prefetch(2 * lanes, near=True)
-        for stage in (1, 0) if back else (0, 1):
-            w = table.after(stage * lanes + 1).load(lanes - 1)
-            u = butterfly(u, [root.conjugate() for root in w] if back and not divides else w, back)
-            u = transpose(u) if stage == back else u
-        if back and divides:
+    table, (first, second) = (inverses, (1, 0)) if back else (twiddles, (0, 1))
+
+    def run(stage: int, u: list[Point]) -> list[Point]:
+        w = table.after(stage * lanes + 1).load(lanes - 1)
+        u = butterfly(u, [root.conjugate() for root in w] if back and not divides else w, back)
+        if back and divides and stage == second:
             u[0] = u[0].scaled(table[0].real)
-        line.after(j).store(u, stride)
+        return transpose(u) if stage == first else u
+
+    # Eight lanes take so many shuffles that the multipliers would stand idle behind them. In a loop
+    # of their own, they overlap with the next butterfly.
+    loops = [[first], [second]] if lanes == 8 else [[first, second]]
+    batch = min(stride, _BATCH) if len(loops) > 1 else 1
+    for number in call.loop(stride // batch):
+        for stages in loops:
+            for j in call.loop(batch, reordered=not field.exact):
+                points = line.after(number * batch + j)
+                u = points.load(lanes, stride)
+                if first in stages:
+                    for i in range(lanes):
+                        points.after(i * stride + _BATCH).array.prefetch(2 * lanes, near=True)
+                if second in stages:
+                    fetch()
+                for stage in stages:
+                    u = run(stage, u)
+                points.store(u, stride)
 
 
 def _twiddles(
@@ -189,12 +201,12 @@ class ProductPass:
         self._rows, self._kind, self._first_byte = rows, kind, first_byte
         self._field, self._lanes, self._radices = rows.field, rows.shape.lanes, rows.radices
         self._last_stage = len(rows.radices) - 1
-        every_visit = there_and_back(rows.radices, 2 * self._lanes * rows.field.point_bytes)
+        every_visit = there_and_back(
+            rows.radices, 2 * self._lanes * rows.field.point_bytes, batched=True
+        )
         self._visits = list(filter(self._is_needed, every_visit))
         # While the steps work on one pair, they share out the fetching of the next.
-        pairs = Items(
-            rows.matrix, rows.matrix[0].size, 4 * self._lanes, rows.pair_tiles, Constant(1)
-        )
+        pairs = Items(rows.matrix, rows.matrix[0].size, rows.matrix[0].size, Constant(1), None)
         self._schedule = Schedule(pairs if prefetch else None, sum(map(self._work, self._visits)))
 
     def steps(self) -> list[Step]:
@@ -246,7 +258,7 @@ class ProductPass:
             stride,
             blocks=visit.blocks,
             roots=self._rows.block_roots[visit.stage][visit.first :],
-            **self._shared_arguments(visit, rounds=stride // butterflies_per_round(radix)),
+            **self._shared_arguments(visit, rounds=stride),
         )
 
     def _last_step(self, visit: Visit) -> Step:

@@ -32,14 +32,24 @@ def fits_cache(points: int, point_bytes: int) -> bool:
     return points * point_bytes <= _CACHED_BYTES
 
 
-def there_and_back(radices: tuple[int, ...], point_bytes: int) -> list[Visit]:
-    """Take each block down to its leaves and up again, while it is in the cache."""
+def there_and_back(
+    radices: tuple[int, ...], point_bytes: int, batched: bool = False
+) -> list[Visit]:
+    """Take each block down to its leaves and up again, while it is in the cache.
+
+    A block that outgrows the cache is visited part by part, or if `batched`, in as many as fit.
+    """
+
+    def parts_fit(stage: int, count: int) -> bool:
+        return fits_cache(count * math.prod(radices[stage + 1 :]), point_bytes)
 
     def visits(stage: int, first: int, blocks: int) -> Iterator[Visit]:
         yield Visit(stage, first, blocks, False)
         if stage + 1 < len(radices):
             parts = range(first * radices[stage], (first + blocks) * radices[stage])
-            together = len(parts) if fits_cache(math.prod(radices[stage:]), point_bytes) else 1
+            together = len(parts) if parts_fit(stage, radices[stage]) else 1
+            while batched and parts_fit(stage, 2 * together) and len(parts) % (2 * together) == 0:
+                together *= 2
             for part in parts[::together]:
                 yield from visits(stage + 1, part, together)
         yield Visit(stage, first, blocks, True)
@@ -55,11 +65,6 @@ def block_frequencies(radices: tuple[int, ...]) -> NDArray[np.int64]:
     return frequencies
 
 
-def butterflies_per_round(radix: int) -> int:
-    """A loop's own cost is a good part of a small butterfly's. Every stride is even."""
-    return 2 if radix <= 4 else 1
-
-
 def run_block(
     code: Code,
     block: PointArray,
@@ -69,8 +74,7 @@ def run_block(
     fetch: Callable[[], None],
 ) -> None:
     radix = len(twiddles) + 1
-    together = butterflies_per_round(radix)
-    for j in code.loop(stride // together):
+    for j in code.loop(stride):
         fetch()
-        for points in (block.after(j * together).after(i) for i in range(together)):
-            points.store(butterfly(points.load(radix, stride), twiddles, back), stride)
+        points = block.after(j)
+        points.store(butterfly(points.load(radix, stride), twiddles, back), stride)

@@ -111,14 +111,6 @@ def take_digit(ring: Ring, number: Vec, width: Array) -> tuple[Vec, Vec]:
     return number - carry * base, carry
 
 
-def round_and_carry(near: Vec, lifted_carry: Vec, width: Array) -> tuple[Vec, Vec]:
-    """Give a digit and the next carry. A carry has ROUNDER added, so adding it to a sum rounds."""
-    base, over_base = width[0], width[1]
-    number = (near + lifted_carry) - ROUNDER
-    lifted_carry = number * over_base + ROUNDER
-    return number - (lifted_carry - ROUNDER) * base, lifted_carry
-
-
 def carry_through(
     ring: Ring, whole: Whole, factor: Vec, carry: Vec, width: Array, strain: Strain
 ) -> tuple[Vec, Vec]:

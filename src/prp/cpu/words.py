@@ -17,6 +17,7 @@ from prp.system.jit import entry
 from prp.transform import tables
 from prp.transform.fields import Field, Modular
 from prp.transform.plan import Plan
+from prp.transform.rings import FP64
 
 
 class Words(NamedTuple):
@@ -31,6 +32,27 @@ class Words(NamedTuple):
 def carry_order(shape: Shape) -> NDArray[np.int64]:
     """List the rows as the butterflies of the columns' first stage meet them."""
     return np.arange(shape.height).reshape(shape.column_radices[0], -1).T.ravel()
+
+
+def row_parts(plan: Plan, shape: Shape) -> NDArray[np.int64]:
+    """Give [stage of the columns, row]: what each stage's step adds to the row's first word."""
+    steps = np.array(np.unravel_index(carry_order(shape), shape.column_radices))
+    strides = shape.height // np.cumprod(shape.column_radices)
+    return steps * strides[:, None] * plan.row_words(shape.width)
+
+
+def twiddles_hold_weights(plan: Plan) -> bool:
+    """Tell whether the columns' later stages apply their parts of a row's weight. That is free."""
+    return plan.ring == FP64
+
+
+def _row_weights(plan: Plan, field: Field, shape: Shape) -> NDArray[Any]:
+    parts = row_parts(plan, shape)
+    if not twiddles_hold_weights(plan):
+        return np.stack(tables.row_weights(plan, field, parts.sum(axis=0), shape.radices), 1)
+    forward, inverse = tables.row_weights(plan, field, parts[0], shape.radices)
+    doubling = 2.0 ** (tables.phases(plan, parts).sum(axis=0) // plan.length)
+    return np.stack([forward / doubling, inverse * doubling], 1)
 
 
 def first_row_words(plan: Plan, shape: Shape) -> NDArray[np.int64]:
@@ -100,8 +122,6 @@ def word_tables(plan: Plan, shape: Shape) -> Words:
     return Words(
         picks,
         aligned(np.stack(widths, 1)),
-        tuple(
-            np.stack(tables.row_weights(plan, field, rows, shape.radices), 1) for field in fields
-        ),
+        tuple(_row_weights(plan, field, shape) for field in fields),
         tuple(_place_weights(plan, field, places) for field in fields),
     )

@@ -148,6 +148,31 @@ def test_covered_squarings_at_the_top_of_a_length(sign):
     assert engine.read(x) == gmpy2.powmod(value**2 - 2, 16, modulus)
 
 
+@pytest.mark.parametrize(
+    ("shape", "sign"),
+    [
+        (Shape(2, (5, 3, 6), (4, 2)), -1),
+        (Shape(4, (3, 4, 2, 4), (4, 2)), 1),
+        in_the_sweep(Shape(8, (7, 4), (2, 2)), -1),
+        in_the_sweep(Shape(8, (2, 8, 2), (4, 2)), 1),
+    ],
+    ids=str,
+)
+def test_covered_squarings_with_any_widths_and_spans(monkeypatch, shape, sign):
+    """No words are big, or one is, or half, or all but one. Threads start spans in new places."""
+    monkeypatch.setattr("prp.cpu.engine._SHORTEST_SAMPLED", 0)
+    length = 2 * shape.height * shape.width
+    exponents = [13 * length + big for big in (0, 1, length // 2, length - 1)]
+    for p in (*exponents, max_exponent(length)):
+        plan = Plan(SpecialModulus(p, sign), length)
+        engine = CpuEngine(plan, cpu.Variant(shape, threads=3, group=cpu.carries_per_point(plan)))
+        assert engine.between_covered_products == [Pass.SAMPLED]
+        value = plan.modulus.dense_residue(1)
+        x = engine.load(value)
+        engine.square(x, 20, covered=True)
+        assert engine.read(x) == gmpy2.powmod(value, 2**20, gmpy2.mpz(2) ** p + sign)
+
+
 def add_noise_to_the_second_strip(engine):
     """Its sums then lie anywhere between whole numbers. Only the first strip is always measured."""
     with editing_matrix(engine) as raw:

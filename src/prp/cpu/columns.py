@@ -16,6 +16,7 @@ from prp.cpu.simd import Array, Index
 from prp.cpu.stages import (
     Visit,
     block_frequencies,
+    fetches_per_block,
     fits_cache,
     run_block,
     there_and_back,
@@ -213,7 +214,9 @@ class Columns:
             "twiddles": self._twiddles[visit.stage][int(visit.back), visit.first :],
         }
         if visit.stage < len(self._radices) - 1:
-            ahead = schedule.share(visit.blocks * stride, self.work(visit))
+            ahead = schedule.share(
+                visit.blocks * fetches_per_block(radix, stride), self.work(visit)
+            )
             return _stage(*constants, stride, blocks=visit.blocks, ahead=ahead, **shared)
         places = self._places[first:]
         return _last_stage(

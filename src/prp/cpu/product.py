@@ -15,6 +15,7 @@ from prp.cpu.rows import Rows
 from prp.cpu.simd import Array, Index
 from prp.cpu.stages import (
     Visit,
+    fetches_per_block,
     run_block,
     there_and_back,
 )
@@ -258,7 +259,7 @@ class ProductPass:
             stride,
             blocks=visit.blocks,
             roots=self._rows.block_roots[visit.stage][visit.first :],
-            **self._shared_arguments(visit, rounds=stride),
+            **self._shared_arguments(visit, rounds=fetches_per_block(radix, stride)),
         )
 
     def _last_step(self, visit: Visit) -> Step:

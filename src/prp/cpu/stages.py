@@ -17,6 +17,7 @@ from prp.cpu.points import Point, PointArray
 from prp.cpu.simd import Code
 
 _CACHED_BYTES = 16 * 1024  # a block this small stays in the first-level cache, with its tables
+_SHORT_BLOCK = 32  # points
 
 
 class Visit(NamedTuple):
@@ -65,6 +66,11 @@ def block_frequencies(radices: tuple[int, ...]) -> NDArray[np.int64]:
     return frequencies
 
 
+def fetches_per_block(radix: int, stride: int) -> int:
+    """A fetch's address costs a good part of a small butterfly, so a short block has only one."""
+    return 1 if radix * stride <= _SHORT_BLOCK else stride
+
+
 def run_block(
     code: Code,
     block: PointArray,
@@ -74,7 +80,11 @@ def run_block(
     fetch: Callable[[], None],
 ) -> None:
     radix = len(twiddles) + 1
-    for j in code.loop(stride):
+    is_short = fetches_per_block(radix, stride) == 1
+    if is_short:
         fetch()
+    for j in code.loop(stride):
+        if not is_short:
+            fetch()
         points = block.after(j)
         points.store(butterfly(points.load(radix, stride), twiddles, back), stride)

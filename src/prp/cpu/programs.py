@@ -67,7 +67,7 @@ class Workbench:
             sum_bits=aligned_zeros((shape.lanes,), np.int64),
             tally=tally._replace(totals=self.totals) if tally else None,
         )
-        moves, self._carrys_shares = self._list_moves()
+        moves, self._carry_fetches = self._list_moves()
         self._programs = [Program(steps) for steps in self._steps(moves)]
         self.tables = StripPrograms(*(program.table for program in self._programs))
 
@@ -76,7 +76,7 @@ class Workbench:
         lanes, radix = self._variant.shape.lanes, self._variant.shape.column_radices[0]
         tables = {"work": self._work, "words": words}
         steps = {
-            "carry": sampled.fused_carry(lanes, radix, ahead=self._carrys_shares[0], **tables),
+            "carry": sampled.fused_carry(lanes, radix, ahead=self._carry_fetches[0], **tables),
             "after_seam": sampled.lift_carries(lanes, False, **tables),
             "after_span": sampled.lift_carries(lanes, True, **tables),
         }
@@ -122,7 +122,7 @@ class Workbench:
         work = self._work if is_tallied else self._work._replace(tally=None)
         ahead: tuple[Share | None, ...] = ()
         if source == Source.SUMS:
-            ahead = self._carrys_shares
+            ahead = self._carry_fetches
         elif not to_digits and self._variant.prefetch:  # the strip's own tiles are written next
             schedules = (Schedule(columns.strips(1), 1) for columns in self._lines)
             ahead = tuple(one.share(work.butterflies, 1) for one in schedules)
@@ -135,7 +135,7 @@ class Workbench:
         return [all_at_once(self._variant.shape.lanes, columns.strips(group)) for columns in fields]
 
     def _list_moves(self) -> tuple[list[tuple[bool, Step]], tuple[Share | None, ...]]:
-        """Each step comes with whether it is a load's. The fused carry fetches what they leave."""
+        """Give each step with whether it is a load's, and what they leave the carry to fetch."""
         variant, shape, moves, shares = self._variant, self._variant.shape, [], []
         carry_work = shape.height * _CARRY_WORK
         for columns, line in self._lines.items():
@@ -152,7 +152,7 @@ class Workbench:
         lanes, radix = self._variant.shape.lanes, self._variant.shape.column_radices[0]
         if self._ring == FP64:
             return [
-                carry.fused_carry(lanes, FP64, radix, work=self._work, ahead=self._carrys_shares[0])
+                carry.fused_carry(lanes, FP64, radix, work=self._work, ahead=self._carry_fetches[0])
             ]
         carrying = self._convert(Source.SUMS, to_digits=False)
         return [*self._first_stages(True), carrying, *self._first_stages(False)]

@@ -1,8 +1,10 @@
-"""The fused carry for fp64 that measures no round-off, in half the operations.
+"""The fused carry for fp64 that measures no round-off, and so needs far fewer operations.
 
-A weight is the product of one factor for each part of the word's number, halved once for each time
-that their phases wrap. Nothing here applies those halvings. Instead a digit counts in its own
-*unit*, a power of two that they give, and only the constant that rounds it knows that unit.
+A word's number is a sum of parts: one for each stage of the columns, its strip's and its lane's.
+Its weight is the product of those parts' weights, halved once for each time that their phases wrap.
+Here that halving is left to the digit, which therefore counts in a *unit*, a power of two. The
+columns' twiddles hold the later stages' parts, so all of a strip's butterflies have the same
+weights left to apply.
 
 While a span is carried in this way, its carries are *lifted*: each has ROUNDER added, and counts
 in the unit of the word that it goes to. So adding it to that word's sum also rounds the sum.
@@ -11,6 +13,7 @@ in the unit of the word that it goes to. So adding it to that word's sum also ro
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prp.cpu.carry import Work
 from prp.cpu.codelets import Call, codelet
@@ -32,42 +35,47 @@ class SampledWords(NamedTuple):
     units: Any  # [pattern, lane]: that of the word's carry
     point_weights: Any  # [point of a first butterfly, forward or inverse, lane]
     # [strip, word of the point, 4]: the forward and inverse weight; the base of the word in the
-    # first row and lane, and its inverse. In their own units, all the others have that base too.
+    # first row and lane, and its inverse. From unit to unit, all the others have that base too.
     places: Any
 
 
-def sampled_words(plan: Plan, shape: Shape) -> SampledWords:
-    length, lanes, words = plan.length, shape.lanes, first_row_words(plan, shape)
-    places, lane_words, parts = words[:, :, 0], words[0, 0], row_parts(plan, shape)
-    lane_phases, next_phases = tables.phases(plan, lane_words), tables.phases(plan, places + 1)
-
-    # As the phases of its row and place add up to more, a vector of words changes only at these.
+def _patterns(plan: Plan, shape: Shape) -> tuple[NDArray[Any], ...]:
+    """Give the picks, the rounders and the units. They follow from the phase of the next word."""
+    length, words, parts = plan.length, first_row_words(plan, shape), row_parts(plan, shape)
+    lane_phases = tables.phases(plan, words[0, 0])
+    # As the phases of row and strip add up to more, some lane's unit or width changes at each edge.
     turns = length * np.arange(len(parts) + 3)[:, None] - lane_phases
     edges = np.unique([turns, turns - plan.big_words])
     wraps, phases = np.divmod(edges[:, None] + lane_phases, length)
     units, bits = 0.5**wraps, plan.small_bits + (phases >= length - plan.big_words)
-    row_phases = tables.phases(plan, parts).sum(axis=0)
+
     picks = np.empty((shape.strips, shape.height, 2), np.uint16)
-    for own_picks, own_phases in zip(picks, next_phases, strict=True):
-        own_picks[...] = (edges.searchsorted(row_phases[:, None] + own_phases, "right") - 1) * lanes
+    row_phases = tables.phases(plan, parts).sum(axis=0)[:, None]
+    for strip, next_phases in enumerate(tables.phases(plan, words[:, :, 0] + 1)):
+        picks[strip] = (edges.searchsorted(row_phases + next_phases, "right") - 1) * shape.lanes
+    return picks, aligned(ROUNDER * units * (1 - 0.5**bits)), aligned(units)
 
-    points = parts[0, : shape.column_radices[0], None]
-    doubling = 2.0 ** ((tables.phases(plan, points) + lane_phases) // length)
+
+def _point_weights(plan: Plan, shape: Shape) -> NDArray[np.float64]:
+    points = row_parts(plan, shape)[0, : shape.column_radices[0], None]
+    lanes = first_row_words(plan, shape)[0, 0]
     forward, inverse = (
-        weights.reshape(-1, lanes)
-        for weights in tables.row_weights(plan, FP64, (points + lane_words).ravel(), shape.radices)
+        weights.reshape(-1, shape.lanes)
+        for weights in tables.row_weights(plan, FP64, (points + lanes).ravel(), shape.radices)
     )
-    bases = 2.0 ** (plan.small_bits + (tables.phases(plan, places).ravel() < plan.big_words))
-    return SampledWords(
-        picks,
-        aligned(ROUNDER * units * (1 - 0.5**bits)),
-        aligned(units),
-        aligned(np.stack([forward * doubling, inverse / doubling], 1)),
-        np.stack([*tables.weights(plan, FP64, places.ravel()), bases, 1 / bases], 1),
-    )
+    doubling = 2.0 ** ((tables.phases(plan, points) + tables.phases(plan, lanes)) // plan.length)
+    return aligned(np.stack([forward * doubling, inverse / doubling], 1))
 
 
-def _picked(call: Call, work: Work, words: SampledWords, row: Index, word: int) -> Index:
+def sampled_words(plan: Plan, shape: Shape) -> SampledWords:
+    words = first_row_words(plan, shape)[:, :, 0].ravel()
+    bases = 2.0 ** (plan.small_bits + (tables.phases(plan, words) < plan.big_words))
+    places = np.stack([*tables.weights(plan, FP64, words), bases, 1 / bases], 1)
+    picks, rounders, units = _patterns(plan, shape)
+    return SampledWords(picks, rounders, units, _point_weights(plan, shape), places)
+
+
+def _pick(call: Call, work: Work, words: SampledWords, row: Index, word: int) -> Index:
     at: Index = words.picks.after(call.item * work.height * 2).after(row * 2).index(word)
     return at
 
@@ -94,10 +102,11 @@ def fused_carry(
         stored, parts = _carries(call, work, row), []
         carries = [stored[chain] for chain in range(chains)]
         for word, part in enumerate(u.vecs):
-            rounder = words.rounders.after(_picked(call, work, words, row, word))[0]
+            rounder = words.rounders.after(_pick(call, work, words, row, word))[0]
             lifted = carries[word % chains] + part * inverses[i][word]
             carry = carries[word % chains] = lifted * over_base[word] + rounder
-            parts.append((lifted - (carry - rounder) * base[word]) * weights[i][word])
+            digit = lifted - (carry - rounder) * base[word]
+            parts.append(digit * weights[i][word])
         for chain, carry in enumerate(carries):
             stored[chain] = carry
         return Point(FP64, *parts)
@@ -115,6 +124,6 @@ def lift_carries(call: Call, back: bool, *, work: Work, words: SampledWords) -> 
     for row in call.loop(work.height):
         carries = _carries(call, work, row)
         for chain, word in enumerate(range(2 - work.carries_per_point.value, 2)):
-            unit = words.units.after(_picked(call, work, words, row, word))[0]
+            unit = words.units.after(_pick(call, work, words, row, word))[0]
             carry = carries[chain]
             carries[chain] = carry / unit - ROUNDER if back else (carry + ROUNDER) * unit

@@ -25,7 +25,7 @@ class Words(NamedTuple):
 
     picks: Any  # [strip, row, word of the point, 2]: offsets into a place's weights, and `widths`
     widths: Any  # [pattern, 2, lane]: a digit's base and its inverse, or its bits and half its base
-    row_weights: Any  # [row, forward or inverse]
+    row_weights: Any  # [row, forward or inverse], but for what the twiddles hold
     place_weights: Any  # [strip, word of the point, lanes that wrap, forward or inverse, lane]
 
 

@@ -15,7 +15,7 @@ from prp.cpu import dispatch, spans, tally, team
 from prp.cpu.codelets import Program
 from prp.cpu.columns import Columns
 from prp.cpu.convolution import Convolver
-from prp.cpu.points import aligned_zeros
+from prp.cpu.points import aligned, aligned_zeros
 from prp.cpu.product import ProductPass
 from prp.cpu.programs import StripPrograms, Workbench
 from prp.cpu.rows import Rows
@@ -236,7 +236,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         return Stored(x)
 
     def digits_of(self, y: Stored) -> Digits:
-        return self._in_word_order(y.array).ravel()
+        return aligned(self._in_word_order(y.array)).ravel()
 
     def _duplicate(self, y: Stored) -> Stored:
         copy = self._new_digits()

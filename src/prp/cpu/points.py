@@ -15,6 +15,7 @@ from prp.transform.fields import Field, Modular, Points
 Part: TypeAlias = Any  # the real or the imaginary parts: a Vec, or in a finite field Residues
 
 _HUGE_PAGE = 2 * 2**20
+_MAPPED = 32 * 2**20  # once freed, glibc gives such a block back, but may keep a smaller one
 
 
 @dataclass
@@ -120,6 +121,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any, huge: bool = False) -> NDA
         int(np.prod(shape)) * np.dtype(dtype).itemsize,
         _HUGE_PAGE if huge else CACHE_LINE,
     )
+    if size > _MAPPED // 2:  # the pages that are never touched cost nothing
+        size = max(size, _MAPPED)
     raw: NDArray[Any] = np.zeros(size + 2 * alignment, np.uint8)
     return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % alignment)
 

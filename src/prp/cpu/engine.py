@@ -15,10 +15,11 @@ from prp.cpu import dispatch, spans, tally, team
 from prp.cpu.codelets import Program
 from prp.cpu.columns import Columns
 from prp.cpu.convolution import Convolver
-from prp.cpu.points import aligned_zeros
+from prp.cpu.points import aligned, aligned_zeros
 from prp.cpu.product import ProductPass
-from prp.cpu.programs import Workbench
+from prp.cpu.programs import StripPrograms, Workbench
 from prp.cpu.rows import Rows
+from prp.cpu.sampled import sampled_words
 from prp.cpu.simd import CACHE_LINE
 from prp.cpu.variant import Variant
 from prp.cpu.words import word_tables
@@ -186,8 +187,13 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         for output in outputs:
             output.spectrum.strain = strain
 
+    @cached_property
+    def _sampling_tables(self) -> list[StripPrograms]:
+        words = sampled_words(self.plan, self.variant.shape)
+        return [bench.sampling_tables(words) for bench in self._benches]
+
     def _share_out(self, job: dispatch.Job, sampled: bool) -> None:
-        tables = [bench.sampling_tables if sampled else bench.tables for bench in self._benches]
+        tables = self._sampling_tables if sampled else [bench.tables for bench in self._benches]
         began, used = time.monotonic(), time.process_time()
         helpers = self._benches[1:] if began >= self._alone_until else []
         board = team.new_board(1 + len(helpers))
@@ -230,7 +236,7 @@ class CpuEngine(TransformEngine[Stored, Stored]):
         return Stored(x)
 
     def digits_of(self, y: Stored) -> Digits:
-        return self._in_word_order(y.array).ravel()
+        return aligned(self._in_word_order(y.array)).ravel()
 
     def _duplicate(self, y: Stored) -> Stored:
         copy = self._new_digits()

@@ -1,6 +1,6 @@
 """The fused carry for fp64 that measures no round-off, and so needs far fewer operations.
 
-A word's number is a sum of parts: one for each stage of the columns, its strip's and its lane's.
+A word's index is a sum of parts: one for each stage of the columns, its strip's and its lane's.
 Its weight is the product of those parts' weights, halved once for each time that their phases wrap.
 Here that halving is left to the digit, which therefore counts in a *unit*, a power of two. The
 columns' twiddles hold the later stages' parts, so all of a strip's butterflies have the same

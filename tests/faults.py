@@ -184,15 +184,15 @@ class Fault:
         def faulty(engine, outputs, first, second, start, between, plain):
             length = line_length(len(outputs), len(first), len(second), start)
 
-            def on_cpu(table, inputs, outputs, first, end, room):
+            def on_cpu(table, visits, first, end, room):
                 tile, step = rng.randrange(first, end), rng.randrange(1, len(table))
-                run_tiles(table, inputs, outputs, first, tile, room)
-                run_tiles(table[:step], inputs, outputs, tile, tile + 1, room)
+                run_tiles(table, visits, first, tile, room)
+                run_tiles(table[:step], visits, tile, tile + 1, room)
                 if not self.has_struck:
                     raw = (ctypes.c_uint8 * (length * engine._convolver._entry_bytes)).from_address
                     self._spoil(_editing_array(np.ctypeslib.as_array(raw(room))))
-                run_tiles(table[step:], inputs, outputs, tile, tile + 1, room)
-                run_tiles(table, inputs, outputs, tile + 1, end, room)
+                run_tiles(table[step:], visits, tile, tile + 1, room)
+                run_tiles(table, visits, tile + 1, end, room)
 
             def on_gpu(across, name, threads, *given):
                 if name != "gather" and not self.has_struck and rng.random() < 0.4:

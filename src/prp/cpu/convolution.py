@@ -1,7 +1,7 @@
 """Products of polynomials, by a transform across their spectra: see transform/across.py.
 
 A thread takes one *tile* at a time: both sides of a vector of frequencies, in every spectrum. It
-gathers those into its room, as a line whose entries hold a tile of each polynomial.
+gathers those into its room, which has a line for each polynomial. The product replaces the second.
 """
 
 import math
@@ -25,21 +25,22 @@ from prp.transform import across
 from prp.transform.checksum import Ints
 from prp.transform.fields import Field
 
-_SIDES = 2
-_ENTRY = 2 * _SIDES  # vectors of points in an entry of the line
-_AHEAD = 24  # how many tiles are on their way from memory at a time
-_ENTRIES_AHEAD = 3
+_SIDES = 2  # vectors of points in a tile, and so in an entry of a line
+_AHEAD = 48  # how many tiles are on their way from memory at a time
+_SHORTEST_MIRRORED = 512  # a shorter line may fit the cache, and then has its blocks taken together
+_SHORTEST_HUGE = 1024
 _POINTS_PER_PIECE = 2**23  # of all lines together, for each thread, between two looks for a stop
-_ROOM, _INPUTS, _OUTPUTS = range(3)  # a program's operands; the last two are from `_list_visits`
+_ROOM, _VISITS = range(2)  # a program's operands; the second is from `_list_visits`
 
 
-def _room(call: Call, field: Field) -> PointArray:
-    return PointArray(field, call.array(call.operands[_ROOM], field.part_type))
+def _entries(call: Call, field: Field, first: Index) -> PointArray:
+    room = PointArray(field, call.array(call.operands[_ROOM], field.part_type))
+    return room.after(first * _SIDES)
 
 
-def _tiles(call: Call, field: Field, which: int, first: Index, count: int) -> list[PointArray]:
-    """Give the next few tiles of a list, and start to fetch later ones."""
-    rows = call.array(call.operands[which], np.int64).after(first * 2)
+def _tiles(call: Call, field: Field, first: Index, count: int) -> list[PointArray]:
+    """Give the next few tiles to visit, and start to fetch later ones."""
+    rows = call.array(call.operands[_VISITS], np.int64).after(first * 2)
     tiles = [
         PointArray(field, call.array(rows.index(i), field.part_type)).after(call.item * _SIDES)
         for i in range(2 * count)
@@ -49,23 +50,16 @@ def _tiles(call: Call, field: Field, which: int, first: Index, count: int) -> li
     return tiles[::2]
 
 
-def _fetch_entries(points: PointArray, radix: int, stride: Index) -> None:
-    """A long line outgrows the cache, so start to fetch the points of a later butterfly."""
-    for i in range(radix):
-        later = points.after((stride * i + _ENTRIES_AHEAD) * _ENTRY)
-        later.array.prefetch(2 * points.array.code.lanes)
-
-
 @codelet
-def _gather(call: Call, field: Field, radix: int, *, stride: Index) -> None:
-    """Run the first stage, which has no twiddles, from the spectra into the room."""
+def _gather(
+    call: Call, field: Field, radix: int, blocks: int, *, first: Index, stride: Index
+) -> None:
+    """Run the first stage, which has no twiddles, from the spectra into the room's first blocks."""
     for j in call.loop(stride):
-        for polynomial in call.loop(2):
-            tiles = _tiles(call, field, _INPUTS, (j * 2 + polynomial) * radix, radix)
-            for side in call.loop(_SIDES):
-                points = _room(call, field).after(j * _ENTRY + polynomial * _SIDES + side)
-                _fetch_entries(points, radix, stride)
-                points.store(dft([tile[side] for tile in tiles]), stride * _ENTRY)
+        tiles = _tiles(call, field, first + j * radix, radix)
+        for side in call.loop(_SIDES):
+            points = _entries(call, field, first + j).after(side)
+            points.store(dft([tile[side] for tile in tiles])[:blocks], stride * _SIDES)
 
 
 @codelet
@@ -80,42 +74,59 @@ def _stage(
     stride: Index,
     twiddles: Array,
 ) -> None:
-    """The way back has only the product to transform, in the first half of each entry."""
     for block in call.loop(blocks):
         roots = roots_at(field, twiddles, block * (radix - 1), radix - 1)
-        entries = _room(call, field).after((first + block) * radix * stride * _ENTRY)
         for j in call.loop(stride):
-            for vector in call.loop(_SIDES if back else _ENTRY):
-                points = entries.after(j * _ENTRY + vector)
-                u = butterfly(points.load(radix, stride * _ENTRY), roots, back)
-                points.store(u, stride * _ENTRY)
+            for side in call.loop(_SIDES):
+                points = _entries(call, field, first + block * radix * stride + j).after(side)
+                u = butterfly(points.load(radix, stride * _SIDES), roots, back)
+                points.store(u, stride * _SIDES)
 
 
 @codelet
-def _product(call: Call, field: Field, *, first: Index, count: Index, roots: Array | None) -> None:
+def _product(
+    call: Call,
+    field: Field,
+    radix: int,
+    *,
+    first: Index,
+    blocks: Index,
+    twiddles: tuple[Array, Array],
+    factors: Index,
+    direction: Index,
+    roots: Array | None,
+) -> None:
+    """Run the last stage, multiply by the other line from entry `factors` on, and undo that."""
     root = PointArray(field, roots)[call.item] if roots else None
-    for i in call.loop(count):
-        points = _room(call, field).after((first + i) * _ENTRY)
-        points.store(multiply_sides(points.load(_SIDES), points.after(_SIDES).load(_SIDES), root))
+    for block in call.loop(blocks):
+        there, back = (roots_at(field, way, block * (radix - 1), radix - 1) for way in twiddles)
+        sides = [_entries(call, field, first + block * radix).after(i) for i in range(_SIDES)]
+        a, b = (butterfly(side.load(radix, _SIDES), there, False) for side in sides)
+        for i in range(radix):
+            factor = _entries(call, field, factors + (block * radix + i) * direction)
+            a[i], b[i] = multiply_sides([a[i], b[i]], factor.load(_SIDES), root)
+        for side, points in zip(sides, (a, b), strict=True):
+            side.store(butterfly(points, back, True), _SIDES)
 
 
 @codelet
-def _scatter(call: Call, field: Field, radix: int, *, stride: Index, scale: Array) -> None:
+def _scatter(
+    call: Call, field: Field, radix: int, *, length: Index, stride: Index, scale: Array
+) -> None:
     """Undo `_gather`, for the product."""
     factor = roots_at(field, scale, 0, 1)[0].real
     for j in call.loop(stride):
-        tiles = _tiles(call, field, _OUTPUTS, j * radix, radix)
+        tiles = _tiles(call, field, length * 2 + j * radix, radix)
         for side in call.loop(_SIDES):
-            points = _room(call, field).after(j * _ENTRY + side)
-            _fetch_entries(points, radix, stride)
-            u = dft_back(points.load(radix, stride * _ENTRY))
+            points = _entries(call, field, length + j).after(side)
+            u = dft_back(points.load(radix, stride * _SIDES))
             for tile, point in zip(tiles, u, strict=True):
                 tile[side] = point.scaled(factor)
 
 
 @entry
-def _run_tiles(table: Ints, inputs: Ints, outputs: Ints, first: int, end: int, room: int) -> None:
-    operands: Any = room, np.int64(inputs.ctypes.data), np.int64(outputs.ctypes.data)
+def _run_tiles(table: Ints, visits: Ints, first: int, end: int, room: int) -> None:
+    operands: Any = room, np.int64(visits.ctypes.data), 0
     for tile in range(first, end):
         run(table, tile, 0, operands)
 
@@ -126,12 +137,70 @@ def _list_visits(lines: Ints, radix: int, tile_bytes: int, rows: Ints) -> None:
 
     After the last address, the fetching goes on with the next tile.
     """
-    count, stride = len(rows), lines.shape[1] // radix
+    count, length = len(rows), lines.shape[1]
     for at in range(count):
-        j, line, i = at // (radix * len(lines)), at // radix % len(lines), at % radix
-        rows[at, 0] = lines[line, j + i * stride]
+        j, i = divmod(at % length, radix)
+        rows[at, 0] = lines[at // length, j + i * (length // radix)]
     for at in range(count):
         rows[at, 1] = rows[(at + _AHEAD) % count, 0] + (at + _AHEAD) // count * tile_bytes
+
+
+class _TileSteps:
+    """The steps for one tile, in one field.
+
+    A *mirrored* first polynomial is centred on entry 0, so its transform is a mirror image too: the
+    first stage's block radix - b ends as block b read backwards, and need not be worked out.
+    """
+
+    def __init__(
+        self, field: Field, lanes: int, roots: Any, length: int, is_mirrored: bool
+    ) -> None:
+        self._field, self._lanes, self._roots, self._length = field, lanes, roots, length
+        radices = across.line_radices(length, 4 if field.exact else 9)
+        self._radices = radices if len(radices) > 1 else (*radices, 1)
+        self._twiddles = across.line_twiddles(field, self._radices).astype(field.part_type)
+        self.radix = radices[0]
+        self._stride = stride = length // self.radix
+        self._own_blocks = self.radix // 2 + 1 if is_mirrored else self.radix
+        steps = [
+            _gather(lanes, field, self.radix, self._own_blocks, first=0, stride=stride),
+            _gather(lanes, field, self.radix, self.radix, first=length, stride=stride),
+        ]
+        visits = there_and_back(self._radices, _SIDES * lanes * field.point_bytes)[1:-1]
+        for visit in sorted(visits, key=self._block_of_factors):  # while that is in the cache
+            steps += self._steps_for(visit)
+        scale = field.roots(1, 0, divisor=length).astype(field.part_type)
+        steps.append(_scatter(lanes, field, self.radix, length=length, stride=stride, scale=scale))
+        self.program = Program(steps)
+
+    def _first_entry(self, visit: Visit) -> int:
+        return visit.first * math.prod(self._radices[visit.stage :])
+
+    def _block_of_factors(self, visit: Visit) -> int:
+        block = self._first_entry(visit) // self._stride
+        return block if block < self._own_blocks else self.radix - block
+
+    def _steps_for(self, visit: Visit) -> list[Step]:
+        lanes, field, first = self._lanes, self._field, self._first_entry(visit)
+        radix, stride = self._radices[visit.stage], math.prod(self._radices[visit.stage + 1 :])
+        earlier = math.prod(self._radices[: visit.stage]) - 1 + visit.first * (radix - 1)
+        twiddles = tuple(way[earlier:] for way in self._twiddles)
+
+        def stage(line_start: int) -> Step:
+            place = {"first": line_start + first, "blocks": visit.blocks, "stride": stride}
+            return _stage(lanes, field, radix, visit.back, twiddles=twiddles[visit.back], **place)
+
+        if visit.back:
+            return [stage(self._length)] if stride > 1 else []
+        has_own_factors = first < self._own_blocks * self._stride
+        steps = [stage(0)] if has_own_factors and radix > 1 else []
+        if stride > 1:
+            return [*steps, stage(self._length)]
+        mirror = {"factors": self._length + self._stride - 1 - first, "direction": -1}
+        factors = {"factors": first, "direction": 1} if has_own_factors else mirror
+        place = {"first": self._length + first, "blocks": visit.blocks}
+        tables = {"twiddles": twiddles, "roots": self._roots}
+        return [*steps, _product(lanes, field, radix, **factors, **tables, **place)]
 
 
 class Convolver:
@@ -145,38 +214,13 @@ class Convolver:
             rows.field: None if rows.plan.right_angle else aligned(rows.frequency_roots())
             for rows in fields
         }
-        self._entry_bytes = _ENTRY * self._lanes * max(rows.field.point_bytes for rows in fields)
+        self._entry_bytes = 2 * _SIDES * self._lanes * max(rows.field.point_bytes for rows in fields)
         self._threads = min(threads, across.room_bytes(sum(sizes)) // self._entry_bytes)
-        self._programs: dict[tuple[Field, int], tuple[Program, int]] = {}
+        self._programs: dict[tuple[Field, int, bool], _TileSteps] = {}
         self._rooms = aligned_zeros((self._threads, 0), np.uint8)
         # One spectrum fills up the inputs with zeros, and one takes the outputs that nobody wants.
         self._blanks = aligned_zeros((2, sum(sizes)), np.uint8)
         self._zero, self._waste = (blank.ctypes.data for blank in self._blanks)
-
-    def _program(self, field: Field, length: int) -> tuple[Program, int]:
-        """Give the steps for one tile, and the radix of the first stage."""
-        lanes, radices = self._lanes, across.line_radices(length, 4 if field.exact else 9)
-        twiddles = across.line_twiddles(field, radices).astype(field.part_type)
-        scale = field.roots(1, 0, divisor=length).astype(field.part_type)
-
-        def step_for(visit: Visit) -> Step:
-            radix, blocks = radices[visit.stage], math.prod(radices[: visit.stage])
-            stride = length // (blocks * radix)
-            if visit.stage == 0 and visit.back:
-                return _scatter(lanes, field, radix, stride=stride, scale=scale)
-            if visit.stage == 0:
-                return _gather(lanes, field, radix, stride=stride)
-            own = twiddles[int(visit.back), blocks - 1 + visit.first * (radix - 1) :]
-            sizes = {"first": visit.first, "blocks": visit.blocks, "stride": stride}
-            return _stage(lanes, field, radix, visit.back, twiddles=own, **sizes)
-
-        steps = []
-        for visit in there_and_back(radices, _ENTRY * lanes * field.point_bytes):
-            steps.append(step_for(visit))
-            if visit.stage == len(radices) - 1 and not visit.back:
-                entries = {"first": visit.first * radices[-1], "count": visit.blocks * radices[-1]}
-                steps.append(_product(lanes, field, roots=self._roots[field], **entries))
-        return Program(steps), radices[0]
 
     def convolve(
         self,
@@ -193,16 +237,20 @@ class Convolver:
         lines[2, start : start + len(outputs)] = outputs
         if self._rooms.shape[1] < length * self._entry_bytes:
             del self._rooms  # so that the old and the new are never both in memory
-            self._rooms = aligned_zeros((self._threads, length * self._entry_bytes), np.uint8)
+            # On small pages, a room that should just fit the cache crowds some of its sets.
+            sizes, is_long = (self._threads, length * self._entry_bytes), length >= _SHORTEST_HUGE
+            self._rooms = aligned_zeros(sizes, np.uint8, huge=is_long)
+        is_mirrored = length >= _SHORTEST_MIRRORED and len(first) % 2 == 1 and first == first[::-1]
+        if is_mirrored:
+            lines[::2] = np.roll(lines[::2], -(len(first) // 2), axis=1)
+        visits = np.empty((3 * length, 2), np.int64)
         for field, first_byte in self._first_bytes.items():
-            if (field, length) not in self._programs:
-                self._programs[field, length] = self._program(field, length)
-            program, radix = self._programs[field, length]
-            tile_bytes = _SIDES * self._lanes * field.point_bytes
-            lists = np.empty((2 * length, 2), np.int64), np.empty((length, 2), np.int64)
-            for addresses, rows in zip((lines[:2], lines[2:]), lists, strict=True):
-                _list_visits(addresses + first_byte, radix, tile_bytes, rows)
-            self._share_out(partial(_run_tiles, program.table, *lists), length, between)
+            key = field, length, is_mirrored
+            if key not in self._programs:
+                self._programs[key] = _TileSteps(field, self._lanes, self._roots[field], *key[1:])
+            steps, tile_bytes = self._programs[key], _SIDES * self._lanes * field.point_bytes
+            _list_visits(lines + first_byte, steps.radix, tile_bytes, visits)
+            self._share_out(partial(_run_tiles, steps.program.table, visits), length, between)
 
     def _share_out(
         self, work: Callable[..., Any], length: int, between: Callable[[], None]

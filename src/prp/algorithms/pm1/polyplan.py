@@ -101,10 +101,12 @@ def _values_to_try(degree: int, room: int, plain: bool) -> Iterator[int]:
         return
     most = min(room, _MOST_VALUES_PER_DEGREE * degree)
     yield most
-    # A few less may fill a shorter line.
-    shorter = cyclic_length((2 * degree + most) * 3 // 4) - 2 * degree
-    if _FEWEST_VALUES <= shorter < most:
-        yield shorter
+    # A few less may fill a shorter line. No line is half as long again as the one before.
+    line = cyclic_length((2 * degree + most) * 2 // 3)
+    while line < 2 * degree + most:
+        if line - 2 * degree >= _FEWEST_VALUES:
+            yield line - 2 * degree
+        line = cyclic_length(line + 1)
 
 
 @lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ Prepared: TypeAlias = Any  # a residue that has been transformed, ready to multi
 # The strain on a convolution sum is its round-off or, in an exact ring, its size as a share of the
 # ring's modulus. Past 0.5 the sum comes out wrong, and its strain then looks like 1 - strain.
 STRAIN_LIMIT = 0.45
-_PIECE_BYTES = 2**23
+_PIECE_BYTES, _CARD_PIECE_BYTES, _CARD_PIECE_SLOTS = 2**23, 2**29, 32
 _ODD_PARTS = (1, 3, 9)  # of a transform across spectra; every field has roots of these orders
 
 
@@ -46,9 +46,11 @@ class EngineInfo:
         return f"{self.backend} ({self.device}){transform if self.length else ''}"
 
 
-def pieces(count: int, prepared_bytes: int) -> Iterator[slice]:
+def pieces(count: int, engine: "Engine") -> Iterator[slice]:
     """Cut a list of slots into pieces so short that a stop can wait for a product with each."""
-    size = max(1, _PIECE_BYTES // prepared_bytes)
+    size = max(1, _PIECE_BYTES // engine.prepared_bytes)
+    if engine.info.backend == "gpu":  # a card can outrun a host that stops after each product
+        size = max(size, min(_CARD_PIECE_SLOTS, _CARD_PIECE_BYTES // engine.prepared_bytes))
     return (slice(first, first + size) for first in range(0, count, size))
 
 

@@ -178,7 +178,7 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         if self._scratch is None:
             self._scratch = self.load(0)
         passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
-        for piece in pieces(len(outputs), self.prepared_bytes):
+        for piece in pieces(len(outputs), self):
             between()
             self.run_each(passes, self._scratch, [[one.spectrum] for one in outputs[piece]])
 

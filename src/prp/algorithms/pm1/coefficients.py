@@ -21,17 +21,18 @@ class Roots:
     """The powers H^u, for a list of rising odd u that starts with 1."""
 
     def __init__(
-        self, engine: Engine, h: Reg, offsets: list[int], between: Callable[[], None]
+        self, engine: Engine, h: Reg, one: Reg, offsets: list[int], between: Callable[[], None]
     ) -> None:
+        self._one = one
         self._engine, self._h, self._offsets, self._between = engine, h, offsets, between
         self._leaps = {leap: engine.prepare(power(engine, h, leap)) for leap in _LEAPS}
 
     def _times(self, scale: Reg, slots: Sequence[Prepared]) -> Iterator[Sequence[Prepared]]:
         """Give scale H^u for each u, a few at a time. Slots are used again when all are full."""
         engine, offsets, done, reached = self._engine, self._offsets, 0, 1
-        x = times(engine, scale, self._h)
+        x = times(engine, engine.copy(scale), self._h)
         while done < len(offsets):
-            for piece in pieces(len(slots), engine.prepared_bytes):
+            for piece in pieces(len(slots), engine):
                 filled, factors, targets = slots[piece][: len(offsets) - done], [], []
                 for slot in filled:
                     # The slot gets each power on the way, and keeps the last: the one for its u.
@@ -54,9 +55,12 @@ class Roots:
         A tree multiplies the X - h. The product of the 1 - h X is the same, read backwards.
         """
         engine, n = self._engine, len(self._offsets)
-        for _ in self._times(engine.load(-1), slots[:n]):
+        minus_one = engine.copy(self._one)
+        for _ in range(2):
+            engine.add(minus_one, self._one, -1)
+        for _ in self._times(minus_one, slots[:n]):
             pass
-        one = engine.prepare(engine.load(1), into=slots[n])
+        one = engine.prepare(self._one, into=slots[n])
 
         def multiply(factors: list[Prepared]) -> None:
             """Replace the -h by their product's coefficients. Its highest is 1, and is left out."""
@@ -73,8 +77,8 @@ class Roots:
 
     def evaluate(self, x: Reg, slots: Sequence[Prepared]) -> Reg:
         """Give x^n F(x), from the factors alone and by ordinary products. This spoils the slots."""
-        engine, product = self._engine, self._engine.load(1)
-        for scale, minuend in (engine.load(1), x), (engine.copy(x), engine.load(1)):
+        engine, product = self._engine, self._engine.copy(self._one)
+        for scale, minuend in (self._one, x), (x, self._one):
             prepared = engine.prepare(minuend)
             for filled in self._times(scale, slots):
                 for slot in filled:

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from prp.algorithms.base import Slices, State, require_same_residue
 from prp.algorithms.pm1.coefficients import Roots, mirrored
-from prp.algorithms.pm1.pairing import require_not_zero, require_power
+from prp.algorithms.pm1.pairing import require_not_zero
 from prp.algorithms.pm1.polyplan import PolynomialPlan
 from prp.algorithms.powers import power, times
 from prp.engine import Engine, Prepared, Reg, pieces
@@ -31,7 +31,7 @@ class _Terms:
         self._ratio_of_ratios = engine.prepare(power(engine, r, 2))
 
     def _pieces(self, slots: Sequence[Prepared]) -> Iterator[Sequence[Prepared]]:
-        for piece in pieces(len(slots), self._engine.prepared_bytes):
+        for piece in pieces(len(slots), self._engine):
             self._between()
             yield slots[piece]
 
@@ -76,7 +76,7 @@ class PolynomialStage2:
         self._first_value: Reg | None = None  # worked out directly, until it has been compared
 
     def _roots(self) -> Roots:
-        return Roots(self._engine, self._h, self._plan.offsets, self._between)
+        return Roots(self._engine, self._h, self._one, self._plan.offsets, self._between)
 
     def _set_up(self) -> _Terms:
         engine, n, between = self._engine, self._plan.degree, self._between
@@ -112,7 +112,7 @@ class PolynomialStage2:
         coefficients, plain = mirrored(self._coefficients), self._plan.plain
         self._engine.convolve(terms[:count], coefficients, terms, kept, self._between, plain)
         if self._first_value is not None:  # it shows whether the set-up was right
-            self._require_value(self._m, terms[0], self._first_value)
+            self._require_value(terms[0], self._first_value)
             self._first_value = None
         self._values = count
 
@@ -134,12 +134,16 @@ class PolynomialStage2:
         value = self._roots().evaluate(power(engine, self._h, m * plan.step), free)
         return times(engine, value, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
 
-    def _require_value(self, m: int, value: Prepared, expected: Reg) -> None:
-        gap = self._engine.copy(self._one)
-        self._engine.mul(gap, value)
-        self._engine.add(gap, expected, -1)
-        if self._engine.read(gap):
-            raise MismatchError(f"The polynomial of stage 2 went wrong near {m * self._plan.step}")
+    def _require_equal(self, spoilt: Reg, expected: Reg, what: str) -> None:
+        """One reading is enough, and for a large number on a card it is what takes the time."""
+        self._engine.add(spoilt, expected, -1)
+        if self._engine.read(spoilt):
+            raise MismatchError(f"The {what} of stage 2 went wrong near {self._m * self._plan.step}")
+
+    def _require_value(self, value: Prepared, expected: Reg) -> None:
+        found = self._engine.copy(self._one)
+        self._engine.mul(found, value)
+        self._require_equal(found, expected, "polynomial")
 
     def residue(self, reload: bool) -> int:
         return self._engine.read(self._x)
@@ -154,8 +158,8 @@ class PolynomialStage2:
         require_same_residue(self, state)
         if self._terms:
             exponent = self._plan.step // 2 * self._terms.j**2
-            require_power(self._engine, self._terms.value, self._h, exponent, "The terms")
+            self._require_equal(power(self._engine, self._h, exponent), self._terms.value, "terms")
         if self._values_used:
             *free, latest = self._window[: self._values_used]
             expected = self._direct_value(self._m - 1, free or [self._engine.prepare(self._one)])
-            self._require_value(self._m - 1, latest, expected)
+            self._require_value(latest, expected)

@@ -7,6 +7,7 @@ import random
 import signal
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock, patch
 
 import gmpy2
 import pytest
@@ -14,10 +15,11 @@ import pytest
 import prp
 from prp.algorithms.base import State
 from prp.algorithms.pm1.coefficients import mirrored
-from prp.algorithms.pm1.pairing import STAGE_2
-from prp.algorithms.pm1.pairplan import Costs
+from prp.algorithms.pm1.pairing import STAGE_2, PairingStage2
+from prp.algorithms.pm1.pairplan import Costs, Pairing, choose_pairing
 from prp.algorithms.pm1.polynomial import PolynomialStage2
 from prp.algorithms.pm1.polyplan import PolynomialPlan, choose_polynomial
+from prp.algorithms.pm1.shortcut import shortcut_for
 from prp.backends import choose_backend
 from prp.cpu.engine import CpuEngine
 from prp.cpu.family import CpuFamily
@@ -66,7 +68,7 @@ def number_with_a_factor_for_each(primes):
     return number, h, factors
 
 
-def assert_covered(primes, b1, b2, plans, rng):
+def assert_covered(primes, b1, b2, plans, rng, shortcut=None):
     """Stop at random bounds, and go on with `plans(bound)`. Give the degrees that were used."""
     number, h, factors = number_with_a_factor_for_each(primes)
     modulus = SimpleNamespace(
@@ -76,19 +78,24 @@ def assert_covered(primes, b1, b2, plans, rng):
         residue_bytes=0,
         is_power_of_three=False,
     )
-    state, degrees = State(STAGE_2, modulus, b1, 1, 1), []
+    state, degrees = State(STAGE_2, modulus, shortcut.start if shortcut else b1, 1, 1), []
     while state.iteration < b2:
         plan = plans(state.iteration)
-        stage = PolynomialStage2(
-            BigintEngine(modulus), state, h=h, b2=b2, plan=plan, raise_if_stopped=lambda: None
-        )
+        given = {"h": h, "b2": b2, "raise_if_stopped": lambda: None}
+        if isinstance(plan, Pairing):
+            given |= {"buffers": 0, "choose_pairing": Mock(return_value=plan), "shortcut": shortcut}
+            stage = PairingStage2(BigintEngine(modulus), state, **given)
+        else:
+            stage = PolynomialStage2(BigintEngine(modulus), state, plan=plan, **given)
+            degrees.append(plan.degree)
         for _ in range(rng.randint(1, 2)):
             stage.advance(min(b2 - stage.iteration, rng.randint(b2 // 8, b2 // 2 + 1) + 1))
         state = stage.snapshot()
         stage.check(state, lambda count: [count])
-        assert state.iteration <= stage.covered
-        assert all(state.residue % factors[q] == 0 for q in primes if q <= stage.covered)
-        degrees.append(plan.degree)
+        covered = state.iteration if isinstance(plan, Pairing) else stage.covered
+        skipped = shortcut.start if shortcut and state.iteration < shortcut.end else 0
+        assert state.iteration <= covered
+        assert all(state.residue % factors[q] == 0 for q in primes if skipped < q <= covered)
     assert state.residue % (2**89 - 1)
     return degrees
 
@@ -108,17 +115,35 @@ def test_every_prime_is_covered_for_any_step_memory_and_resume_points(seed):
     assert_covered([q for q in range(b1 + 1, b2 + 1000) if gmpy2.is_prime(q)], b1, b2, plans, rng)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_shortcut_covers_the_skipped_primes_whatever_methods_follow_it(seed):
+    rng = random.Random(seed)
+    b1, b2 = rng.choice([31, 36, 100]), rng.randrange(2000, 9000)
+    shortcut = shortcut_for([6, 30, 210, 2310][seed % 4], b1, b2)
+    assert shortcut.start == b2 // [5, 7, 11, 13][seed % 4]
+
+    def plans(low):
+        buffers, far = rng.choice([13, 30, 90, 900]), 10**9
+        if rng.random() < 0.5:
+            return choose_pairing(low, far, buffers, COSTS, shortcut)
+        return choose_polynomial(low, far, buffers, ANY_DEGREE, COSTS, shortcut=shortcut)
+
+    primes = [q for q in range(b1 + 1, shortcut.start + 100) if gmpy2.is_prime(q)]
+    assert_covered([*primes, int(gmpy2.prev_prime(b2))], b1, b2, plans, rng, shortcut)
+
+
 @pytest.mark.parametrize("seed", [0, *map(in_the_sweep, range(1, 12))])
 def test_a_sample_of_primes_is_covered_at_large_degrees(seed):
     rng, b1, b2 = random.Random(seed), 1000, 10**8
-    places = [b1, *(rng.randrange(b1, b2) for _ in range(10))]
+    shortcut = None if seed % 2 else shortcut_for(30030, b1, b2)
+    places = [b1, b2 // 17 - 100, *(rng.randrange(b1, b2) for _ in range(10))]
     primes = [*(int(gmpy2.next_prime(place)) for place in places), int(gmpy2.prev_prime(b2))]
     memories = itertools.cycle([7000, 3000, 14000])
 
     def plans(low):
-        return choose_polynomial(low, 10**13, next(memories), ANY_DEGREE, COSTS)
+        return choose_polynomial(low, 10**13, next(memories), ANY_DEGREE, COSTS, shortcut=shortcut)
 
-    degrees = assert_covered(primes, b1, b2, plans, rng)
+    degrees = assert_covered(primes, b1, b2, plans, rng, shortcut)
     assert min(degrees) > 512 and len(set(degrees)) > 1
 
 
@@ -298,7 +323,38 @@ def test_it_resumes_with_other_memory_engines_and_methods():
         assert ("a polynomial" in ran.err) == (method == "polynomial")
         if ran.outcome["status"] != "stopped":
             break
-    assert ran.outcome["factors"] == ["30586418411057"] and turn >= 8
+    assert ran.outcome["factors"] == ["30586418411057"] and turn >= 7
+
+
+def with_a_shortcut(b2, *flags, method="polynomial", memory="1M"):
+    """The factor of M23993 needs the prime 107. In this memory, D has no prime above 5."""
+    given = ("--b1", 47, "--b2", b2, "--memory", memory, "--backend", "cpu", "--json")
+    timings = {"time_costs": lambda _: COSTS, "_with_polynomial_costs": lambda *_: COSTS}
+    with stage_2_by(method), patch.multiple("prp.worktypes.pm1.method", **timings):
+        return run_cli("factor", 23993, *given, *flags)
+
+
+@pytest.mark.parametrize("method", ["polynomial", "pairing"])
+def test_a_run_that_stopped_on_a_shortcut_finds_a_skipped_factor(method):
+    """The multiple that stands for 107 is 107 * 7^3 = 36701."""
+    stopped = with_a_shortcut(40_000, "--stop-after", 30_000).outcome
+    assert stopped["iterations"] == 40_000 // 7 + 30_000
+    outcome = with_a_shortcut(40_000, method=method).outcome
+    assert outcome["resumed_from"] == stopped["iterations"] and "4585110287" in outcome["factors"]
+
+
+def test_a_b2_that_is_lowered_keeps_the_work_and_makes_up_for_the_skipped_primes():
+    """The multiple that stands for 107 is 107 * 7^4 = 256907."""
+    stopped = with_a_shortcut(280_000, "--stop-after", 210_000).outcome
+    outcome = with_a_shortcut(255_000).outcome
+    assert outcome["resumed_from"] == stopped["iterations"] and "4585110287" in outcome["factors"]
+    assert 255_000 <= outcome["b2"] < 256_907
+
+
+def test_with_far_more_memory_a_shortcut_that_has_just_begun_is_left():
+    with_a_shortcut("10M", "--stop-after", 1000)
+    outcome = with_a_shortcut("10M", memory="100M").outcome
+    assert outcome["d"] % 7 == 0 and "4585110287" in outcome["factors"]
 
 
 @pytest.mark.parametrize("nth", [1, 30, 100, 300])

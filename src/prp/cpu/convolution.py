@@ -214,7 +214,9 @@ class Convolver:
             rows.field: None if rows.plan.right_angle else aligned(rows.frequency_roots())
             for rows in fields
         }
-        self._entry_bytes = 2 * _SIDES * self._lanes * max(rows.field.point_bytes for rows in fields)
+        self._entry_bytes = (
+            2 * _SIDES * self._lanes * max(rows.field.point_bytes for rows in fields)
+        )
         self._threads = min(threads, across.room_bytes(sum(sizes)) // self._entry_bytes)
         self._programs: dict[tuple[Field, int, bool], _TileSteps] = {}
         self._rooms = aligned_zeros((self._threads, 0), np.uint8)

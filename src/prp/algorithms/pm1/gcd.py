@@ -33,6 +33,10 @@ class Multiple:
     def of(value: int) -> "Multiple":
         return Multiple(value, value % _CHECKSUM_PRIME)
 
+    def __mul__(self, other: "Multiple") -> "Multiple":
+        value = int(gmpy2.mpz(self.value) * other.value)
+        return Multiple(value, self.checksum * other.checksum % _CHECKSUM_PRIME)
+
 
 @dataclass(frozen=True, repr=False)
 class MarkedPair:

@@ -4,7 +4,7 @@ Let H be the result of stage 1. If that prime is mD - j or mD + j, then the fact
 H^((mD)^2) - H^(j^2). The first power is called a giant step, and the second a baby step.
 
 The residue of a state is the product of such differences. Its "iteration" is a bound: the product
-covers every prime up to there.
+covers every prime up to there, unless it is still on a shortcut: see shortcut.py.
 """
 
 import logging
@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from prp.algorithms.base import Slices, State, StateKind, require_same_residue
 from prp.algorithms.pm1.pairplan import Pairing
+from prp.algorithms.pm1.shortcut import Shortcut
 from prp.algorithms.powers import power
 from prp.engine import Engine, Prepared, Reg
 from prp.errors import MismatchError, StuckError
@@ -69,6 +70,7 @@ class PairingStage2:
         buffers: int,
         choose_pairing: Callable[[int, int], Pairing],
         raise_if_stopped: Callable[[], None],
+        shortcut: Shortcut | None = None,
     ) -> None:
         """`choose_pairing(low, buffers)` plans the work from `low` to B2.
 
@@ -82,7 +84,7 @@ class PairingStage2:
         while True:
             self.pairing = choose_pairing(state.iteration, buffers)
             try:
-                self._set_up(b2)
+                self._set_up(b2, shortcut)
                 break
             except MemoryError:
                 if self.pairing.buffers == 1:
@@ -97,11 +99,11 @@ class PairingStage2:
         block = max(1, min(100_000, (b2 - low) // 16))
         return State(STAGE_2, modulus, iteration=low, residue=1, block=block)
 
-    def _set_up(self, b2: int) -> None:
+    def _set_up(self, b2: int, shortcut: Shortcut | None) -> None:
         engine, step = self._engine, self.pairing.step
         self._offsets = self.pairing.offsets
         h = engine.load(self._h)
-        self._walk = self.pairing.walk(self.iteration, b2)
+        self._walk = self.pairing.walk(self.iteration, b2, shortcut)
         self._next = next(self._walk, None)
         first_m = self._next[0] if self._next else 0
         self._giant = Squares(engine, h, first_m * step, step)

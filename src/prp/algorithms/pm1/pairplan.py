@@ -13,9 +13,9 @@ from functools import cache
 import numpy as np
 
 from prp.algorithms.pm1.primes import Flags, prime_count, prime_flags
+from prp.algorithms.pm1.shortcut import SMALL_PRIMES, Shortcut, allows
 
 _SEGMENT = 2**22  # how many numbers are sieved and paired at a time
-SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)  # all that a D may have
 # The choices for D. Many small prime factors leave few offsets coprime to it.
 _STEPS = (2, 6, 12, 18, 330, *range(30, 210, 30), *range(210, 2310, 210), *range(2310, 10**4, 2310))
 
@@ -69,7 +69,9 @@ class Pairing:
         steps = (high - low + reach) / self.step + reach / 2
         return pairs * costs.pair + steps * costs.step
 
-    def walk(self, low: int, high: int) -> Iterator[tuple[int, list[int]]]:
+    def walk(
+        self, low: int, high: int, shortcut: Shortcut | None = None
+    ) -> Iterator[tuple[int, list[int]]]:
         """Cover the primes in (low, high]: give each m in turn, with the indices of its offsets.
 
         By the time that m is given, every prime below m D - (the largest j) has been served.
@@ -85,6 +87,8 @@ class Pairing:
             # unserved[i] says whether base + i is a prime that still needs a multiplication.
             base = m * step - reach
             unserved = prime_flags(base, base + rows * step + 2 * reach)
+            if shortcut:
+                shortcut.add_multiples(unserved, base)
             unserved[: max(0, low + 1 - base)] = False
             unserved[max(0, high + 1 - base) :] = False
             unserved[: len(carried_over)] = carried_over
@@ -114,12 +118,16 @@ class Pairing:
         return used
 
 
-def choose_pairing(low: int, high: int, buffers: int, costs: Costs) -> Pairing:
+def choose_pairing(
+    low: int, high: int, buffers: int, costs: Costs, shortcut: Shortcut | None = None
+) -> Pairing:
     """Give the quickest pairing for (low, high] that needs at most `buffers` buffers."""
     choices = []
     for step in _STEPS:
         # Offsets are coprime to D, so no pair serves a prime that divides D.
         if any(step % q == 0 for q in (3, 5, 7, 11, 13) if q > low):
+            continue
+        if not allows(shortcut, step, low):
             continue
         fewest = _fewest_buffers(step)
         counts = {buffers} | {multiple * fewest for multiple in (1, 2, 3, 4, 6, 8, 12, 16)}

@@ -138,7 +138,9 @@ class PolynomialStage2:
         """One reading is enough, and for a large number on a card it is what takes the time."""
         self._engine.add(spoilt, expected, -1)
         if self._engine.read(spoilt):
-            raise MismatchError(f"The {what} of stage 2 went wrong near {self._m * self._plan.step}")
+            raise MismatchError(
+                f"The {what} of stage 2 went wrong near {self._m * self._plan.step}"
+            )
 
     def _require_value(self, value: Prepared, expected: Reg) -> None:
         found = self._engine.copy(self._one)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from prp.algorithms.pm1.pairplan import SMALL_PRIMES, Costs, totient
+from prp.algorithms.pm1.pairplan import Costs, totient
+from prp.algorithms.pm1.shortcut import SMALL_PRIMES, Shortcut, allows
 from prp.engine import cyclic_length
 
 HIGHEST_PLAIN_DEGREE = 512
@@ -123,11 +124,18 @@ def _fitting_plans(
 
 
 def choose_polynomial(
-    low: int, high: int, buffers: int, degrees: range, costs: Costs, plain: bool = False
+    low: int,
+    high: int,
+    buffers: int,
+    degrees: range,
+    costs: Costs,
+    plain: bool = False,
+    shortcut: Shortcut | None = None,
 ) -> PolynomialPlan | None:
     """Give the quickest plan for (low, high] that fits, if any does."""
     plans = _fitting_plans(min(low, SMALL_PRIMES[-1]), buffers, degrees, plain)
-    best = min(plans, key=lambda plan: plan.seconds(low, high, costs), default=None)
+    allowed = (plan for plan in plans if allows(shortcut, plan.step, low))
+    best = min(allowed, key=lambda plan: plan.seconds(low, high, costs), default=None)
     if best is None:
         return None
     needed = max(_FEWEST_VALUES, (high - low) // best.step + 2)

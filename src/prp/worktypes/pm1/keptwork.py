@@ -8,6 +8,7 @@ from prp.algorithms.base import State
 from prp.algorithms.pm1 import stage1
 from prp.algorithms.pm1.bounds import BITS_PER_B1
 from prp.algorithms.pm1.extension import SQUARINGS_PER_BIT
+from prp.algorithms.pm1.shortcut import Shortcut
 from prp.algorithms.pm1.stage1 import STAGE_1, exponent_length
 from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
@@ -33,7 +34,10 @@ def _stages_in(folder: TaskFolder) -> dict[tuple[str | int, ...], int]:
     """Give the iteration that each stage has reached, by its name and its bounds."""
     stages: dict[tuple[str | int, ...], int] = {}
     for path in folder.path.glob("stage*"):
-        if re.fullmatch(r"stage1(-[0-9]+){1,2}|stage2(-[0-9]+){2}", path.name) and path.is_dir():
+        if (
+            re.fullmatch(r"stage1(-[0-9]+){1,2}|stage2((-[0-9]+){2}){1,2}", path.name)
+            and path.is_dir()
+        ):
             name, *words = path.name.split("-")
             bounds = list(map(int, words))
             if reached := folder.stage_history(name, *bounds).reached():
@@ -80,11 +84,15 @@ class KeptWork:
         firsts = {next_leg(0, b1), *(earlier for earlier in begun if earlier <= b1)}
         return min(self._route_by(first_b1, b1) for first_b1 in firsts)
 
-    def largest_b2(self, b1: int, low: int) -> int:
-        """Give the bound that a stage 2 from `low` has reached, or `low` if none has begun."""
-        return self._reached.get(("stage2", b1, low), low)
+    def stage_2s(self, b1: int, low: int) -> dict[Shortcut | None, int]:
+        """Give the bound that each stage 2 from `low` has reached, by the shortcut that it took."""
+        return {
+            Shortcut(*map(int, key[3:])) if key[3:] else None: reached
+            for key, reached in self._reached.items()
+            if key[:3] == ("stage2", b1, low)
+        }
 
-    def stage_2_reached(self, b1: int, low: int, b2: int) -> int:
-        """Give the bound from which a stage 2 for (low, b2] would go on."""
-        reached = self.largest_b2(b1, low)
-        return reached if reached <= b2 else low
+    def largest_b2(self, b1: int, low: int) -> int:
+        """Give the least B2 that makes full use of each stage 2 from `low`, or else `low`."""
+        kept = self.stage_2s(b1, low)
+        return max([low, *kept.values(), *(shortcut.end for shortcut in kept if shortcut)])

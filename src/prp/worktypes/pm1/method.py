@@ -5,10 +5,12 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from prp.algorithms.pm1.pairing import Squares
 from prp.algorithms.pm1.pairplan import Costs, Pairing, choose_pairing
 from prp.algorithms.pm1.polyplan import HIGHEST_PLAIN_DEGREE, PolynomialPlan, choose_polynomial
+from prp.algorithms.pm1.shortcut import Shortcut, shortcut_for
 from prp.diagnostics.startup import rough_seconds
 from prp.engine import Engine, cyclic_length
 from prp.errors import ComputeError, DeviceError
@@ -24,6 +26,14 @@ _HOPEFUL_LINK, _HOPEFUL_LEVEL, _HOPEFUL_SUMMAND = 1, 0.03, 0.005
 _TIMING_SECONDS = 0.1  # roughly, for one product of polynomials
 
 log = logging.getLogger(__name__)
+
+
+class Stretch(NamedTuple):
+    """What stage 2 still has to cover: the primes in (low, high], and the shortcut's multiples."""
+
+    low: int
+    high: int
+    shortcut: Shortcut | None = None
 
 
 @dataclass(frozen=True)
@@ -133,40 +143,51 @@ class Stage2Chooser:
     def _scale(self, transform: Plan) -> float:
         return transform.length / self._own.length if self._own.length else 1
 
-    def _pairing(self, low: int, high: int, spectrum_bytes: int) -> Choice:
+    def _pairing(self, stretch: Stretch, spectrum_bytes: int) -> Choice:
+        low, high, shortcut = stretch
         fitting = memory.buffers_in(self._driver.backend, self._usable_bytes, spectrum_bytes)
         buffers = max(1, min(fitting, self.most_buffers, _MOST_BABY_STEPS))
-        pairing = choose_pairing(low, high, buffers, self.costs)
+        pairing = choose_pairing(low, high, buffers, self.costs, shortcut)
         return Choice(pairing, self._own, pairing.seconds(low, high, self.costs))
 
     def _polynomial(
-        self, low: int, high: int, transform: Plan, plain: bool, degrees: range, spectrum_bytes: int
+        self, stretch: Stretch, transform: Plan, plain: bool, degrees: range, spectrum_bytes: int
     ) -> Choice | None:
+        low, high, shortcut = stretch
         fitting = memory.slots_in(self._driver.backend, self._usable_bytes, spectrum_bytes)
         buffers = min(fitting, self.most_buffers)
-        plan = choose_polynomial(low, high, buffers, degrees, self.costs, plain)
+        plan = choose_polynomial(low, high, buffers, degrees, self.costs, plain, shortcut)
         if plan is None:
             return None
         return Choice(plan, transform, plan.seconds(low, high, self.costs) * self._scale(transform))
 
-    def best(self, low: int, high: int) -> Choice:
-        """Choose for the primes in (low, high], at any length."""
+    def best(self, stretch: Stretch) -> Choice:
+        """Choose at any length."""
         size = self._spectrum_bytes
         polynomials = (
-            self._polynomial(low, high, one, plain, degrees, int(size * self._scale(one)))
+            self._polynomial(stretch, one, plain, degrees, int(size * self._scale(one)))
             for (one, plain), degrees in self._degrees.items()
         )
-        return _quickest(self._pairing(low, high, size), *polynomials)
+        return _quickest(self._pairing(stretch, size), *polynomials)
 
-    def best_as_opened(self, low: int, high: int, transform: Plan) -> Pairing | PolynomialPlan:
+    def best_from_the_start(self, low: int, high: int) -> tuple[Stretch, float]:
+        """Give what a new stage 2 for the primes in (low, high] must cover, and its seconds."""
+        choice = self.best(Stretch(low, high))
+        plan = choice.method
+        if isinstance(plan, Pairing) or not (shortcut := shortcut_for(plan.step, low, high)):
+            return Stretch(low, high), choice.seconds
+        seconds = plan.seconds(shortcut.start, high, self.costs) * self._scale(choice.transform)
+        return Stretch(shortcut.start, high, shortcut), seconds
+
+    def best_as_opened(self, stretch: Stretch, transform: Plan) -> Pairing | PolynomialPlan:
         """Choose for the driver's engine. After errors, that is longer than was planned."""
         size = self._driver.engine().prepared_bytes
         polynomials = (
-            self._polynomial(low, high, transform, plain, range(1, degrees.stop), size)
+            self._polynomial(stretch, transform, plain, range(1, degrees.stop), size)
             for (one, plain), degrees in self._degrees.items()
             if one == transform
         )
-        return _quickest(self._pairing(low, high, size), *polynomials).method
+        return _quickest(self._pairing(stretch, size), *polynomials).method
 
     def give_up_polynomials(self) -> None:
         self._degrees = {}
@@ -175,7 +196,7 @@ class Stage2Chooser:
         """Measure what a polynomial costs, if one may win. Give whether that is news."""
         if self._has_timed_polynomial or high <= low:
             return False
-        plan = self.best(low, high).method
+        plan = self.best(Stretch(low, high)).method
         if isinstance(plan, Pairing):
             return False
         self._has_timed_polynomial, points = True, 2 * plan.degree + plan.values

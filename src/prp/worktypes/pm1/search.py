@@ -31,13 +31,14 @@ from prp.worktypes.enginetask import finish_and_report
 from prp.worktypes.pm1 import memory
 from prp.worktypes.pm1.duration import write_stage_2_squarings
 from prp.worktypes.pm1.keptwork import KeptWork, extension_squarings, next_leg
-from prp.worktypes.pm1.method import Stage2Chooser
-from prp.worktypes.pm1.stage2 import PolynomialSize, Stage2Run
+from prp.worktypes.pm1.method import Stage2Chooser, Stretch
+from prp.worktypes.pm1.stage2 import Coverage, PolynomialSize, Stage2Run
 from prp.worktypes.pm1.stagegcd import StageGcd
 from prp.worktypes.task import Assignment, Task
 
 # Timings vary, and the best B1 with them. One that is not this much larger is no reason to change.
 _CLEARLY_LARGER = 1.5
+_CLEARLY_SLOWER = 1.2  # likewise, to leave a stage 2 that has begun
 _LOG_FORMS = {  # by stage
     1: LogForm("P1 {details}", heading="P1(0) {total} bits"),
     2: LogForm("P2 {iteration}/{total}:"),
@@ -119,8 +120,30 @@ class Search:
     def _squarings_left(self, b1: int, b2: int) -> tuple[float, float]:
         """Give the time of each stage, without the work that is kept."""
         route = self._driver.stop.watch(partial(self._kept.route_to, b1), "reading stage 1")
-        reached = self._kept.stage_2_reached(b1, self._stage_2_start(b1), b2)
-        return route.squarings, self._stage_2_squarings(reached, b2)
+        return route.squarings, self._squarings_for(self._stretches(b1, b2))
+
+    def _squarings_for(self, stretches: list[Stretch]) -> float:
+        seconds = sum(self._chooser.best(one).seconds for one in stretches if one.low < one.high)
+        return seconds / self._chooser.costs.squaring
+
+    def _stretches(self, b1: int, b2: int) -> list[Stretch]:
+        """Give the quickest way to finish stage 2.
+
+        A kept shortcut rules out some D, so with far more memory a new start may be quicker.
+        """
+        low = self._stage_2_start(b1)
+        if b2 <= low:
+            return []
+        ways = []
+        for shortcut, reached in self._kept.stage_2s(b1, low).items():
+            # If B2 has been lowered, some skipped primes have no multiple below it.
+            skipped = [Stretch(low, shortcut.start)] if shortcut and b2 < shortcut.end else []
+            if reached <= b2:
+                ways.append([*skipped, Stretch(reached, b2, shortcut)])
+        anew = [self._chooser.best_from_the_start(low, b2)[0]]
+        kept = min(ways, key=self._squarings_for, default=anew)
+        is_slow = self._squarings_for(kept) > _CLEARLY_SLOWER * self._squarings_for(anew)
+        return anew if is_slow else kept
 
     def _gain(self, option: _Bounds, bits: float, tests_saved: float) -> float:
         saved = bounds.saving(self._modulus.exponent, bits, tests_saved, option.b1, option.b2)
@@ -164,7 +187,8 @@ class Search:
             write_stage_2_squarings(folder.path, min(round(squarings), sys.maxsize))
 
     def _stage_2_squarings(self, low: int, b2: int) -> float:
-        return self._chooser.best(low, b2).seconds / self._chooser.costs.squaring if b2 > low else 0
+        seconds = self._chooser.best_from_the_start(low, b2)[1] if b2 > low else 0
+        return seconds / self._chooser.costs.squaring
 
     def run(self, *, must_reach_b2: bool) -> None:
         """Stage 2 starts while stage 1's GCD is running.
@@ -189,7 +213,7 @@ class Search:
             low = self._stage_2_start(self.b1)
             if self.b2 > low and not needless():
                 try:
-                    product = Multiple.of(self._stage_2(h, low, needless))
+                    product = self._stage_2(h, needless)
                 except Stopped:
                     if not needless():
                         raise
@@ -275,11 +299,29 @@ class Search:
         if history := self._driver.stage_history("stage1", *bounds):
             shutil.rmtree(history.folder, ignore_errors=True)
 
-    def _stage_2(self, h: int, low: int, needless: Callable[[], bool]) -> int:
-        """Cover the primes in (low, B2]. Raise Stopped as soon as `needless()` is true."""
+    def _stage_2(self, h: int, needless: Callable[[], bool]) -> Multiple:
+        """Raise Stopped as soon as `needless()` is true."""
+        product = Multiple.of(1)
+        for stretch in self._stretches(self.b1, self.b2):
+            residue, coverage = self._cover(stretch, h, needless)
+            product *= Multiple.of(residue)
+        if coverage:
+            self.b2, self.d, self.polynomial = coverage.covered, coverage.d, coverage.polynomial
+        return product
+
+    def _cover(
+        self, stretch: Stretch, h: int, needless: Callable[[], bool]
+    ) -> tuple[int, Coverage | None]:
         driver = self._driver
         stage = Stage2Run(
-            driver, self._chooser, h=h, b1=self.b1, low=low, b2=self.b2, needless=needless
+            driver,
+            self._chooser,
+            h=h,
+            b1=self.b1,
+            low=self._stage_2_start(self.b1),
+            b2=stretch.high,
+            shortcut=stretch.shortcut,
+            needless=needless,
         )
         with memory.taking_turns(driver.backend, stage.computation.context.stop):
             try:
@@ -289,10 +331,7 @@ class Search:
             finally:
                 stage.release()
                 driver.release()
-        if stage.coverage:
-            self.b2, self.d = stage.coverage.covered, stage.coverage.d
-            self.polynomial = stage.coverage.polynomial
-        return product
+        return product, stage.coverage
 
     def _start_gcd(self, multiple: Multiple, known: int, b2: int, cleanup: ExitStack) -> StageGcd:
         splitter = Splitter(self._modulus, self.b1, self._b2_start, b2)

@@ -12,13 +12,14 @@ from prp.algorithms.pm1.pairing import PairingStage2
 from prp.algorithms.pm1.pairplan import Pairing, choose_pairing
 from prp.algorithms.pm1.polynomial import PolynomialStage2
 from prp.algorithms.pm1.polyplan import PolynomialPlan
+from prp.algorithms.pm1.shortcut import Shortcut
 from prp.engine import Engine
 from prp.errors import DeviceError
 from prp.files.records import Count, read_record, write_record
 from prp.running.computation import Watcher, resume
 from prp.running.driver import Driver
 from prp.units import format_size
-from prp.worktypes.pm1.method import Stage2Chooser
+from prp.worktypes.pm1.method import Stage2Chooser, Stretch
 
 _MOST_ERRORS = 3  # after so many, the polynomial's own kernels may be at fault
 _COVERAGE_VERSION = 1
@@ -64,20 +65,22 @@ class Stage2Run(Watcher):
         b1: int,
         low: int,
         b2: int,
+        shortcut: Shortcut | None,
         needless: Callable[[], bool],
     ) -> None:
         self._driver, self._chooser, self._h, self._b2 = driver, chooser, h, b2
-        self._h_fingerprint = hash(h)
+        self._h_fingerprint, self._shortcut = hash(h), shortcut
         self._errors_before = driver.errors.total()
         self._stage: PairingStage2 | PolynomialStage2 | None = None
         self._step = 0
         self._size: PolynomialSize | None = None
-        history = driver.stage_history("stage2", b1, low)
+        skipping = (shortcut.prime, shortcut.start) if shortcut else ()
+        history = driver.stage_history("stage2", b1, low, *skipping)
         self.computation = resume(
             self._open,
             history,
             driver.context.stopping_when(needless),
-            start=PairingStage2.start(driver.modulus, low, b2),
+            start=PairingStage2.start(driver.modulus, shortcut.start if shortcut else low, b2),
             total=b2,
             stage="stage 2",
         )
@@ -85,7 +88,7 @@ class Stage2Run(Watcher):
         # It is known once the stage has ended, in this run or an earlier one.
         self.coverage = _read_coverage(history.folder, b2) if history else None
         reached = min(self.computation.latest.iteration, b2 - 1)
-        choice = chooser.best(reached, b2)
+        choice = chooser.best(Stretch(reached, b2, shortcut))
         self.transform = choice.transform
         squarings = choice.seconds / chooser.costs.squaring
         self.computation.squarings_per_iteration = squarings / (b2 - reached)
@@ -133,7 +136,7 @@ class Stage2Run(Watcher):
 
     def _open_pairing(self, engine: Engine, state: State, pairing: Pairing) -> PairingStage2:
         def pairing_from(bound: int, buffers: int) -> Pairing:
-            return choose_pairing(bound, self._b2, buffers, self._chooser.costs)
+            return choose_pairing(bound, self._b2, buffers, self._chooser.costs, self._shortcut)
 
         stage = PairingStage2(
             engine,
@@ -143,6 +146,7 @@ class Stage2Run(Watcher):
             buffers=pairing.buffers,
             choose_pairing=pairing_from,
             raise_if_stopped=self._raise_if_stopped,
+            shortcut=self._shortcut,
         )
         self._step, buffers = stage.pairing.step, stage.pairing.buffers
         size = format_size(buffers * engine.prepared_bytes)
@@ -156,7 +160,8 @@ class Stage2Run(Watcher):
             self.release()
             gc.collect()
         while self._stage is None:
-            method = self._chooser.best_as_opened(state.iteration, self._b2, self.transform)
+            stretch = Stretch(state.iteration, self._b2, self._shortcut)
+            method = self._chooser.best_as_opened(stretch, self.transform)
             if isinstance(method, Pairing):
                 self._stage = self._open_pairing(engine, state, method)
                 break

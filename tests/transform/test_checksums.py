@@ -342,6 +342,7 @@ def test_a_pause_in_the_middle_of_a_polynomials_round_saves_the_work(monkeypatch
     monkeypatch.setattr(PolynomialStage2, "_next_round", pausing_throughout)
     monkeypatch.setattr("prp.running.pace.Pace.check_due", lambda *_: False)
     monkeypatch.setattr("prp.running.pace.Pace.slice", 100)
+    monkeypatch.setattr("prp.worktypes.pm1.stage2._POLL_SECONDS", 0)
     with on_a_laptop() as laptop:
         result, _ = factor_by("polynomial", number, prp.Options(backend=backend))
     assert len(saved) > 2 and all(reached == on_disk for reached, on_disk in saved)

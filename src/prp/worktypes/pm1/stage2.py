@@ -22,6 +22,7 @@ from prp.units import format_size
 from prp.worktypes.pm1.method import Stage2Chooser, Stretch
 
 _MOST_ERRORS = 3  # after so many, the polynomial's own kernels may be at fault
+_POLL_SECONDS = 0.01  # a look for a stop or a pause takes longer than a small product
 _COVERAGE_VERSION = 1
 _COVERAGE_NAME = "coverage.json"
 
@@ -94,12 +95,15 @@ class Stage2Run(Watcher):
         self.computation.squarings_per_iteration = squarings / (b2 - reached)
         if isinstance(plan := choice.method, PolynomialPlan):
             self.computation.least_stride = plan.numbers_between_checks
-        self._reported_at = time.monotonic()
+        self._reported_at = self._looked_at = time.monotonic()
 
     def _raise_if_stopped(self) -> None:
+        if time.monotonic() < self._looked_at + _POLL_SECONDS:
+            return
         self.computation.context.stop_or_pause(self.computation.save_before_pause)
-        if self.computation.report_progress and time.monotonic() > self._reported_at + 1:
-            self._reported_at = time.monotonic()
+        self._looked_at = time.monotonic()
+        if self.computation.report_progress and self._looked_at > self._reported_at + 1:
+            self._reported_at = self._looked_at
             self.computation.report_progress()  # or else a long round would look like a dead run
 
     def went_back(self, iteration: int, end: int) -> None:

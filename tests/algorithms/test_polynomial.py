@@ -186,6 +186,8 @@ def test_the_cpu_engine(ring, c, threads):
     engines = [CpuFamily(threads).open_default(plan, safe) for safe in (False, True)]
     for engine, (degree, outputs) in zip(itertools.cycle(engines), SIZES, strict=False):
         assert_polynomial_arithmetic(engine, degree, outputs)
+    for line in (576, 768, 1024):  # only half of a polynomial that is its own mirror is transformed
+        assert_polynomial_arithmetic(engines[0], 7, line - 20, plain=True)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from prp.cpu.points import PointArray, aligned, aligned_zeros, roots_at
 from prp.cpu.product import multiply_sides
 from prp.cpu.rows import Rows
 from prp.cpu.simd import Array, Index
-from prp.cpu.stages import Visit, there_and_back
+from prp.cpu.stages import Visit, fits_cache, there_and_back
 from prp.engine import line_length
 from prp.system.jit import entry
 from prp.transform import across
@@ -27,8 +27,7 @@ from prp.transform.fields import Field
 
 _SIDES = 2  # vectors of points in a tile, and so in an entry of a line
 _AHEAD = 48  # how many tiles are on their way from memory at a time
-_SHORTEST_MIRRORED = 512  # a shorter line may fit the cache, and then has its blocks taken together
-_SHORTEST_HUGE = 1024
+_SHORTEST_HUGE = 1024  # line, whose room is on huge pages
 _POINTS_PER_PIECE = 2**23  # of all lines together, for each thread, between two looks for a stop
 _ROOM, _VISITS = range(2)  # a program's operands; the second is from `_list_visits`
 
@@ -214,15 +213,16 @@ class Convolver:
             rows.field: None if rows.plan.right_angle else aligned(rows.frequency_roots())
             for rows in fields
         }
-        self._entry_bytes = (
-            2 * _SIDES * self._lanes * max(rows.field.point_bytes for rows in fields)
-        )
+        self._entry_bytes = 2 * max(map(self._tile_bytes, self._roots))
         self._threads = min(threads, across.room_bytes(sum(sizes)) // self._entry_bytes)
         self._programs: dict[tuple[Field, int, bool], _TileSteps] = {}
         self._rooms = aligned_zeros((self._threads, 0), np.uint8)
         # One spectrum fills up the inputs with zeros, and one takes the outputs that nobody wants.
         self._blanks = aligned_zeros((2, sum(sizes)), np.uint8)
         self._zero, self._waste = (blank.ctypes.data for blank in self._blanks)
+
+    def _tile_bytes(self, field: Field) -> int:
+        return _SIDES * self._lanes * field.point_bytes
 
     def convolve(
         self,
@@ -242,7 +242,9 @@ class Convolver:
             # On small pages, a room that should just fit the cache crowds some of its sets.
             sizes, is_long = (self._threads, length * self._entry_bytes), length >= _SHORTEST_HUGE
             self._rooms = aligned_zeros(sizes, np.uint8, huge=is_long)
-        is_mirrored = length >= _SHORTEST_MIRRORED and len(first) % 2 == 1 and first == first[::-1]
+        # The steps take all the blocks of a short line together, and so cannot leave some out.
+        is_short = any(fits_cache(length, self._tile_bytes(field)) for field in self._roots)
+        is_mirrored = not is_short and len(first) % 2 == 1 and first == first[::-1]
         if is_mirrored:
             lines[::2] = np.roll(lines[::2], -(len(first) // 2), axis=1)
         visits = np.empty((3 * length, 2), np.int64)
@@ -250,7 +252,7 @@ class Convolver:
             key = field, length, is_mirrored
             if key not in self._programs:
                 self._programs[key] = _TileSteps(field, self._lanes, self._roots[field], *key[1:])
-            steps, tile_bytes = self._programs[key], _SIDES * self._lanes * field.point_bytes
+            steps, tile_bytes = self._programs[key], self._tile_bytes(field)
             _list_visits(lines + first_byte, steps.radix, tile_bytes, visits)
             self._share_out(partial(_run_tiles, steps.program.table, visits), length, between)
 

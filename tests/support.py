@@ -177,6 +177,12 @@ def assert_polynomial_arithmetic(engine, degree=5, outputs=11, plain=False, seed
             values[id(slot)], expected = expected, expected * total % modulus
         assert engine.read(x) == expected
         second = second[outputs:] + second[:outputs]
+    pairs = list(zip(second[:3], first, strict=False))
+    engine.mul_pairs(second[: len(pairs)], *zip(*pairs, strict=True))
+    engine.mul_each(x, second[: len(pairs)], minus=first[0])
+    for one, other in pairs:
+        expected *= values[id(one)] * values[id(other)] - values[id(first[0])]
+    assert engine.read(x) == expected % modulus
 
 
 @dataclass

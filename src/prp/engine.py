@@ -46,12 +46,14 @@ class EngineInfo:
         return f"{self.backend} ({self.device}){transform if self.length else ''}"
 
 
-def pieces(count: int, engine: "Engine") -> Iterator[slice]:
+def pieces(count: int, engine: "Engine", between: Callable[[], None]) -> Iterator[slice]:
     """Cut a list of slots into pieces so short that a stop can wait for a product with each."""
     size = max(1, _PIECE_BYTES // engine.prepared_bytes)
     if engine.info.backend == "gpu":  # a card can outrun a host that stops after each product
         size = max(size, min(_CARD_PIECE_SLOTS, _CARD_PIECE_BYTES // engine.prepared_bytes))
-    return (slice(first, first + size) for first in range(0, count, size))
+    for first in range(0, count, size):
+        between()
+        yield slice(first, first + size)
 
 
 def cyclic_length(least: int) -> int:
@@ -120,16 +122,28 @@ class Engine(Protocol):
     def mul(self, x: Reg, y: Prepared, minus: Prepared | None = None) -> None:
         """x <- x (y - minus)."""
 
-    # The next three work on polynomials, whose coefficients are residues in the slots of a bank.
+    # The next four work on polynomials, whose coefficients are residues in the slots of a bank.
 
     def bank(self, count: int) -> list[Prepared]:
         """Give slots for prepared residues, or raise MemoryError. Fill each before its use."""
 
-    def mul_each(self, x: Reg, factors: Sequence[Prepared], slots: Sequence[Prepared] = ()) -> None:
+    def mul_each(
+        self,
+        x: Reg,
+        factors: Sequence[Prepared],
+        slots: Sequence[Prepared] = (),
+        minus: Prepared | None = None,
+    ) -> None:
         """Multiply x by each factor in turn.
 
         If there are slots, slot i gets what x was before factor i. It may be that factor itself.
+        If there are none, each factor may have `minus` subtracted from it.
         """
+
+    def mul_pairs(
+        self, outputs: Sequence[Prepared], first: Sequence[Prepared], second: Sequence[Prepared]
+    ) -> None:
+        """outputs[i] <- first[i] second[i]. All are slots, and an output may be its own input."""
 
     def convolve(
         self,

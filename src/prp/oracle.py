@@ -425,13 +425,23 @@ class OracleEngine:
         return [Prepared(np.empty(0, np.complex128), 0.0) for _ in range(count)]
 
     def mul_each(
-        self, x: Register, factors: Sequence[Prepared], slots: Sequence[Prepared] = ()
+        self,
+        x: Register,
+        factors: Sequence[Prepared],
+        slots: Sequence[Prepared] = (),
+        minus: Prepared | None = None,
     ) -> None:
         for i, factor in enumerate(factors):
             before = self.copy(x)
-            self.mul(x, factor)
+            self.mul(x, factor, minus)
             if slots:
                 self.prepare(before, into=slots[i])
+
+    def mul_pairs(
+        self, outputs: Sequence[Prepared], first: Sequence[Prepared], second: Sequence[Prepared]
+    ) -> None:
+        for output, one, other in zip(outputs, first, second, strict=True):
+            self.convolve([output], [one], [other], 0, lambda: None)
 
     def convolve(
         self,

@@ -61,12 +61,24 @@ class BigintEngine:
     def bank(self, count: int) -> list[Number]:
         return [Number(0) for _ in range(count)]
 
-    def mul_each(self, x: Number, factors: Sequence[Number], slots: Sequence[Number] = ()) -> None:
+    def mul_each(
+        self,
+        x: Number,
+        factors: Sequence[Number],
+        slots: Sequence[Number] = (),
+        minus: Number | None = None,
+    ) -> None:
         for i, factor in enumerate(factors):
             before = x.value
-            self.mul(x, factor)
+            self.mul(x, factor, minus)
             if slots:
                 slots[i].value = before
+
+    def mul_pairs(
+        self, outputs: Sequence[Number], first: Sequence[Number], second: Sequence[Number]
+    ) -> None:
+        for output, one, other in zip(outputs, first, second, strict=True):
+            output.value = self.modulus.reduce(one.value * other.value)
 
     def convolve(
         self,

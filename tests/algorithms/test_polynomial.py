@@ -162,7 +162,7 @@ def test_factors_at_exactly_their_bounds(backend, row):
         ran = run_cli("factor", p, "--b1", b1, "--b2", b2, "--backend", backend, "--json")
     (line,) = result_lines()
     assert "a polynomial of degree" in ran.err and str(factor) in line["factors"]
-    assert b2 <= line["b2"] < b2 + line["d"] and line["b2"] % line["d"] == line["d"] // 2
+    assert b2 <= line["b2"] < b2 + line["d"]
     assert (ran.outcome["b2"], ran.outcome["d"], ran.outcome["errors"]) == (
         line["b2"],
         line["d"],
@@ -436,8 +436,10 @@ def test_the_result_line_gives_each_stage_its_own_length():
 
 
 def test_the_offsets():
-    for step in (6, 30, 210, 4620):
+    for step in (6, 12, 18, 30, 210, 840, 4620, 6930, 25410):
         plan = PolynomialPlan(step, 8)
-        both_sides = {side * u % step for u in plan.offsets for side in (-1, 1)}
+        members = (range(0, one.gap * one.length, one.gap) for one in plan.progressions)
+        offsets = [plan.first_offset + sum(parts) for parts in itertools.product(*members)]
+        both_sides = {side * u % step for u in offsets for side in (-1, 1)}
         assert both_sides == {n for n in range(step) if math.gcd(n, step) == 1}
-        assert len(plan.offsets) == plan.degree
+        assert (len(offsets), max(offsets)) == (plan.degree, plan.reach)

@@ -95,11 +95,25 @@ class ThrottledEngine:
     def bank(self, count: int) -> list[Prepared]:
         return self._engine.bank(count)
 
-    def mul_each(self, x: Reg, factors: Sequence[Prepared], slots: Sequence[Prepared] = ()) -> None:
+    def mul_each(
+        self,
+        x: Reg,
+        factors: Sequence[Prepared],
+        slots: Sequence[Prepared] = (),
+        minus: Prepared | None = None,
+    ) -> None:
         for piece in self._pieces(len(factors)):
             now = slice(piece.start, piece.stop)
             with self._working(len(piece)):
-                self._engine.mul_each(x, factors[now], slots[now])
+                self._engine.mul_each(x, factors[now], slots[now], minus)
+
+    def mul_pairs(
+        self, outputs: Sequence[Prepared], first: Sequence[Prepared], second: Sequence[Prepared]
+    ) -> None:
+        for piece in self._pieces(len(outputs)):
+            now = slice(piece.start, piece.stop)
+            with self._working(len(piece)):
+                self._engine.mul_pairs(outputs[now], first[now], second[now])
 
     def convolve(
         self,

@@ -290,9 +290,14 @@ class CheckedEngine:
         return not (product_gaps.any() or carry_gaps.any())
 
     def mul_each(
-        self, x: _Sealed, factors: Sequence[_Sealed], slots: Sequence[_Sealed] = ()
+        self,
+        x: _Sealed,
+        factors: Sequence[_Sealed],
+        slots: Sequence[_Sealed] = (),
+        minus: _Sealed | None = None,
     ) -> None:
-        self.inner.mul_each(x.inner, _inner(factors), _inner(slots))
+        self.inner.mul_each(x.inner, _inner(factors), _inner(slots), minus.inner if minus else None)
+        subtracted = minus.seal if minus else _Seal(is_sound=True)
         befores, operands = [], []
         for i, factor in enumerate(factors):
             befores.append(x.seal)
@@ -302,11 +307,18 @@ class CheckedEngine:
             x.seal = _Seal()
 
         def judge(tallies: Ints) -> bool:
-            expected = np.array(_product_sums(befores)) * _product_sums(operands)
-            return _are_sound([befores[0], *operands]) and self._sums_hold(expected, tallies)
+            others = np.array(_product_sums(operands)) - subtracted.product_sum
+            holds = self._sums_hold(others * _product_sums(befores), tallies)
+            return holds and _are_sound([befores[0], subtracted, *operands])
 
         if factors:
             self._await(len(factors), [*befores[1:], x.seal], judge)
+
+    def mul_pairs(
+        self, outputs: Sequence[_Sealed], first: Sequence[_Sealed], second: Sequence[_Sealed]
+    ) -> None:
+        self.inner.mul_pairs(_inner(outputs), _inner(first), _inner(second))
+        self._expect_sums(outputs, first, second, np.multiply)
 
     def convolve(
         self,
@@ -324,12 +336,26 @@ class CheckedEngine:
             self.inner.convolve(*lists, start, between, plain)
         finally:
             self._is_convolving = False
+
+        def sums(firsts: list[int], seconds: list[int]) -> Ints:
+            totals = polynomial_product(firsts, seconds)[start : start + len(outputs)]
+            return np.array([int(total % self._prime) for total in totals])
+
+        self._expect_sums(outputs, first, second, sums)
+
+    def _expect_sums(
+        self,
+        outputs: Sequence[_Sealed],
+        first: Sequence[_Sealed],
+        second: Sequence[_Sealed],
+        sums: Callable[[list[int], list[int]], Ints],
+    ) -> None:
+        """`sums` gives the product sums of the outputs, from those of the inputs."""
         firsts, seconds = ([slot.seal for slot in slots] for slots in (first, second))
 
         def judge(tallies: Ints) -> bool:
-            sums = polynomial_product(_product_sums(firsts), _product_sums(seconds))
-            expected = [int(total % self._prime) for total in sums[start : start + len(tallies)]]
-            return _are_sound(firsts + seconds) and self._sums_hold(np.array(expected), tallies)
+            expected = sums(_product_sums(firsts), _product_sums(seconds))
+            return _are_sound(firsts + seconds) and self._sums_hold(expected, tallies)
 
         for output in outputs:
             output.seal = _Seal()

@@ -154,13 +154,27 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         x: Register,
         factors: Sequence[Prepared[Spectrum]],
         slots: Sequence[Prepared[Spectrum]] = (),
+        minus: Prepared[Spectrum] | None = None,
     ) -> None:
         product, lists = (Pass.EXCHANGE, [factors, slots]) if slots else (Pass.MULTIPLY, [factors])
+        if minus:
+            product, lists = Pass.DIFFERENCE, [factors, [minus] * len(factors)]
         operands = [[one.spectrum for one in row] for row in zip(*lists, strict=True)]
         if operands and (self._in_matrix is not x or self._next_extra is not PLAIN):
             self._products(product, x, PLAIN, operands.pop(0))
         if operands:
             self.run_each([*self.between_products, product], x, operands)
+
+    def mul_pairs(
+        self,
+        outputs: Sequence[Prepared[Spectrum]],
+        first: Sequence[Prepared[Spectrum]],
+        second: Sequence[Prepared[Spectrum]],
+    ) -> None:
+        self._leave_matrix()
+        for output, one, other in zip(outputs, first, second, strict=True):
+            self._sum_products([output], [one], [other], 0, lambda: None, False)
+        self._carry_sums(outputs)
 
     def convolve(
         self,
@@ -175,12 +189,14 @@ class TransformEngine(ABC, Generic[Register, Spectrum]):
         assert start + len(outputs) < len(first) + len(second)
         self._leave_matrix()
         self._sum_products(outputs, first, second, start, between, plain)
+        for piece in pieces(len(outputs), self, between):
+            self._carry_sums(outputs[piece])
+
+    def _carry_sums(self, slots: Sequence[Prepared[Spectrum]]) -> None:
         if self._scratch is None:
             self._scratch = self.load(0)
         passes = [Pass.RESTORE, *self.between_products, Pass.PREPARE]
-        for piece in pieces(len(outputs), self):
-            between()
-            self.run_each(passes, self._scratch, [[one.spectrum] for one in outputs[piece]])
+        self.run_each(passes, self._scratch, [[slot.spectrum] for slot in slots])
 
     def run_each(
         self, passes: list[Pass], x: Register, operands: Sequence[Sequence[Spectrum]]

@@ -2,14 +2,17 @@
 
 That needs no inverse of H. F is unchanged when X becomes 1/X, so it is the sum of f_|k| X^k for k
 from -n to n, and only f_0 to f_n are kept.
+
+Each u is a sum of one member from each of a few progressions. So the roots are copies of a few
+roots, each copy times some power of H, and the same holds for their polynomials.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 
+from prp.algorithms.pm1.polyplan import PolynomialPlan, Progression
+from prp.algorithms.pm1.shortcut import SMALL_PRIMES
 from prp.algorithms.powers import power, times
 from prp.engine import Engine, Prepared, Reg, pieces
-
-_LEAPS = (2, 4, 6)  # from one u towards the next; each takes a buffer
 
 
 def mirrored(coefficients: list[Prepared]) -> list[Prepared]:
@@ -17,71 +20,106 @@ def mirrored(coefficients: list[Prepared]) -> list[Prepared]:
     return coefficients[:0:-1] + coefficients
 
 
+def _prime_parts(progression: Progression) -> Iterator[tuple[int, int, Progression]]:
+    """Split it into a sum of progressions. Give the length of each, and its gap in whole gaps."""
+    stride = 1
+    for prime in SMALL_PRIMES:
+        while progression.length % (stride * prime) == 0:
+            yield prime, stride, progression
+            stride *= prime
+
+
 class Roots:
-    """The powers H^u, for a list of rising odd u that starts with 1."""
-
     def __init__(
-        self, engine: Engine, h: Reg, one: Reg, offsets: list[int], between: Callable[[], None]
+        self, engine: Engine, h: Reg, one: Reg, plan: PolynomialPlan, between: Callable[[], None]
     ) -> None:
-        self._one = one
-        self._engine, self._h, self._offsets, self._between = engine, h, offsets, between
-        self._leaps = {leap: engine.prepare(power(engine, h, leap)) for leap in _LEAPS}
+        self._engine, self._h, self._one, self._between = engine, h, one, between
+        self._plan, self._first = plan, power(engine, h, plan.first_offset)
+        self._ratios = {each: power(engine, h, each.gap) for each in plan.progressions}
 
-    def _times(self, scale: Reg, slots: Sequence[Prepared]) -> Iterator[Sequence[Prepared]]:
-        """Give scale H^u for each u, a few at a time. Slots are used again when all are full."""
-        engine, offsets, done, reached = self._engine, self._offsets, 0, 1
-        x = times(engine, engine.copy(scale), self._h)
-        while done < len(offsets):
-            for piece in pieces(len(slots), engine):
-                filled, factors, targets = slots[piece][: len(offsets) - done], [], []
-                for slot in filled:
-                    # The slot gets each power on the way, and keeps the last: the one for its u.
-                    while reached <= offsets[done]:
-                        goal = next(
-                            (u for u in offsets[done : done + 2] if u > reached), reached + 2
-                        )
-                        leap = min(goal - reached, _LEAPS[-1])
-                        factors.append(self._leaps[leap])
-                        targets.append(slot)
-                        reached += leap
-                    done += 1
-                self._between()
-                engine.mul_each(x, factors, targets)
-                yield filled
+    def _pieces(self, count: int) -> Iterator[slice]:
+        return pieces(count, self._engine, self._between)
 
     def polynomial(self, slots: list[Prepared]) -> list[Prepared]:
-        """Give f_0 to f_n, in the first n + 1 slots.
+        """Give f_0 to f_n, in the first n + 1 slots. This spoils n / 2 more.
 
-        A tree multiplies the X - h. The product of the 1 - h X is the same, read backwards.
+        The product of the 1 - h X is that of the X - h, read backwards.
         """
-        engine, n = self._engine, len(self._offsets)
-        minus_one = engine.copy(self._one)
+        engine, n, degree = self._engine, self._plan.degree, 1
+        one, minus_root = engine.prepare(self._one, into=slots[n]), engine.copy(self._first)
         for _ in range(2):
-            engine.add(minus_one, self._one, -1)
-        for _ in self._times(minus_one, slots[:n]):
-            pass
-        one = engine.prepare(self._one, into=slots[n])
+            engine.add(minus_root, self._first, -1)
+        engine.prepare(minus_root, into=slots[0])
 
         def multiply(factors: list[Prepared]) -> None:
-            """Replace the -h by their product's coefficients. Its highest is 1, and is left out."""
-            if len(factors) > 1:
-                first, second = factors[: len(factors) // 2], factors[len(factors) // 2 :]
+            """Replace some copies by their product. A highest coefficient is 1, and is left out."""
+            if half := len(factors) // degree // 2 * degree:
+                first, second = factors[:half], factors[half:]
                 multiply(first)
                 multiply(second)
                 engine.convolve(factors, [*first, one], [*second, one], 0, self._between)
 
-        multiply(slots[:n])
+        # The last products are the dearest, so they get the fewest copies.
+        parts = [part for progression in self._ratios for part in _prime_parts(progression)]
+        for copies, stride, progression in sorted(parts, reverse=True):
+            ratio = power(engine, self._ratios[progression], stride)
+            self._fill_with_copies(slots[: copies * degree], ratio, slots[n + 1 :][:degree])
+            multiply(slots[: copies * degree])
+            degree *= copies
         coefficients = slots[: n + 1]
         engine.convolve(coefficients, coefficients, coefficients[::-1], n, self._between)
         return coefficients
 
-    def evaluate(self, x: Reg, slots: Sequence[Prepared]) -> Reg:
-        """Give x^n F(x), from the factors alone and by ordinary products. This spoils the slots."""
-        engine, product = self._engine, self._engine.copy(self._one)
-        for scale, minuend in (self._one, x), (x, self._one):
-            prepared = engine.prepare(minuend)
-            for filled in self._times(scale, slots):
-                for slot in filled:
-                    engine.mul(product, prepared, minus=slot)
-            del prepared  # its memory is needed next
-        return product
+    def _fill_with_copies(self, slots: list[Prepared], ratio: Reg, powers: list[Prepared]) -> None:
+        """Give each copy the roots of the one before, times the ratio.
+
+        That multiplies coefficient k by ratio^(degree - k). `powers` has a slot for each of those.
+        """
+        engine, degree, prepared = self._engine, len(powers), self._engine.prepare(ratio)
+        rising = powers[::-1]
+        for piece in self._pieces(degree):
+            engine.mul_each(ratio, [prepared] * len(rising[piece]), rising[piece])
+        for start in range(degree, len(slots), degree):
+            before, copy = slots[start - degree : start], slots[start : start + degree]
+            for piece in self._pieces(degree):
+                engine.mul_pairs(copy[piece], before[piece], powers[piece])
+
+    def _times_powers(self, scale: Reg, progressions: Sequence[Progression]) -> Iterator[Reg]:
+        """Give scale H^u for each u in the sum of the progressions. The register is only lent."""
+        if not progressions:
+            self._between()
+            yield scale
+            return
+        (progression, *rest), x = progressions, self._engine.copy(scale)
+        ratio = self._engine.prepare(self._ratios[progression])
+        for i in range(progression.length):
+            if i:
+                self._engine.mul(x, ratio)
+            yield from self._times_powers(x, rest)
+
+    def evaluate(self, x: Reg, slots: Sequence[Prepared]) -> tuple[Reg, int]:
+        """Give H^e x^n F(x) and e, from the factors alone. This spoils the slots.
+
+        A root is a b, where a is in a table and b is one of a few outer powers. With b, those also
+        hold c = T / b, for a fixed T. So T a - x c stands for a b - x, at one multiplication.
+        """
+        engine, plan, size = self._engine, self._plan, 1
+        inner, outer = [], []
+        for progression in sorted(plan.progressions, key=lambda each: -each.length):
+            if size**2 < plan.degree and size * progression.length <= len(slots):
+                inner.append(progression)
+                size *= progression.length
+            else:
+                outer.append(progression)
+        top_exponent = 2 * plan.first_offset + sum(each.span for each in outer)
+        top, table = power(engine, self._h, top_exponent), slots[:size]
+        product, minus = engine.copy(self._one), None
+        for of_table, of_outer in (self._one, x), (x, self._one):
+            entries = self._times_powers(times(engine, engine.copy(of_table), top), inner)
+            for entry, slot in zip(entries, table, strict=True):
+                engine.prepare(entry, into=slot)
+            for c in self._times_powers(times(engine, engine.copy(of_outer), self._first), outer):
+                minus = engine.prepare(c, into=minus)
+                for piece in self._pieces(size):
+                    engine.mul_each(product, table[piece], minus=minus)
+        return product, plan.degree * top_exponent

@@ -12,6 +12,7 @@ A state means what it does in pairing.py, so either method can go on from the ot
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from prp.algorithms.base import Slices, State, require_same_residue
 from prp.algorithms.pm1.coefficients import Roots, mirrored
@@ -20,6 +21,13 @@ from prp.algorithms.pm1.polyplan import PolynomialPlan
 from prp.algorithms.powers import power, times
 from prp.engine import Engine, Prepared, Reg, pieces
 from prp.errors import MismatchError
+
+
+class _DirectValue(NamedTuple):
+    """A value that was worked out from the roots."""
+
+    value: Reg
+    excess: int  # it has this power of H as a further factor
 
 
 class _Terms:
@@ -31,9 +39,7 @@ class _Terms:
         self._ratio_of_ratios = engine.prepare(power(engine, r, 2))
 
     def _pieces(self, slots: Sequence[Prepared]) -> Iterator[Sequence[Prepared]]:
-        for piece in pieces(len(slots), self._engine):
-            self._between()
-            yield slots[piece]
+        return (slots[piece] for piece in pieces(len(slots), self._engine, self._between))
 
     def fill_with_ratios(self, slots: Sequence[Prepared]) -> None:
         for piece in self._pieces(slots):
@@ -65,18 +71,16 @@ class PolynomialStage2:
         self._one = engine.load(1)  # a copy is far quicker than a load
         self.iteration = self.covered = state.iteration
         # The next value to be multiplied in is that of `_m`.
-        self._m, self._last_m = (
-            plan.nearest_multiple(state.iteration + 1),
-            plan.nearest_multiple(b2),
-        )
+        multiples = plan.multiples(state.iteration, b2)
+        self._m, self._end_m = multiples.start, multiples.stop
         self._terms: _Terms | None = None
         self._coefficients: list[Prepared] = []
         self._window: list[Prepared] = []  # the values of this round, and then the terms to keep
         self._values = self._values_used = 0  # of this round
-        self._first_value: Reg | None = None  # worked out directly, until it has been compared
+        self._first_value: _DirectValue | None = None  # until it has been compared
 
     def _roots(self) -> Roots:
-        return Roots(self._engine, self._h, self._one, self._plan.offsets, self._between)
+        return Roots(self._engine, self._h, self._one, self._plan, self._between)
 
     def _set_up(self) -> _Terms:
         engine, n, between = self._engine, self._plan.degree, self._between
@@ -85,14 +89,13 @@ class PolynomialStage2:
         self._coefficients, self._window = coefficients, self._slots[n + 1 :]
         # From k + 1 down to k, the factor r^(n^2 - k^2) grows by r^(2k + 1).
         r = power(engine, self._h, self._plan.step // 2)
-        _Terms(engine, r, 0, between).fill_with_ratios(self._window[:n])
-        factor = engine.copy(self._one)
-        for k in reversed(range(n)):
-            between()
-            engine.mul(factor, self._window[k])
-            scaled = engine.copy(factor)
-            engine.mul(scaled, coefficients[k])
-            engine.prepare(scaled, into=coefficients[k])
+        factor, factors = engine.copy(self._one), self._window[: n + 1]
+        _Terms(engine, r, 0, between).fill_with_ratios([*reversed(factors[:n]), factors[n]])
+        for piece in pieces(n + 1, engine, between):  # each ratio gives way to a factor
+            engine.mul_each(factor, factors[piece], factors[piece])
+        falling = coefficients[::-1]
+        for piece in pieces(n + 1, engine, between):
+            engine.mul_pairs(falling[piece], falling[piece], factors[piece])
         # The first value needs the terms from m - n on. Those below zero mirror those above.
         negative = max(0, n - self._m)
         _Terms(engine, r, 1, between).fill(self._window[:negative][::-1])
@@ -106,7 +109,7 @@ class PolynomialStage2:
         kept = 2 * self._plan.degree
         self._window = self._window[self._values :] + self._window[: self._values]
         self._values = self._values_used = 0
-        count = min(self._plan.values, self._last_m + 1 - self._m)
+        count = min(self._plan.values, self._end_m - self._m)
         self._terms.fill(self._window[kept : kept + count])
         terms = self._window[: kept + count]
         coefficients, plain = mirrored(self._coefficients), self._plan.plain
@@ -117,7 +120,7 @@ class PolynomialStage2:
         self._values = count
 
     def advance(self, count: int) -> None:
-        end_m = self._plan.nearest_multiple(self.iteration + count) + 1
+        end_m = self._plan.multiples(self.iteration, self.iteration + count).stop
         while self.covered < self.iteration + count:
             if self._values_used == self._values:
                 self._next_round()
@@ -125,14 +128,15 @@ class PolynomialStage2:
             values = self._window[used : min(used + end_m - self._m, self._values)]
             self._engine.mul_each(self._x, values)
             self._m, self._values_used = self._m + len(values), used + len(values)
-            self.covered = self._m * self._plan.step - self._plan.step // 2
+            self.covered = max(self.covered, self._m * self._plan.step - self._plan.reach - 1)
         self.iteration += count
 
-    def _direct_value(self, m: int, free: Sequence[Prepared]) -> Reg:
+    def _direct_value(self, m: int, free: Sequence[Prepared]) -> _DirectValue:
         """The roots give r^(2 m n) F, which lacks the factor r^((m - n)^2)."""
         engine, plan = self._engine, self._plan
-        value = self._roots().evaluate(power(engine, self._h, m * plan.step), free)
-        return times(engine, value, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
+        value, excess = self._roots().evaluate(power(engine, self._h, m * plan.step), free)
+        times(engine, value, power(engine, self._h, plan.step // 2 * (m - plan.degree) ** 2))
+        return _DirectValue(value, excess)
 
     def _require_equal(self, spoilt: Reg, expected: Reg, what: str) -> None:
         """One reading is enough, and for a large number on a card it is what takes the time."""
@@ -142,10 +146,10 @@ class PolynomialStage2:
                 f"The {what} of stage 2 went wrong near {self._m * self._plan.step}"
             )
 
-    def _require_value(self, value: Prepared, expected: Reg) -> None:
-        found = self._engine.copy(self._one)
+    def _require_value(self, value: Prepared, expected: _DirectValue) -> None:
+        found = power(self._engine, self._h, expected.excess)
         self._engine.mul(found, value)
-        self._require_equal(found, expected, "polynomial")
+        self._require_equal(found, expected.value, "polynomial")
 
     def residue(self, reload: bool) -> int:
         return self._engine.read(self._x)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from prp.algorithms.pm1.pairplan import Costs, totient
 from prp.algorithms.pm1.shortcut import SMALL_PRIMES, Shortcut, allows
@@ -26,6 +27,35 @@ _SET_UP_CALLS_PER_DEGREE = 12
 _POWERS = 600  # of H, at the start and in the checks
 
 
+class Progression(NamedTuple):
+    """The numbers 0, gap, 2 gap, and so on."""
+
+    gap: int
+    length: int
+
+    @property
+    def span(self) -> int:
+        return self.gap * (self.length - 1)
+
+
+@cache
+def _offsets(step: int) -> tuple[int, tuple[Progression, ...]]:
+    """Take each class that is coprime to D once, up to its sign, by the Chinese remainder theorem.
+
+    For a prime power q = p^e in D, those modulo q are D / q times 1 + i + p j, with i < p - 1.
+    """
+    first, progressions = 0, []
+    for prime in SMALL_PRIMES:
+        if (prime_power := math.gcd(step, prime ** step.bit_length())) > 1:
+            unit = step // prime_power
+            first += unit
+            if prime > 3:  # modulo 3, the sign gives the other class
+                progressions.append(Progression(unit, prime - 1))
+            if prime_power > prime:
+                progressions.append(Progression(unit * prime, prime_power // prime))
+    return first % step, tuple(progressions)
+
+
 @dataclass(frozen=True)
 class PolynomialPlan:
     step: int  # D
@@ -33,9 +63,19 @@ class PolynomialPlan:
     plain: bool = False  # whether a value is a plain sum, with no transform across the spectra
 
     @property
-    def offsets(self) -> list[int]:
-        """A number coprime to D is m D - u or m D + u, for one of these u."""
-        return [u for u in range(1, self.step // 2, 2) if math.gcd(u, self.step) == 1]
+    def first_offset(self) -> int:
+        """A number coprime to D is m D - u or m D + u, for one of the offsets u."""
+        return _offsets(self.step)[0]
+
+    @property
+    def progressions(self) -> tuple[Progression, ...]:
+        """An offset is the first one, plus a member of each of these."""
+        return _offsets(self.step)[1]
+
+    @property
+    def reach(self) -> int:
+        """Give the largest offset, which is a few times D."""
+        return self.first_offset + sum(progression.span for progression in self.progressions)
 
     @property
     def degree(self) -> int:
@@ -50,9 +90,11 @@ class PolynomialPlan:
     def numbers_between_checks(self) -> int:
         return _VALUES_PER_DEGREE_BETWEEN_CHECKS * self.degree * self.step
 
-    def nearest_multiple(self, number: int) -> int:
-        """Give the m whose value covers a number."""
-        return (number + self.step // 2 - 1) // self.step
+    def multiples(self, low: int, high: int) -> range:
+        """Give the m whose values cover (low, high]. The value of -m is that of m."""
+        return range(
+            max(0, (low - self.reach) // self.step + 1), (high + self.reach) // self.step + 1
+        )
 
     def _round_seconds(self, values: int, costs: Costs) -> float:
         n = self.degree
@@ -74,7 +116,7 @@ class PolynomialPlan:
 
     def seconds(self, low: int, high: int, costs: Costs) -> float:
         """Estimate the time to cover the primes in (low, high]."""
-        rounds, rest = divmod((high - low) // self.step, self.values)
+        rounds, rest = divmod(len(self.multiples(low, high)) - 1, self.values)
         full, last = (self._round_seconds(values, costs) for values in (self.values, rest + 1))
         return self._set_up_seconds(costs) + rounds * full + last
 
@@ -138,5 +180,5 @@ def choose_polynomial(
     best = min(allowed, key=lambda plan: plan.seconds(low, high, costs), default=None)
     if best is None:
         return None
-    needed = max(_FEWEST_VALUES, (high - low) // best.step + 2)
+    needed = max(_FEWEST_VALUES, len(best.multiples(low, high)))
     return PolynomialPlan(best.step, min(best.values, needed), plain)

@@ -15,15 +15,15 @@ from prp.engine import cyclic_length
 HIGHEST_PLAIN_DEGREE = 512
 _FEWEST_VALUES = 8  # in a round. Plain sums are worked out so many at a time.
 _MOST_PLAIN_VALUES, _MOST_VALUES_PER_DEGREE = 128, 32  # more would gain next to nothing
-_VALUES_PER_DEGREE_BETWEEN_CHECKS = 48  # a check works out one value directly; this makes that 2%
+_VALUES_PER_DEGREE_BETWEEN_CHECKS = 48  # a check works out one value directly; this makes that 1%
 
 # Costs, in links: multiplications that also fill a slot.
-_PER_VALUE = 3.8  # two for its term, one for its carry, and one to multiply it in
-_PER_PLAIN_VALUE = 4.2
+_PER_VALUE = 4  # two for its term, one for its carry, and one to multiply it in
 _PER_SPECTRUM_READ = 0.15
-_SET_UP_LINKS_PER_DEGREE = 12
+_SET_UP_LINKS_PER_DEGREE = 17
+_PER_NEW_SLOT = 1.5  # the system must find its memory, and clear it
 # These are in single multiplications, which for a small number take much longer than a link.
-_SET_UP_CALLS_PER_DEGREE = 12
+_SET_UP_CALLS_PER_DEGREE = 4
 _POWERS = 600  # of H, at the start and in the checks
 
 
@@ -99,26 +99,24 @@ class PolynomialPlan:
     def _round_seconds(self, values: int, costs: Costs) -> float:
         n = self.degree
         if self.plain:
-            own = values * ((n + 1) * costs.summand + _PER_PLAIN_VALUE * costs.link)
+            own = values * ((n + 1) * costs.summand + _PER_VALUE * costs.link)
         else:
             length = cyclic_length(2 * n + values)
             own = length * math.log2(length) * costs.level + values * _PER_VALUE * costs.link
         return own + _PER_SPECTRUM_READ * (3 * n + values) * costs.link
 
-    def _set_up_seconds(self, costs: Costs) -> float:
-        """Each level of the tree carries n coefficients, from lines with about 1.15 n points."""
+    def _set_up_seconds(self, values: int, costs: Costs) -> float:
+        """The lines of its products have about 5 n points in all."""
         n = self.degree
-        levels = math.log2(n)
-        links = _SET_UP_LINKS_PER_DEGREE + levels * (1 + 2 * _PER_SPECTRUM_READ)
-        tree = 1.15 * (levels * (levels / 2 + 1) + 2 * (levels + 1)) * costs.level
+        links = n * _SET_UP_LINKS_PER_DEGREE + (3 * n + values) * _PER_NEW_SLOT
         calls = n * _SET_UP_CALLS_PER_DEGREE + _POWERS
-        return n * (links * costs.link + tree) + calls * costs.pair
+        return links * costs.link + 5 * n * math.log2(2 * n) * costs.level + calls * costs.pair
 
     def seconds(self, low: int, high: int, costs: Costs) -> float:
         """Estimate the time to cover the primes in (low, high]."""
         rounds, rest = divmod(len(self.multiples(low, high)) - 1, self.values)
         full, last = (self._round_seconds(values, costs) for values in (self.values, rest + 1))
-        return self._set_up_seconds(costs) + rounds * full + last
+        return self._set_up_seconds(self.values if rounds else rest, costs) + rounds * full + last
 
 
 @cache

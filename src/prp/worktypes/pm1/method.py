@@ -23,6 +23,8 @@ _HIGHEST_DEGREE = 2**24  # its slots would take 200 GiB, even for the smallest n
 _MOST_BABY_STEPS = 2000
 # In squarings. A polynomial is timed only if it could win at these costs.
 _HOPEFUL_LINK, _HOPEFUL_LEVEL, _HOPEFUL_SUMMAND = 1, 0.03, 0.005
+# Stage 2 is slower than its timings, which have no checksums and keep their operands in the cache.
+_SLOWDOWNS = {"cpu": 1.2, "gpu": 1.06}
 _TIMING_SECONDS = 0.1  # roughly, for one product of polynomials
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,10 @@ def highest_degree(transform: Plan, plain: bool = False) -> int:
     return bisect.bisect(degrees, False, key=lambda n: not holds(2 * n + 1))
 
 
+def _slowdown(engine: Engine) -> float:
+    return _SLOWDOWNS.get(engine.info.backend, 1)
+
+
 def time_costs(engine: Engine) -> Costs:
     """Time what P-1 is made of."""
     x = engine.load(engine.modulus.dense_residue(seed=1))  # GMP would be quick with a short number
@@ -66,7 +72,8 @@ def time_costs(engine: Engine) -> Costs:
             engine.mul(x, steps.prepared, minus=other)
 
     repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
-    return Costs(*(rough_seconds(engine, repeat) for repeat in repeats))
+    squaring, pair, step = (rough_seconds(engine, repeat) for repeat in repeats)
+    return Costs(squaring, pair * _slowdown(engine), step * _slowdown(engine))
 
 
 def _with_polynomial_costs(costs: Costs, points: int, plain: bool, engine: Engine) -> Costs:
@@ -91,7 +98,9 @@ def _with_polynomial_costs(costs: Costs, points: int, plain: bool, engine: Engin
 
     length = cyclic_length(max(32, min(points, int(_TIMING_SECONDS / link))))
     across = seconds(1, length // 4, length, plain=False)
-    costs = replace(costs, link=link, level=across / (length * math.log2(length)))
+    costs = replace(
+        costs, link=link * _slowdown(engine), level=across / (length * math.log2(length))
+    )
     if not plain:
         return costs
     values, degree = (8, 24) if costs.pair > 0.005 else (64, 64)  # a slow device needs only a few

@@ -38,7 +38,8 @@ class Run:
         return float(number) * {"s": 1, "min": 60, "hours": 3600, "days": 86400}[unit]
 
 
-def factor(source, p, *flags):
+def factor(source, p, *flags, until=None):
+    """Stop the run at a line of its log that matches `until`."""
     command = [sys.executable, "-m", "prp", "factor", *map(str, (p, *flags)), "--json", "-v"]
     search_path = os.pathsep.join([str(source), *sys.path])
     environment = os.environ | {"PYTHONPATH": search_path, "PRP_PRIORITY": "normal"}
@@ -48,7 +49,11 @@ def factor(source, p, *flags):
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process,
     ):
-        lines = [(time.perf_counter() - began, line) for line in process.stderr]
+        lines = []
+        for line in process.stderr:
+            lines.append((time.perf_counter() - began, line))
+            if until and re.search(until, line):
+                process.terminate()
         output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
     assert output and not json.loads(output)["errors"], lines
     return Run(json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1024, lines)
@@ -137,13 +142,13 @@ def test_free_bounds(measure, each, release, p, bits, memory, bar):
     ],
 )
 def test_a_stretch_of_stage_2_on_a_gpu(gpu, measure, release, p, memory, b2):
-    """The runs stop one number short of B2, which spares them the GCD."""
-    flags = ["--b1", 100, "--b2", b2, "--stop-after", b2 - 101, "--memory", memory]
+    """The runs are stopped before their last GCD."""
+    flags = ["--b1", 100, "--b2", b2, "--memory", memory, "--backend", "gpu", "--ring", "fp64"]
 
     def compare():
         figures = {}
         for name, source in ("own", OWN_SOURCE), ("release", release):
-            run = factor(source, p, *flags, "--backend", "gpu", "--ring", "fp64")
+            run = factor(source, p, *flags, until=rf"stage 2 checked at \w+ {b2} ")
             (began, plan), *_ = (line for line in run.lines if "Stage 2 has" in line[1])
             figures[name] = run.seconds_at("stage 2 checked")[-1] - began
             figures[f"{name} plan"] = plan.partition("Stage 2 has")[2].strip()

@@ -21,7 +21,7 @@ def mirrored(coefficients: list[Prepared]) -> list[Prepared]:
 
 
 def _prime_parts(progression: Progression) -> Iterator[tuple[int, int, Progression]]:
-    """Split it into a sum of progressions. Give the length of each, and its gap in whole gaps."""
+    """Split a progression into a sum of shorter ones. Give (length, gap over its gap, itself)."""
     stride = 1
     for prime in SMALL_PRIMES:
         while progression.length % (stride * prime) == 0:

@@ -92,9 +92,8 @@ class PolynomialPlan:
 
     def multiples(self, low: int, high: int) -> range:
         """Give the m whose values cover (low, high]. The value of -m is that of m."""
-        return range(
-            max(0, (low - self.reach) // self.step + 1), (high + self.reach) // self.step + 1
-        )
+        first, last = (low - self.reach) // self.step + 1, (high + self.reach) // self.step
+        return range(max(0, first), last + 1)
 
     def _round_seconds(self, values: int, costs: Costs) -> float:
         n = self.degree
@@ -142,7 +141,7 @@ def _values_to_try(degree: int, room: int, plain: bool) -> Iterator[int]:
         return
     most = min(room, _MOST_VALUES_PER_DEGREE * degree)
     yield most
-    # A few less may fill a shorter line. No line is half as long again as the one before.
+    # A few less may fill a shorter line. Each has at least two thirds of the next one's points.
     line = cyclic_length((2 * degree + most) * 2 // 3)
     while line < 2 * degree + most:
         if line - 2 * degree >= _FEWEST_VALUES:

@@ -13,6 +13,8 @@ from prp.algorithms.pm1.stage1 import STAGE_1, exponent_length
 from prp.files.history import CHECKED
 from prp.files.taskfolder import TaskFolder
 
+_STAGE_NAME = re.compile(r"stage1(-[0-9]+){1,2}|stage2(-[0-9]+-[0-9]+){1,2}")
+
 
 class Route(NamedTuple):
     """A way to the end of stage 1."""
@@ -34,10 +36,7 @@ def _stages_in(folder: TaskFolder) -> dict[tuple[str | int, ...], int]:
     """Give the iteration that each stage has reached, by its name and its bounds."""
     stages: dict[tuple[str | int, ...], int] = {}
     for path in folder.path.glob("stage*"):
-        if (
-            re.fullmatch(r"stage1(-[0-9]+){1,2}|stage2((-[0-9]+){2}){1,2}", path.name)
-            and path.is_dir()
-        ):
+        if _STAGE_NAME.fullmatch(path.name) and path.is_dir():
             name, *words = path.name.split("-")
             bounds = list(map(int, words))
             if reached := folder.stage_history(name, *bounds).reached():

@@ -6,23 +6,54 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
-from prp.algorithms.pm1.pairplan import SMALL_PRIMES, Costs, totient
+from prp.algorithms.pm1.pairplan import Costs, totient
+from prp.algorithms.pm1.shortcut import SMALL_PRIMES, Shortcut, allows
 from prp.engine import cyclic_length
 
 HIGHEST_PLAIN_DEGREE = 512
 _FEWEST_VALUES = 8  # in a round. Plain sums are worked out so many at a time.
 _MOST_PLAIN_VALUES, _MOST_VALUES_PER_DEGREE = 128, 32  # more would gain next to nothing
-_VALUES_PER_DEGREE_BETWEEN_CHECKS = 48  # a check works out one value directly; this makes that 2%
+_VALUES_PER_DEGREE_BETWEEN_CHECKS = 48  # a check works out one value directly; this makes that 1%
 
 # Costs, in links: multiplications that also fill a slot.
-_PER_VALUE = 3.8  # two for its term, one for its carry, and one to multiply it in
-_PER_PLAIN_VALUE = 4.2
+_PER_VALUE = 4  # two for its term, one for its carry, and one to multiply it in
 _PER_SPECTRUM_READ = 0.15
-_SET_UP_LINKS_PER_DEGREE = 12
+_SET_UP_LINKS_PER_DEGREE = 17
+_PER_NEW_SLOT = 1.5  # the system must find its memory, and clear it
 # These are in single multiplications, which for a small number take much longer than a link.
-_SET_UP_CALLS_PER_DEGREE = 12
+_SET_UP_CALLS_PER_DEGREE = 4
 _POWERS = 600  # of H, at the start and in the checks
+
+
+class Progression(NamedTuple):
+    """The numbers 0, gap, 2 gap, and so on."""
+
+    gap: int
+    length: int
+
+    @property
+    def span(self) -> int:
+        return self.gap * (self.length - 1)
+
+
+@cache
+def _offsets(step: int) -> tuple[int, tuple[Progression, ...]]:
+    """Take each class that is coprime to D once, up to its sign, by the Chinese remainder theorem.
+
+    For a prime power q = p^e in D, those modulo q are D / q times 1 + i + p j, with i < p - 1.
+    """
+    first, progressions = 0, []
+    for prime in SMALL_PRIMES:
+        if (prime_power := math.gcd(step, prime ** step.bit_length())) > 1:
+            unit = step // prime_power
+            first += unit
+            if prime > 3:  # modulo 3, the sign gives the other class
+                progressions.append(Progression(unit, prime - 1))
+            if prime_power > prime:
+                progressions.append(Progression(unit * prime, prime_power // prime))
+    return first % step, tuple(progressions)
 
 
 @dataclass(frozen=True)
@@ -32,9 +63,19 @@ class PolynomialPlan:
     plain: bool = False  # whether a value is a plain sum, with no transform across the spectra
 
     @property
-    def offsets(self) -> list[int]:
-        """A number coprime to D is m D - u or m D + u, for one of these u."""
-        return [u for u in range(1, self.step // 2, 2) if math.gcd(u, self.step) == 1]
+    def first_offset(self) -> int:
+        """A number coprime to D is m D - u or m D + u, for one of the offsets u."""
+        return _offsets(self.step)[0]
+
+    @property
+    def progressions(self) -> tuple[Progression, ...]:
+        """An offset is the first one, plus a member of each of these."""
+        return _offsets(self.step)[1]
+
+    @property
+    def reach(self) -> int:
+        """Give the largest offset, which is a few times D."""
+        return self.first_offset + sum(progression.span for progression in self.progressions)
 
     @property
     def degree(self) -> int:
@@ -49,33 +90,32 @@ class PolynomialPlan:
     def numbers_between_checks(self) -> int:
         return _VALUES_PER_DEGREE_BETWEEN_CHECKS * self.degree * self.step
 
-    def nearest_multiple(self, number: int) -> int:
-        """Give the m whose value covers a number."""
-        return (number + self.step // 2 - 1) // self.step
+    def multiples(self, low: int, high: int) -> range:
+        """Give the m whose values cover (low, high]. The value of -m is that of m."""
+        first, last = (low - self.reach) // self.step + 1, (high + self.reach) // self.step
+        return range(max(0, first), last + 1)
 
     def _round_seconds(self, values: int, costs: Costs) -> float:
         n = self.degree
         if self.plain:
-            own = values * ((n + 1) * costs.summand + _PER_PLAIN_VALUE * costs.link)
+            own = values * ((n + 1) * costs.summand + _PER_VALUE * costs.link)
         else:
             length = cyclic_length(2 * n + values)
             own = length * math.log2(length) * costs.level + values * _PER_VALUE * costs.link
         return own + _PER_SPECTRUM_READ * (3 * n + values) * costs.link
 
-    def _set_up_seconds(self, costs: Costs) -> float:
-        """Each level of the tree carries n coefficients, from lines with about 1.15 n points."""
+    def _set_up_seconds(self, values: int, costs: Costs) -> float:
+        """The lines of its products have about 5 n points in all."""
         n = self.degree
-        levels = math.log2(n)
-        links = _SET_UP_LINKS_PER_DEGREE + levels * (1 + 2 * _PER_SPECTRUM_READ)
-        tree = 1.15 * (levels * (levels / 2 + 1) + 2 * (levels + 1)) * costs.level
+        links = n * _SET_UP_LINKS_PER_DEGREE + (3 * n + values) * _PER_NEW_SLOT
         calls = n * _SET_UP_CALLS_PER_DEGREE + _POWERS
-        return n * (links * costs.link + tree) + calls * costs.pair
+        return links * costs.link + 5 * n * math.log2(2 * n) * costs.level + calls * costs.pair
 
     def seconds(self, low: int, high: int, costs: Costs) -> float:
         """Estimate the time to cover the primes in (low, high]."""
-        rounds, rest = divmod((high - low) // self.step, self.values)
+        rounds, rest = divmod(len(self.multiples(low, high)) - 1, self.values)
         full, last = (self._round_seconds(values, costs) for values in (self.values, rest + 1))
-        return self._set_up_seconds(costs) + rounds * full + last
+        return self._set_up_seconds(self.values if rounds else rest, costs) + rounds * full + last
 
 
 @cache
@@ -101,10 +141,12 @@ def _values_to_try(degree: int, room: int, plain: bool) -> Iterator[int]:
         return
     most = min(room, _MOST_VALUES_PER_DEGREE * degree)
     yield most
-    # A few less may fill a shorter line.
-    shorter = cyclic_length((2 * degree + most) * 3 // 4) - 2 * degree
-    if _FEWEST_VALUES <= shorter < most:
-        yield shorter
+    # A few less may fill a shorter line. Each has at least two thirds of the next one's points.
+    line = cyclic_length((2 * degree + most) * 2 // 3)
+    while line < 2 * degree + most:
+        if line - 2 * degree >= _FEWEST_VALUES:
+            yield line - 2 * degree
+        line = cyclic_length(line + 1)
 
 
 @lru_cache(maxsize=256)
@@ -121,12 +163,19 @@ def _fitting_plans(
 
 
 def choose_polynomial(
-    low: int, high: int, buffers: int, degrees: range, costs: Costs, plain: bool = False
+    low: int,
+    high: int,
+    buffers: int,
+    degrees: range,
+    costs: Costs,
+    plain: bool = False,
+    shortcut: Shortcut | None = None,
 ) -> PolynomialPlan | None:
     """Give the quickest plan for (low, high] that fits, if any does."""
     plans = _fitting_plans(min(low, SMALL_PRIMES[-1]), buffers, degrees, plain)
-    best = min(plans, key=lambda plan: plan.seconds(low, high, costs), default=None)
+    allowed = (plan for plan in plans if allows(shortcut, plan.step, low))
+    best = min(allowed, key=lambda plan: plan.seconds(low, high, costs), default=None)
     if best is None:
         return None
-    needed = max(_FEWEST_VALUES, (high - low) // best.step + 2)
+    needed = max(_FEWEST_VALUES, len(best.multiples(low, high)))
     return PolynomialPlan(best.step, min(best.values, needed), plain)

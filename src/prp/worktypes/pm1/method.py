@@ -5,10 +5,12 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from prp.algorithms.pm1.pairing import Squares
 from prp.algorithms.pm1.pairplan import Costs, Pairing, choose_pairing
 from prp.algorithms.pm1.polyplan import HIGHEST_PLAIN_DEGREE, PolynomialPlan, choose_polynomial
+from prp.algorithms.pm1.shortcut import Shortcut, shortcut_for
 from prp.diagnostics.startup import rough_seconds
 from prp.engine import Engine, cyclic_length
 from prp.errors import ComputeError, DeviceError
@@ -21,9 +23,19 @@ _HIGHEST_DEGREE = 2**24  # its slots would take 200 GiB, even for the smallest n
 _MOST_BABY_STEPS = 2000
 # In squarings. A polynomial is timed only if it could win at these costs.
 _HOPEFUL_LINK, _HOPEFUL_LEVEL, _HOPEFUL_SUMMAND = 1, 0.03, 0.005
+# Stage 2 is slower than its timings, which have no checksums and keep their operands in the cache.
+_SLOWDOWNS = {"cpu": 1.2, "gpu": 1.06}
 _TIMING_SECONDS = 0.1  # roughly, for one product of polynomials
 
 log = logging.getLogger(__name__)
+
+
+class Stretch(NamedTuple):
+    """What stage 2 still has to cover: the primes in (low, high], and the shortcut's multiples."""
+
+    low: int
+    high: int
+    shortcut: Shortcut | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,10 @@ def highest_degree(transform: Plan, plain: bool = False) -> int:
     return bisect.bisect(degrees, False, key=lambda n: not holds(2 * n + 1))
 
 
+def _slowdown(engine: Engine) -> float:
+    return _SLOWDOWNS.get(engine.info.backend, 1)
+
+
 def time_costs(engine: Engine) -> Costs:
     """Time what P-1 is made of."""
     x = engine.load(engine.modulus.dense_residue(seed=1))  # GMP would be quick with a short number
@@ -56,7 +72,8 @@ def time_costs(engine: Engine) -> Costs:
             engine.mul(x, steps.prepared, minus=other)
 
     repeats = partial(engine.square, x), pairs, lambda count: steps.advance_to(steps.n + count)
-    return Costs(*(rough_seconds(engine, repeat) for repeat in repeats))
+    squaring, pair, step = (rough_seconds(engine, repeat) for repeat in repeats)
+    return Costs(squaring, pair * _slowdown(engine), step * _slowdown(engine))
 
 
 def _with_polynomial_costs(costs: Costs, points: int, plain: bool, engine: Engine) -> Costs:
@@ -81,7 +98,9 @@ def _with_polynomial_costs(costs: Costs, points: int, plain: bool, engine: Engin
 
     length = cyclic_length(max(32, min(points, int(_TIMING_SECONDS / link))))
     across = seconds(1, length // 4, length, plain=False)
-    costs = replace(costs, link=link, level=across / (length * math.log2(length)))
+    costs = replace(
+        costs, link=link * _slowdown(engine), level=across / (length * math.log2(length))
+    )
     if not plain:
         return costs
     values, degree = (8, 24) if costs.pair > 0.005 else (64, 64)  # a slow device needs only a few
@@ -133,40 +152,51 @@ class Stage2Chooser:
     def _scale(self, transform: Plan) -> float:
         return transform.length / self._own.length if self._own.length else 1
 
-    def _pairing(self, low: int, high: int, spectrum_bytes: int) -> Choice:
+    def _pairing(self, stretch: Stretch, spectrum_bytes: int) -> Choice:
+        low, high, shortcut = stretch
         fitting = memory.buffers_in(self._driver.backend, self._usable_bytes, spectrum_bytes)
         buffers = max(1, min(fitting, self.most_buffers, _MOST_BABY_STEPS))
-        pairing = choose_pairing(low, high, buffers, self.costs)
+        pairing = choose_pairing(low, high, buffers, self.costs, shortcut)
         return Choice(pairing, self._own, pairing.seconds(low, high, self.costs))
 
     def _polynomial(
-        self, low: int, high: int, transform: Plan, plain: bool, degrees: range, spectrum_bytes: int
+        self, stretch: Stretch, transform: Plan, plain: bool, degrees: range, spectrum_bytes: int
     ) -> Choice | None:
+        low, high, shortcut = stretch
         fitting = memory.slots_in(self._driver.backend, self._usable_bytes, spectrum_bytes)
         buffers = min(fitting, self.most_buffers)
-        plan = choose_polynomial(low, high, buffers, degrees, self.costs, plain)
+        plan = choose_polynomial(low, high, buffers, degrees, self.costs, plain, shortcut)
         if plan is None:
             return None
         return Choice(plan, transform, plan.seconds(low, high, self.costs) * self._scale(transform))
 
-    def best(self, low: int, high: int) -> Choice:
-        """Choose for the primes in (low, high], at any length."""
+    def best(self, stretch: Stretch) -> Choice:
+        """Choose at any length."""
         size = self._spectrum_bytes
         polynomials = (
-            self._polynomial(low, high, one, plain, degrees, int(size * self._scale(one)))
+            self._polynomial(stretch, one, plain, degrees, int(size * self._scale(one)))
             for (one, plain), degrees in self._degrees.items()
         )
-        return _quickest(self._pairing(low, high, size), *polynomials)
+        return _quickest(self._pairing(stretch, size), *polynomials)
 
-    def best_as_opened(self, low: int, high: int, transform: Plan) -> Pairing | PolynomialPlan:
+    def best_from_the_start(self, low: int, high: int) -> tuple[Stretch, float]:
+        """Give what a new stage 2 for the primes in (low, high] must cover, and its seconds."""
+        choice = self.best(Stretch(low, high))
+        plan = choice.method
+        if isinstance(plan, Pairing) or not (shortcut := shortcut_for(plan.step, low, high)):
+            return Stretch(low, high), choice.seconds
+        seconds = plan.seconds(shortcut.start, high, self.costs) * self._scale(choice.transform)
+        return Stretch(shortcut.start, high, shortcut), seconds
+
+    def best_as_opened(self, stretch: Stretch, transform: Plan) -> Pairing | PolynomialPlan:
         """Choose for the driver's engine. After errors, that is longer than was planned."""
         size = self._driver.engine().prepared_bytes
         polynomials = (
-            self._polynomial(low, high, transform, plain, range(1, degrees.stop), size)
+            self._polynomial(stretch, transform, plain, range(1, degrees.stop), size)
             for (one, plain), degrees in self._degrees.items()
             if one == transform
         )
-        return _quickest(self._pairing(low, high, size), *polynomials).method
+        return _quickest(self._pairing(stretch, size), *polynomials).method
 
     def give_up_polynomials(self) -> None:
         self._degrees = {}
@@ -175,7 +205,7 @@ class Stage2Chooser:
         """Measure what a polynomial costs, if one may win. Give whether that is news."""
         if self._has_timed_polynomial or high <= low:
             return False
-        plan = self.best(low, high).method
+        plan = self.best(Stretch(low, high)).method
         if isinstance(plan, Pairing):
             return False
         self._has_timed_polynomial, points = True, 2 * plan.degree + plan.values

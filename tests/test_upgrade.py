@@ -130,3 +130,12 @@ def test_a_polynomial_stage_2_goes_on(method):
         outcome = run_queue("--json").outcome
     assert (outcome["resumed_from"], outcome["factors"]) == (1921, ["70654512767"])
     assert outcome["b2"] >= 4000
+
+
+@pytest.mark.parametrize("method", ["pairing", "polynomial"])
+def test_a_stage_2_on_a_shortcut_goes_on(method):
+    """The factor needs the prime 107, which was skipped. Its multiple 107 * 7^2 lies ahead."""
+    copy_fixture("release-0.3.0/shortcut")
+    with stage_2_by(method):
+        outcome = run_queue("--json", "--memory", "1M").outcome
+    assert outcome["resumed_from"] == 3000 and "4585110287" in outcome["factors"]

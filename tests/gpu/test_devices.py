@@ -244,17 +244,17 @@ def test_a_build_error_shows_device_driver_and_log(device):
     assert (auto.outcome["backend"], auto.outcome["res64"]) == ("cpu", final_res64(P))
 
 
-def test_only_nvidia_is_asked_for_two_builds_at_once(device):
+def test_only_nvidia_is_asked_for_several_builds_at_once(device):
     compilers, build = set(), program.build
 
     def building(*arguments):
         compilers.add(threading.get_ident())
-        time.sleep(0.2)  # a second thread, if there is one, has time to take the other program
+        time.sleep(0.2)  # a second thread, if there is one, has time to take the next program
         return build(*arguments)
 
     with mock.patch.object(program, "build", building):
         GpuFamily(device, None).open_default(choose_plan(SpecialModulus(P)), False)
-    assert len(compilers) == (2 if device.limits.dialect == "nvidia" else 1)
+    assert len(compilers) == (3 if device.limits.dialect == "nvidia" else 1)
 
 
 def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
@@ -267,7 +267,7 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
         for _ in range(2):
             options = prp.Options(backend="gpu", ring="fp64")  # a GPU would also probe each ring
             assert prp.test(P, options).res64 == final_res64(P)
-    assert [call.args[3] for call in build.call_args_list] == [*["nvidia"] * 2, *["portable"] * 4]
+    assert [call.args[3] for call in build.call_args_list] == [*["nvidia"] * 3, *["portable"] * 6]
 
 
 @pytest.mark.parametrize(

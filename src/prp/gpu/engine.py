@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,10 @@ class GpuEngine(TransformEngine[cl.Buffer, cl.Buffer]):
     def _build_programs(self) -> None:
         carry_source, carry_tables = source.carry_source(self.plan, self.variant, self._checksum)
         *row_sources, row_tables = source.product_sources(self.plan, self.variant)
-        build = partial(program.build, self._context, self.device, dialect=self.variant.dialect)
+
+        def build(text: source.Source) -> program.Build:
+            return program.build(self._context, self.device, text, self.variant.dialect)
+
         # OpenCL allows several builds at once. NVIDIA's driver gains by it, but Oclgrind crashes.
         with ThreadPoolExecutor(3 if self.device.limits.dialect == "nvidia" else 1) as compilers:
             self.builds = list(compilers.map(build, [carry_source, *row_sources]))

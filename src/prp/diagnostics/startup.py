@@ -40,6 +40,7 @@ def check_known_answer(engine: Engine) -> None:
     engine.add(x, before, -1)
     engine.mul(x, prepared_first)
     engine.mul(x, prepared_first, minus=prepared_later)
+    del before, prepared_first, prepared_later  # to make room for the big integers below
     expected = (3 * later**2 - later) * first * (first - later)
     if modulus.reduce(gmpy2.mpz(engine.read(x)) * expected.denominator - expected.numerator):
         raise MismatchError("The known-answer test gave a wrong residue")

@@ -267,7 +267,11 @@ def test_assembly_that_does_not_build_is_tried_only_once(device, private_cache):
         for _ in range(2):
             options = prp.Options(backend="gpu", ring="fp64")  # a GPU would also probe each ring
             assert prp.test(P, options).res64 == final_res64(P)
-    assert [call.args[3] for call in build.call_args_list] == [*["nvidia"] * 3, *["portable"] * 6]
+    # An engine has three programs. Once one has failed, the others may not even be tried.
+    dialects = [call.args[3] for call in build.call_args_list]
+    assert dialects[-6:] == ["portable"] * 6 and dialects[:-6] in (
+        ["nvidia"] * n for n in (1, 2, 3)
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,12 @@ class Stop:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
+    def is_signalled(self) -> bool:
+        """Unlike `raise_if_requested`, this tests no condition, and so is always quick."""
+        return self.signal is not None
+
     def raise_if_requested(self) -> None:
-        if self.signal is not None:
+        if self.is_signalled():
             raise Stopped
 
     def sleep(self, seconds: float) -> None:
@@ -121,6 +125,9 @@ class _StopWhen(Stop):
     def __init__(self, parent: Stop, condition: Callable[[], bool]) -> None:
         super().__init__()
         self._parent, self._condition = parent, condition
+
+    def is_signalled(self) -> bool:
+        return self._parent.is_signalled()
 
     def raise_if_requested(self) -> None:
         self._parent.raise_if_requested()

@@ -22,7 +22,7 @@ from prp.units import format_size
 from prp.worktypes.pm1.method import Stage2Chooser, Stretch
 
 _MOST_ERRORS = 3  # after so many, the polynomial's own kernels may be at fault
-_POLL_SECONDS = 0.01  # a look for a stop or a pause takes longer than a small product
+_POLL_SECONDS = 0.01  # a look at the request files takes longer than a small product
 _COVERAGE_VERSION = 1
 _COVERAGE_NAME = "coverage.json"
 
@@ -98,7 +98,8 @@ class Stage2Run(Watcher):
         self._reported_at = self._looked_at = time.monotonic()
 
     def _raise_if_stopped(self) -> None:
-        if time.monotonic() < self._looked_at + _POLL_SECONDS:
+        has_just_looked = time.monotonic() < self._looked_at + _POLL_SECONDS
+        if has_just_looked and not self._driver.stop.is_signalled():
             return
         self.computation.context.stop_or_pause(self.computation.save_before_pause)
         self._looked_at = time.monotonic()

@@ -38,7 +38,7 @@ def _run(*command, kernel_cache=None):
 def prpll(binary, use, ring, p):
     """Give the median of the times in PRPLL's log, but for the first, which includes its start.
 
-    Its CUDA build compiles for a minute, so the kernels are kept in a folder beside the binary.
+    Its CUDA build is slow to compile, so the kernels are kept in a folder beside the binary.
     """
     iterations = 100_000 if p < 10**7 else 10_000
     # A shorter interval would make PRPLL look slower, since it does extra work for each line.

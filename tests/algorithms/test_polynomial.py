@@ -163,6 +163,8 @@ def test_factors_at_exactly_their_bounds(backend, row):
     (line,) = result_lines()
     assert "a polynomial of degree" in ran.err and str(factor) in line["factors"]
     assert b2 <= line["b2"] < b2 + line["d"]
+    # It ends just below the lowest number that the next multiple of D would cover.
+    assert (line["b2"] + 1 + PolynomialPlan(line["d"], 8).reach) % line["d"] == 0
     assert (ran.outcome["b2"], ran.outcome["d"], ran.outcome["errors"]) == (
         line["b2"],
         line["d"],

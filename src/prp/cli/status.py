@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import click
@@ -59,8 +60,8 @@ def status(p: str | None, recent: int | None, everything: bool, as_json: bool, *
         raise InputError(f"There is no folder {given['folder']}. Check --dir.")
     all_paths, only = work_paths(given), _number(p)
     settings = take(Settings, given | {"options": take(Options, given)})
-    outbox = Outbox(all_paths)
-    results = recent_results(all_paths, outbox, recent, only) if recent else []
+    read_outbox = cache(partial(Outbox, all_paths))  # plain --json has no need of it
+    results = recent_results(all_paths, read_outbox(), recent, only) if recent else []
     workers = read_workers(given["folder"])
     if as_json:
         entries = _of_number(read_status(all_paths, settings), only)
@@ -71,7 +72,7 @@ def status(p: str | None, recent: int | None, everything: bool, as_json: bool, *
         entries = _of_number(overview.entries, only)
         overview = replace(overview, entries=entries)
         joined = read_membership(given["folder"])
-        totals = describe_outbox(outbox, is_leaving=bool(joined and joined.leaving))
+        totals = describe_outbox(read_outbox(), is_leaving=bool(joined and joined.leaving))
         if text := describe_status(results, totals, workers, overview, everything):
             say(text)
     warn_of_what_is_passed_over(all_paths)

@@ -85,6 +85,7 @@ def _factors_by_order(field: Field, table: Callable[[int], Points], orders: Iter
 
 def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -> Constants:
     odd_primes = [q for q in (3, 5, 7, 11, 13) if 3 * lines.length % q == 0]  # across.cl needs 3
+    root_orders = (3, 9, 16) if 9 in lines.radices else (3, 16)
     many_long_points = field == M61 and (lines.paired or lines.thread_points > 8)
     return {
         "EXACT": int(field.exact),
@@ -93,7 +94,7 @@ def _field_constants(plan: Plan, field: Field, variant: Variant, lines: Lines) -
         "OWN_INVERSES": int(layout.has_own_inverses(field, variant)),
         "FIRST_BYTE": layout.first_byte(plan, field, variant),
         "UNIT_ROOT_VALUES": _factors_by_order(
-            field, lambda n: field.roots(n, np.arange(n)), {3, 16} | {9} & {*lines.radices}
+            field, lambda n: field.roots(n, np.arange(n)), root_orders
         ),
         "ROOT_HALF_VALUES": _factors_by_order(field, field.half_sums_and_gaps, odd_primes),
     }
